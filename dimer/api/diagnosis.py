@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.dataset import Dataset
+from dimer.data.skill import auc, balanced_accuracy, ranks
 from dimer.errors import InputError, listing, warn
 from dimer.extraction import features
 from dimer.extraction.baselines import NAMES
@@ -85,11 +86,13 @@ def _near_chance(model: Model, data: Dataset) -> tuple[str, bool]:
         rows = np.sort(order[:size])
         outputs = outputs_of(model, Dataset(data.X[rows], axes=data.axes), dtype)
         if model.is_number:
-            ranks = pd.DataFrame({"y": data.y[rows].astype(float), "output": outputs[:, 0]}).rank()
-            skill = abs(np.nan_to_num(ranks.corr().iloc[0, 1]))
+            both = ranks(np.column_stack([data.y[rows].astype(float), outputs[:, 0]]))
+            skill = abs(np.nan_to_num(pd.DataFrame(both).corr().iloc[0, 1]))
         else:
             truth = class_numbers(model, data.y[rows])
-            accuracy, chance = _balanced_accuracy(outputs, truth)
+            labels, own = np.unique(truth, return_inverse=True)
+            accuracy = balanced_accuracy(outputs, truth)
+            chance = 1 / (len(labels) if len(labels) > 1 else outputs.shape[1])
             skill = (accuracy - chance) / (1 - chance)
         if skill > 0.5:
             return "", False
@@ -97,41 +100,17 @@ def _near_chance(model: Model, data: Dataset) -> tuple[str, bool]:
         unranked = _is_nil(skill, len(rows) ** -0.5)
         return f"its rank correlation with y is {skill:.2f}" * unranked, unranked
     evidence = f"its balanced accuracy is {accuracy:.0%}, and a guess gets {chance:.0%}"
-    if len(np.unique(truth)) > 1:
-        auc, error = _auc(outputs, truth)
-        if _is_nil(2 * auc - 1, 2 * error):
-            return f"its AUC is {auc:.2f}, {evidence}", True
+    if len(labels) > 1:
+        areas, covariance = auc(outputs[:, labels], own)
+        area = np.nan_to_num(areas.mean())
+        if _is_nil(2 * area - 1, 2 * np.sqrt(abs(covariance.mean()))):
+            return f"its AUC is {area:.2f}, {evidence}", True
     return evidence * bool(skill <= _NEGLIGIBLE), False
 
 
 def _is_nil(skill: float, error: float) -> bool:
     """Not shown to be more than next to nothing, and shown to be less than useful."""
     return bool(skill < max(_Z * error, _NEGLIGIBLE) and skill + _Z * error < _USEFUL)
-
-
-def _balanced_accuracy(logits: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """The mean of each label's accuracy, and a guess's."""
-    counts = np.bincount(truth)
-    right = np.bincount(truth, logits.argmax(axis=1) == truth)[counts > 0]
-    return (right / counts[counts > 0]).mean(), 1 / (
-        len(right) if len(right) > 1 else logits.shape[1]
-    )
-
-
-def _auc(logits: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """The mean AUC of each label against the rest, and its standard error by chance."""
-    labels, own, counts = np.unique(truth, return_inverse=True, return_counts=True)
-    scores = logits[:, labels].astype(float)
-    scores -= scores.mean(axis=1, keepdims=True) if len(labels) == 2 else _log_total(scores)
-    ranks = pd.DataFrame(scores).rank().to_numpy()[np.arange(len(own)), own]
-    rest = len(truth) - counts
-    aucs = (np.bincount(own, ranks) / counts - (counts + 1) / 2) / rest
-    variance = np.mean((len(truth) + 1) / (12 * counts * rest)) / (len(labels) - 1)
-    return float(np.nan_to_num(aucs.mean())), float(np.sqrt(variance))
-
-
-def _log_total(scores: np.ndarray) -> np.ndarray:
-    return np.logaddexp.reduce(scores, axis=1, keepdims=True)
 
 
 def check_statuses(sweep: Sweep) -> None:

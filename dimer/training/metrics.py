@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from dimer.data.dataset import Dataset
+from dimer.data.skill import auc, balanced_accuracy, class_scores, ranks
 from dimer.training.splits import label_numbers
 
 if TYPE_CHECKING:
@@ -15,22 +15,6 @@ if TYPE_CHECKING:
 _Z = 1.959964
 
 
-def scores(model: "Model", data: Dataset) -> np.ndarray:
-    """What ranks the examples: (n, classes), or (n, 1) for a model of one number."""
-    from scipy.special import log_softmax
-
-    logits = model.logits(data).astype(float)
-    if logits.shape[1] <= 2:
-        # The margin ranks examples whose probabilities both round to 1.
-        return logits - logits[:, ::-1] if model.classes else logits
-    return log_softmax(logits, axis=1)
-
-
-def ranks(values: np.ndarray) -> np.ndarray:
-    """Ranks from 1 down each column; ties share their mean."""
-    return pd.DataFrame(values).rank().to_numpy().reshape(values.shape)
-
-
 def measure(model: "Model", data: Dataset) -> dict[str, float]:
     """The figures that `train` reports of held-out examples."""
     figures = _of_classes(model, data) if model.classes else _of_numbers(model, data)
@@ -38,38 +22,35 @@ def measure(model: "Model", data: Dataset) -> dict[str, float]:
 
 
 def _of_classes(model: "Model", data: Dataset) -> dict[str, float]:
-    from scipy.special import log_softmax
-
-    targets, ranking = label_numbers(data, model.classes), scores(model, data)
-    logs = log_softmax(model.logits(data), axis=1)
-    right = logs.argmax(1) == targets
+    truth, logits = label_numbers(data, model.classes), model.logits(data).astype(float)
+    losses = np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(truth)), truth]
     return {
-        **dict(zip(("auc", "auc_low", "auc_high"), auc(ranking, targets), strict=True)),
-        "accuracy": right.mean(),
-        "balanced_accuracy": pd.Series(right).groupby(targets).mean().mean(),
-        "cross_entropy": -logs[np.arange(len(targets)), targets].mean(),
+        **dict(zip(("auc", "auc_low", "auc_high"), auc_interval(logits, truth), strict=True)),
+        "accuracy": np.mean(logits.argmax(axis=1) == truth),
+        "balanced_accuracy": balanced_accuracy(logits, truth),
+        "cross_entropy": losses.mean(),
     }
 
 
-def auc(ranking: np.ndarray, targets: np.ndarray) -> tuple[float, float, float]:
+def auc_interval(logits: np.ndarray, truth: np.ndarray) -> tuple[float, float, float]:
     """The mean over labels of the AUC of each against the rest, and its 95% interval.
 
     The variance is DeLong's, and the interval is taken on the logit scale.
     """
-    present, counts = np.unique(targets, return_counts=True)
+    present, counts = np.unique(truth, return_counts=True)
     if len(present) < 2:
         return np.nan, np.nan, np.nan
-    areas, influence = [], np.zeros(len(targets))
+    scores, influence = class_scores(logits), np.zeros(len(truth))
     for label in present:
-        own, overall = targets == label, ranks(ranking[:, label])
-        beaten = (overall[own] - ranks(ranking[own, label])) / (~own).sum()
-        beating = 1 - (overall[~own] - ranks(ranking[~own, label])) / own.sum()
-        areas.append(beaten.mean())
-        for side, shares in ((own, beaten), (~own, beating)):
-            influence[side] += (shares - areas[-1]) / np.sqrt(
-                max(1, len(shares) * (len(shares) - 1))
-            )
-    area, error = float(np.mean(areas)), np.linalg.norm(influence) / len(present)
+        own, overall = truth == label, ranks(scores[:, label])
+        for side, sign in ((own, 1), (~own, -1)):
+            # The share of the other side that each example ranks above.
+            above = (overall[side] - ranks(scores[side, label])) / (~side).sum()
+            pairs = max(1, len(above) * (len(above) - 1))
+            influence[side] += sign * (above - above.mean()) / np.sqrt(pairs)
+    # Rounding takes off what sums of fractions leave beside an AUC of exactly 1.
+    area = float(auc(logits, truth)[0][present].mean().round(12))
+    error = np.linalg.norm(influence) / len(present)
     if not 0 < area < 1:
         # No pair is out of order, so there is no variance. But if a share of the pairs were, that
         # many separate pairs would all be in order this rarely.
@@ -83,7 +64,7 @@ def auc(ranking: np.ndarray, targets: np.ndarray) -> tuple[float, float, float]:
 
 
 def _of_numbers(model: "Model", data: Dataset) -> dict[str, float]:
-    predicted, y = scores(model, data)[:, 0], np.asarray(data.y, float)
+    predicted, y = model.logits(data)[:, 0].astype(float), np.asarray(data.y, float)
     r = _correlation(predicted, y)
     with np.errstate(divide="ignore", invalid="ignore"):
         low, high = np.tanh(np.arctanh(r) + np.array([-_Z, _Z]) / np.sqrt(max(0, len(y) - 3)))

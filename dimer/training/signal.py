@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dimer.data.dataset import Dataset
+from dimer.data.skill import auc, rank_sums, ranks
 from dimer.training import splits
-from dimer.training.metrics import ranks, scores
 
 if TYPE_CHECKING:
     from dimer.network import Model
@@ -82,26 +82,22 @@ def signal_test(
 
 def evidence(model: "Model", data: Dataset, trained_on: Dataset) -> Evidence:
     """How far the ranks of the model's scores go with the labels: Mann-Whitney's or Spearman's."""
-    count, order, classes = len(data), ranks(scores(model, data)), model.classes or []
-    if classes:
-        own = splits.label_numbers(data, classes)[:, None] == np.arange(len(classes))
-        pairs = own.sum(axis=0) * (~own).sum(axis=0)
-        truth, step = own / np.maximum(1, pairs), 1 / max(1, pairs.max())
-        tested = int(np.count_nonzero(pairs)) or 1
-    else:
-        step, tested = 6 / max(1, count**3 - count), 1
-        truth = step * ranks(np.asarray(data.y, float)[:, None])
-    order, truth = order - order.mean(axis=0), truth - truth.mean(axis=0)
-    excess = (order * truth).sum(axis=0)
-    covariance = (order.T @ order) * (truth.T @ truth) / max(1, count - 1)
+    count, logits, classes = len(data), model.logits(data), model.classes
     # Half a step is the correction for continuity, without which a handful of examples would pass.
-    tests = [
-        (excess.sum() / tested - step / 2, covariance.sum() / tested**2, count, len(trained_on))
-    ]
+    if not classes:
+        step = 6 / max(1, count**3 - count)
+        excess, variance = rank_sums(logits, step * ranks(np.asarray(data.y, float)[:, None]))
+        return Evidence(excess - step / 2, variance[0], *np.array([[count], [len(trained_on)]]))
+    truth = splits.label_numbers(data, classes)
+    sizes = np.bincount(truth, minlength=len(classes))
+    pairs = sizes * (count - sizes)
+    areas, covariance = auc(logits, truth)
+    excess, steps, tested = areas - 0.5, 1 / np.maximum(1, pairs), np.count_nonzero(pairs) or 1
+    mean = excess.sum() / tested - steps.min() / 2
+    tests = [(mean, covariance.sum() / tested**2, count, len(trained_on))]
     if len(classes) > 2:
         learned = np.bincount(splits.label_numbers(trained_on, classes), minlength=len(classes))
-        excess -= 0.5 / np.maximum(1, pairs)
-        tests += zip(excess, covariance.diagonal(), own.sum(axis=0), learned, strict=True)
+        tests += zip(excess - steps / 2, covariance.diagonal(), sizes, learned, strict=True)
     return Evidence(*np.array(tests).T)
 
 

@@ -132,10 +132,10 @@ def test_the_interval_of_the_auc_covers_the_true_one():
     true, inside = stats.norm.cdf(2**-0.5), []
     for _ in range(200):
         score = random.standard_normal(90) + y
-        _, low, high = metrics.auc(np.c_[-score, score], y)
+        _, low, high = metrics.auc_interval(np.c_[-score, score], y)
         inside.append(low < true < high)
     assert 0.92 <= np.mean(inside) <= 0.985
-    assert metrics.auc(np.c_[-y, y], y) == (1, pytest.approx(0.025 ** (1 / 30)), 1)
+    assert metrics.auc_interval(np.c_[-y, y], y) == (1, pytest.approx(0.025 ** (1 / 30)), 1)
 
 
 def test_a_linear_model_is_the_measure_of_what_the_net_adds():
@@ -198,6 +198,6 @@ def test_a_wide_table_of_many_examples_is_not_lost_in_its_idle_columns():
     X, y = random.standard_normal((6000, 1000), np.float32), np.arange(6000) % 2
     X[:, :5] += 0.4 * y[:, None]
     held = split(X, y)[1]
-    best = metrics.auc(held.X[:, :5].sum(axis=1)[:, None] * [-1, 1], held.y)[0]
+    best = metrics.auc_interval(held.X[:, :5].sum(axis=1)[:, None] * [-1, 1], held.y)[0]
     figures = dimer.train(X, y).metrics
     assert min(figures["auc"], figures["linear_auc"]) > best - 0.06
