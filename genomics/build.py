@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -18,7 +17,7 @@ from dimer.genomics import agreement
 from dimer.genomics.agreement import Extent
 from dimer.genomics.bbi import bigwig_counts, bigwig_means
 from dimer.genomics.intervals import Table
-from dimer.genomics.opening import check_counting, open_table
+from dimer.genomics.opening import open_table
 from dimer.genomics.sites import ORIGINS, read_examples
 from dimer.genomics.tracks import Column, Track, interval_means, open_track
 from dimer.genomics.windows import Window, sequence_key
@@ -71,7 +70,7 @@ def build_dataset(
         counts 1.
     one_based : bool, or dict of track or "genes" to bool, optional
         Whether starts count from 1, in the tables whose format does not say; by default they count
-        from 0. A dict also overrules a format.
+        from 0, unless their rows show otherwise. A dict also overrules a format.
     absent : {"drop", "zero"}, optional
         What becomes of genes on a chromosome that a track lacks. By default a bigWig, or a file of
         only a few chromosomes, drops them, and other files give zeros; but a genome-wide track
@@ -154,7 +153,7 @@ def _open(
     if not isinstance(tracks, Mapping) or not tracks:
         raise InputError("tracks must be a dict of name to path, such as {'GATA1': 'gata1.bw'}.")
     values = value if isinstance(value, Mapping) else dict.fromkeys(tracks, value)
-    counted = one_based if isinstance(one_based, Mapping) else {}
+    counted, otherwise = (one_based, None) if isinstance(one_based, Mapping) else ({}, one_based)
     for option, names, known in ("value", values, ()), ("one_based", counted, ("genes",)):
         if unknown := [name for name in names if name not in (*tracks, *known)]:
             raise InputError(
@@ -164,7 +163,7 @@ def _open(
     for name, paths in tracks.items():
         several = isinstance(paths, Iterable) and not isinstance(paths, str | pd.DataFrame)
         group = [
-            open_track(path, values.get(name), counted.get(name))
+            open_track(path, values.get(name), counted.get(name), otherwise)
             for path in (paths if several else [paths])
         ]
         if not group:
@@ -175,32 +174,14 @@ def _open(
                 "has no unit. Give them as two tracks, or the peaks' column of signal with value=."
             )
         replicates[name] = group
-    table = open_table(genes, counted.get("genes"))
-    if one_based is None or isinstance(one_based, Mapping):
-        return table, replicates
-    return _settled(table, replicates, one_based)
-
-
-def _settled(
-    genes: Table, replicates: dict[str, list[Track]], one_based: Any
-) -> tuple[Table, dict[str, list[Track]]]:
-    """With one way of counting for the tables whose format does not say."""
-    check_counting(one_based)
-
-    def settle(table: Table) -> Table:
-        return replace(table, one_based=bool(one_based)) if table.one_based is None else table
-
-    tables = [track.table for group in replicates.values() for track in group if track.table]
-    counted = [table.one_based for table in tables or [genes]]
-    if one_based and None not in (genes.one_based, *counted) and not all(counted):
+    table = open_table(genes, counted.get("genes"), otherwise)
+    stated = [track.table.stated for group in replicates.values() for track in group if track.table]
+    if otherwise and None not in (table.stated, *stated) and not all(stated or [table.stated]):
         raise InputError(
             "one_based=True applies to no file, since their formats say how they count. "
             f"To overrule that: one_based={{{next(iter(replicates))!r}: True, 'genes': True}}."
         )
-    return settle(genes), {
-        name: [replace(track, table=track.table and settle(track.table)) for track in group]
-        for name, group in replicates.items()
-    }
+    return table, replicates
 
 
 def _stated(track: Track, genes: Extent) -> Extent:

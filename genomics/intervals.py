@@ -28,18 +28,20 @@ class Table:
     """A source of intervals, and what its top shows.
 
     `columns` is its header, or else its layout's; `rows` are the first, which begin at `line`.
-    `one_based` is None while nothing says how it counts, and it is then read from 0.
+    `stated` is whether the table itself says that it counts from 1, or None; `one_based` is how
+    it is read.
     """
 
     source: Any
     layout: Layout
     columns: list[Any]
-    one_based: bool | None
+    stated: bool | None
     rows: Cells = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     separator: str = "\t"
     line: int = 1
     is_bigbed: bool = False
+    one_based: bool = False
 
     def __str__(self) -> str:
         return "the DataFrame" if self.is_frame else str(self.source)
@@ -126,10 +128,10 @@ def _unquoted(column: pd.Series, is_chrom: bool) -> pd.Categorical:
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], names)
 
 
-def checked(frame: pd.DataFrame, source: Any, *, one_based: bool | None) -> pd.DataFrame:
+def checked(frame: pd.DataFrame, source: Any, *, one_based: bool) -> pd.DataFrame:
     """The frame with `start` and `end` as 0-based integers, once every row is an interval."""
     start, end = (positions(frame[role], source) for role in EDGES)
-    start = start - bool(one_based)
+    start = start - one_based
     with np.errstate(invalid="ignore"):
         good = (start >= 0) & (start <= end) & (end < MAX_POSITION)
         good &= (start == np.floor(start)) & (end == np.floor(end))
@@ -138,7 +140,7 @@ def checked(frame: pd.DataFrame, source: Any, *, one_based: bool | None) -> pd.D
         raise InputError(
             f"{place(source, frame.index[at])}: "
             f"{listing(frame[['chrom', 'start', 'end']].iloc[at])} is not an interval. Give a "
-            f"chromosome, and whole numbers with {int(bool(one_based))} ≤ start ≤ end < 2**36, "
+            f"chromosome, and whole numbers with {int(one_based)} ≤ start ≤ end < 2**36, "
             "parted like the other rows."
         )
     return frame.assign(start=start.astype(np.int64), end=end.astype(np.int64))

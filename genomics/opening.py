@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimer.errors import InputError, PathLike, listing
+from dimer.errors import InputError, PathLike, listing, warn
 from dimer.files import text
 from dimer.files.decoding import suffix_of
 from dimer.files.pipes import rereadable
@@ -19,19 +19,28 @@ from dimer.genomics.layouts import Cells, Layout, is_whole
 BEDGRAPH_SUFFIXES = (".bedgraph", ".bdg", ".bg")
 _BED_SUFFIXES = (".bed", ".bed6", ".narrowpeak", ".broadpeak", *BEDGRAPH_SUFFIXES)
 _HEAD_LINES, _HEAD_WIDTH, _SAMPLE_ROWS = 10_000, 20_000, 20
+# So many starts end in 1 by chance once in 100,000 times.
+_FEWEST_WINDOWS = 5
 # What bedToBigBed calls columns that were given no names.
 _UNDECLARED = re.compile(r"thick(Start|End)|reserved|block(Count|Sizes)|chromStarts|field\d+")
 
 
-def open_table(source: PathLike | pd.DataFrame, one_based: bool | None = None) -> Table:
-    """Tell a table's layout from its content. `one_based` overrules what that says."""
-    check_counting(one_based)
+def open_table(
+    source: PathLike | pd.DataFrame, one_based: bool | None = None, otherwise: bool | None = None
+) -> Table:
+    """Tell a table's layout from its content.
+
+    `one_based` overrules how that counts, and `otherwise` holds only where it does not say.
+    """
+    for given in (one_based, otherwise):
+        if given is not None and not isinstance(given, bool | np.bool_):
+            raise InputError(f"one_based={given!r} must be True or False.")
     if isinstance(source, pd.DataFrame):
         table = _of_frame(source)
     elif (kind := bbi.bbi_kind(source := rereadable(source))) is None:
         table = _of_text(source)
-        if table.one_based is None and suffix_of(source) in _BED_SUFFIXES:
-            table = replace(table, one_based=False)
+        if table.stated is None and suffix_of(source) in _BED_SUFFIXES:
+            table = replace(table, stated=False)
     elif kind == "bigBed" and not one_based:
         table = _of_bigbed(source)
     else:
@@ -40,13 +49,26 @@ def open_table(source: PathLike | pd.DataFrame, one_based: bool | None = None) -
             if one_based
             else f"{source} is a bigWig, which holds signal. Give a file of genes or peaks here."
         )
-    return table if one_based is None else replace(table, one_based=bool(one_based))
+    said = [word for word in (one_based, table.stated, otherwise) if word is not None]
+    return replace(table, one_based=bool(said[0]) if said else _seems_from_one(table))
 
 
-def check_counting(one_based: Any) -> None:
-    """Refuse a `one_based` that is not a yes or a no."""
-    if one_based is not None and not isinstance(one_based, bool | np.bool_):
-        raise InputError(f"one_based={one_based!r} must be True or False.")
+def _seems_from_one(table: Table) -> bool:
+    """Whether a table that says nothing has windows such as 101 to 200. Any other is like BED."""
+    if not table.has_header or "chrom" in layouts.plain_names(table.columns):
+        return False
+    edges = set(_whole_cells(table.rows, table.places, EDGES))
+    last_digits = {(start % 10, end % 10) for start, end in edges}
+    if len(edges) >= _FEWEST_WINDOWS and last_digits == {(1, 0)}:
+        return True
+    like_bed = last_digits == {(0, 0)} or any(start == 0 for start, _ in edges)
+    # A few rows, or a DataFrame, are the user's own work. A long file is some tool's.
+    if len(edges) >= _SAMPLE_ROWS and not like_bed and not table.is_frame:
+        warn(
+            f"{table} is of no tool that dimer knows, so its starts are taken to count from 0, as "
+            "in BED. Tables from R and from Ensembl count from 1. Say which with one_based=."
+        )
+    return False
 
 
 def _of_frame(frame: pd.DataFrame) -> Table:
@@ -211,8 +233,13 @@ def _counts_from_one(layout: Layout, header: list[Any], rows: Cells) -> bool | N
     places = layouts.places_of(layout, header)
     if layout.one_based is not None or "length" not in places:
         return layout.one_based
-    picked = [places[role] for role in (*EDGES, "length")]
-    cells = [[row[at] for at in picked] for row in rows if len(row) > max(picked)]
-    whole = [map(int, row) for row in cells if all(map(str.isdecimal, row))]
-    extra = {length - (end - start) for start, end, length in whole}
+    spans = _whole_cells(rows, places, (*EDGES, "length"))
+    extra = {length - (end - start) for start, end, length in spans}
     return bool(extra.pop()) if extra in ({0}, {1}) else None
+
+
+def _whole_cells(rows: Cells, places: dict[str, int], roles: tuple[str, ...]) -> list[Any]:
+    """The numbers in these roles' columns, of the rows that have plain digits in all."""
+    picked = [places[role] for role in roles]
+    cells = [[row[at] for at in picked] for row in rows if len(row) > max(picked)]
+    return [tuple(map(int, row)) for row in cells if all(map(str.isdecimal, row))]

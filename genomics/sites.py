@@ -157,7 +157,7 @@ def _summits(rows: pd.DataFrame, table: Table) -> np.ndarray:
         return np.where((end - start == 1).all(), start, -1)
     values = intervals.positions(rows[role], table)
     given = values >= 0
-    values = values - (role == "summit" and bool(table.one_based))
+    values = values - (role == "summit" and table.one_based)
     # MACS 2 gives the summit's position, and MACS 1.4 its distance from the start.
     if role == "peak" or not (values >= start)[given].all():
         values = values + start

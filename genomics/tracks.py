@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,13 +40,13 @@ class Track:
         return self.table is not None and self.column is None
 
 
-def open_track(path: PathLike, value: Column, one_based: bool | None = None) -> Track:
+def open_track(path: PathLike, value: Column, one_based: Any, otherwise: Any) -> Track:
     """Tell a track's format from its content, and find the column that `value` asks for."""
     kind = bbi.bbi_kind(path := rereadable(path))
     sizes = bbi.chromosome_sizes(path) if kind else {}
     if kind == "bigWig" and not one_based:
         return Track(path, sizes)
-    table = open_table(path, one_based)
+    table = open_table(path, one_based, otherwise)
     if not kind and (column := _signal_column(table, value)) is not None:
         return Track(path, sizes, table, column, is_bedgraph=True)
     return Track(path, sizes, table, _column(value, table))

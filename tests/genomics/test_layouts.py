@@ -411,6 +411,15 @@ PEAKS = {
         "a|b\nMerged-chr1-1001-1|chr1|1001|1002|+|7.5|a|1|p||",
         "Stat",
     ),
+    "DiffBind": (
+        '"Chr","Start","End","Conc","Conc_a","Conc_b","Fold","p-value","FDR"\n'
+        '"chr1",1001,1002,3,2,4,7.5,0.01,0.02',
+        "Fold",
+    ),
+    "MAnorm": ("chr|start|end|summit|M_value|A_value\nchr1|1001|1002|1|7.5|3", "M_value"),
+    "methylKit": ("chr|start|end|strand|qvalue|meth.diff\nchr1|1001|1002|*|0|7.5", "meth.diff"),
+    "DSS without its lengths": ("chr|start|end|nCG|areaStat\nchr1|1001|1002|1|7.5", "areaStat"),
+    "ChIPseeker, renamed": ("chr|start|end|geneStrand|distanceToTSS\n1|1001|1002|1|7.5", 5),
     "bed2pos": ("p|chr1|1001|1002|+|7.5", "score"),
     "pos2bed keeps HOMER's header": (f"{HOMER}chr1|1000|1002|p|7.5|+", "score"),
     "and with numbers for names": (f"{HOMER}1|1000|1002|2000|1|+|7.5", 7),
@@ -497,6 +506,25 @@ def test_one_based_settles_what_a_header_does_not(tmp_path):
         bins(bed, save(tmp_path / "g.gff", gff("gene 1001 2000 + ID=g")), one_based=True)
     with pytest.raises(DimerError, match="bigWig file, which counts from 0"):
         bins(bigwig(tmp_path / "t.bw", [("chr1", 0, 1, 1)], {"chr1": 5000}), one_based={"t": True})
+
+
+def test_manorm_s_summit_is_an_offset(tmp_path):
+    peaks = save(tmp_path / "p.xls", tabs(PEAKS["MAnorm"][0]))
+    assert bins(save(tmp_path / "t.bed", tabs("chr1|1001|1002")), peaks, anchor="summit") == [
+        [0, 0, 1, 0]
+    ]
+
+
+def test_the_rows_of_an_unknown_table_show_how_it_counts_or_it_is_said(tmp_path):
+    def first_start(start, width, header="Chr", **options):
+        rows = [f"chr1|{start + 970 * n}|{start + 970 * n + width}|+" for n in range(25)]
+        path = save(tmp_path / "t.tsv", tabs("\n".join([f"{header}|Start|End|Strand", *rows])))
+        return read_genes(path, **options)["start"][0]
+
+    assert first_start(101, 99) == first_start(100, 100) == first_start(100, 37, "chrom") == 100
+    assert first_start(101, 99, one_based=False) == first_start(102, 37, one_based=True) == 101
+    with pytest.warns(DimerWarning, match="count from 0.*one_based="):
+        assert first_start(101, 37) == 101
 
 
 def test_one_based_settles_a_header_that_is_not_known(tmp_path):
