@@ -13,6 +13,7 @@ from dimer.files import text
 from dimer.genomics import expression
 from dimer.genomics.expression import TOOLS, ExpressionTable
 from dimer.genomics.names import as_names
+from dimer.genomics.stacked import signs_of, spelling
 
 _NATURAL = [tool.fold for tool in TOOLS if tool.natural]
 _FOLDS = [*(one.fold for one in TOOLS if one.fold and not one.natural), *_NATURAL]
@@ -22,13 +23,10 @@ _ADJUSTED += ["qval", "p.adjust", "adj.p.value", "FDR step up"]
 _REMEDY = "columns=(log2 fold change, adjusted p-value)"
 # Beside a known name, these words make a column something else: -log10(padj), abs_logFC, lfc_se.
 _DERIVED = re.compile("abs|(neg|minus)?log|se|rank|unshrunk", re.IGNORECASE)
-_VERSUS = re.compile(r"[\W_](vs|versus)[\W_]|(?-i:[A-Z\d]vs[A-Z])", re.IGNORECASE)
-# A column of any name parts comparisons if at least this share of rows repeat a gene across it.
-_MANY_REPEATS = 0.2
+# A sign that touches a name is part of it, as in CD4+ and CD4-.
+_AROUND_TAG = re.compile(r"^[\W_]+|(?:[^\w+-]|_|(?<![^\W_])[+-])+$")
 # Of names that are numbered in a row, a tenth are another with a 1 after it.
 _MANY_COPIES = 0.15
-# A column of more numbers than this measures something, and does not number groups.
-_MOST_GROUPS = 30
 # Old cuffdiff writes the largest float for infinity.
 _INFINITE = 1e300
 
@@ -66,7 +64,7 @@ def read_comparison(
         adjusted = np.where(as_names(table.frame[status]).str.upper() == "OK", adjusted, np.nan)
     column = expression.gene_column(table, _own_genes(table, names) if gene is None else gene)
     genes = as_names(table.frame[column])
-    signs = _signs(table, _keys(table, genes, [column, *names]), contrast)
+    signs = signs_of(table, genes, [column, *names], contrast)
     rows = signs != 0
     if column in table.row_names and (rows[-1:].any() or not rows[:1].all()):
         _check_unstacked(genes, table.source)
@@ -93,7 +91,8 @@ def _tagged(columns: Iterable[Any], known: Sequence[str]) -> dict[str, Any]:
     found = []
     for column in columns:
         if match := pattern.search(name := str(column).replace("₂", "2")):
-            tag = re.sub(r"^[\W_]+|[\W_]+$", "", name[: match.start()] + name[match.end() :])
+            rest = name[: match.start()].removesuffix("-") + name[match.end() :].removeprefix("-")
+            tag = _AROUND_TAG.sub("", rest)
             if not _DERIVED.fullmatch(re.sub(r"[\W\d_]", "", tag)):
                 found.append((plain.index(text.plain_name(match[0])), tag, column))
     # Of two columns with one tag, the name that comes first among the known ones wins.
@@ -110,9 +109,11 @@ def _columns(table: ExpressionTable, contrast: Any) -> tuple[list[Any], Any]:
             raise table.lacking(list(dict.fromkeys(known)), _REMEDY)
     pairs = {tag: [column, adjusted[tag]] for tag, column in folds.items() if tag in adjusted}
     tags = [tag for tag in pairs if tag]
-    if contrast is not None and (tag := text.find_column(tags, str(contrast))) is not None:
-        return pairs[tag], None
-    if len(pairs) == 1:
+    alike = [tag for tag in tags if contrast is not None and spelling(tag) == spelling(contrast)]
+    if len(alike) == 1 or str(contrast) in alike:
+        return pairs[alike[0] if len(alike) == 1 else str(contrast)], None
+    # A fold change and a p-value that are both left over are a comparison with a mistyped name.
+    if len(pairs) == 1 and ("" in pairs or 1 in (len(folds), len(adjusted))):
         return next(iter(pairs.values())), contrast
     if not pairs and len(adjusted) == 1 and (len(folds) == 1 or "" in folds):
         return [folds.get("", next(iter(folds.values()))), *adjusted.values()], contrast
@@ -129,71 +130,3 @@ def _own_genes(table: ExpressionTable, names: list[Any]) -> Any:
     genes = _tagged(table.frame, [*expression.GENES, "n"])
     own = text.find_column(genes, *(tag for tag in tags if text.plain_name(tag)))
     return None if own is None or table.has_numbers(genes[own]) else genes[own]
-
-
-def _keys(table: ExpressionTable, genes: pd.Index, taken: list[Any]) -> list[Any]:
-    """The columns that together say which comparison a row is of."""
-    free = [name for name in table.frame if name not in taken and not _is_measure(table, name)]
-
-    def among(names: Sequence[str]) -> list[Any]:
-        return [found for found in map(table.find, names) if found in free]
-
-    def size(columns: list[Any]) -> int:
-        return len(table.frame[columns].drop_duplicates()) if columns else 1
-
-    keys = next((pair for one in TOOLS if len(pair := among(one.comparison)) == 2), [])
-    sure = [*among(table.tool.comparison), *among(expression.COMPARISONS)]
-    sure += [name for name in free if all(map(_VERSUS.search, as_names(table.frame[name][:20])))]
-    for name in sure:
-        keys += [name] * (size([*keys, name]) > size(keys))
-    # Any other column is known by what it does: it tells a gene's rows apart, with few values.
-    rows = table.frame.set_axis(genes)[~genes.isin(["", "-", "NA"])]
-    groupings = among(expression.GROUPINGS)
-    for name in [*groupings, *free]:
-        if (before := _repeats(rows, keys)) == 0:
-            break
-        parted = 0 if table.is_verdict(name) else before - _repeats(rows, [*keys, name])
-        if name in groupings:
-            keys += [name] * (2 * parted >= before)
-        elif parted >= max(_MANY_REPEATS * len(rows), 0.9 * before):
-            keys += [name] * (size([name]) <= max(2, rows.index.nunique() / 2))
-    return keys or [*sure, *(name for name in groupings if size([name]) == 1)][:1]
-
-
-def _repeats(rows: pd.DataFrame, keys: list[Any]) -> int:
-    """How many rows repeat a gene within one comparison."""
-    return int(pd.MultiIndex.from_arrays([rows.index, *(rows[k] for k in keys)]).duplicated().sum())
-
-
-def _is_measure(table: ExpressionTable, column: Any) -> bool:
-    """Whether a column holds a figure for each gene, such as a level, and not a group's number."""
-    if column in map(table.find, table.tool.comparison) or not table.has_numbers(column):
-        return False
-    if column in map(table.find, table.tool.other):
-        return True
-    cells = table.frame[column]
-    if column in map(table.find, (*expression.COMPARISONS, *expression.GROUPINGS)):
-        return cells.nunique() > max(2, len(cells) / 2)
-    return cells.dtype.kind not in "iu" or cells.nunique() > min(_MOST_GROUPS, len(cells) / 2)
-
-
-def _signs(table: ExpressionTable, keys: list[Any], contrast: Any) -> np.ndarray:
-    """1 on the contrast's rows, -1 on those that compare the other way round, else 0."""
-    parts = [as_names(table.frame[column]) for column in keys]
-    rows = list(parts[0]) if len(parts) == 1 else list(zip(*parts, strict=True))
-    known = list(dict.fromkeys(rows))
-    if contrast is None and len(known) <= 1:
-        return np.ones(len(table.frame))
-    several = np.iterable(contrast) and not isinstance(contrast, str)
-    key: Any = tuple(map(str, contrast)) if several else str(contrast)
-    signs = {key: 1}
-    ends = tuple(map(text.plain_name, keys[:2]))
-    if several and any(ends == tuple(map(text.plain_name, one.comparison)) for one in TOOLS):
-        signs = {(*key[1::-1], *key[2:]): -1} | signs
-    if not signs.keys() & set(known):
-        held = f"the comparisons {listing(known, 12)} (in {listing(keys)})"
-        raise InputError(
-            f"{table.source} holds {held if keys else 'no column of comparisons'}, and "
-            f"contrast={contrast!r}. Name one that it has: comparisons are never pooled."
-        )
-    return np.array([signs.get(row, 0) for row in rows])

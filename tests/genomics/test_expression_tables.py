@@ -120,6 +120,55 @@ def test_comparisons_that_share_no_gene_or_take_two_columns():
     assert differential_labels(by_gene, contrast="B").index.tolist() == ["Hbb", "Kit"]
 
 
+def markers(names, **changes):
+    """Twelve genes of its own for each cluster, with some rows' clusters changed."""
+    table = pd.DataFrame({"cluster": np.repeat(names, 12), "avg_log2FC": 2.0, "p_val_adj": 0.0})
+    for row, name in changes.items():
+        table.loc[int(row[1:]), "cluster"] = name
+    return table.assign(gene=[f"G{n}" for n in range(len(table))])
+
+
+@pytest.mark.parametrize("name", ["nk cell", "NK_cell", " NK  Cell"])
+def test_another_spelling_of_a_cluster_is_that_cluster(name):
+    table = markers(["NK cell", "B"], r0=name, r5=name)
+    for contrast in ("NK cell", "nk.cell"):
+        assert len(differential_labels(table, contrast=contrast)) == 12
+    assert len(differential_labels(table[:12])) == 12
+
+
+@pytest.mark.parametrize(
+    ("cluster", "row", "slip"),
+    [("NK", 11, "NKK"), ("Monocyte", 0, "Monoctye"), ("NK", 11, ""), (3, 4, 33), ("NK", 4, "MK")],
+)
+def test_a_mistyped_cluster_is_refused_by_its_row(cluster, row, slip):
+    other = 7 if cluster == 3 else "B"
+    table = markers([cluster, other], **{f"r{row}": slip})
+    with pytest.raises(DimerError, match=f"row {row + 1}: 'G{row}' has '{slip}'.*'{cluster}'"):
+        differential_labels(table, contrast=cluster)
+
+
+@pytest.mark.parametrize("names", ["T1 T11", "CD4+ CD4-", "A_vs_B A_vs_C", "TypeA TypeB", "1.1 11"])
+def test_a_small_cluster_of_a_series_is_no_slip(names):
+    table = markers(names.split())[:13]
+    assert len(differential_labels(table, contrast=names.split()[0])) == 12
+
+
+def test_names_that_share_a_gene_are_two_comparisons():
+    table = markers(["Tem", "TEM", "Temm"]).assign(gene=list("abcdefghijkl") * 3)
+    table.loc[12:, "avg_log2FC"] = -2
+    assert set(differential_labels(table[:25], contrast="Tem")) == {"induced"}
+    with pytest.raises(DimerError, match="never pooled"):
+        differential_labels(table, contrast="tem")
+
+
+def test_names_side_by_side_keep_their_signs_and_must_agree(tmp_path):
+    path = written(tmp_path, "CD4+_logFC CD4+_FDR CD4-_logFC CD4-_FDR", "{g} 9 0 {f} {q}")
+    assert differential_labels(path, contrast="cd4-").to_dict() == LABELS
+    mistyped = written(tmp_path, "B_logFC B_FDR NK_logFC NKK_FDR", "{g} 9 0 {f} {q}")
+    with pytest.raises(DimerError, match="side by side"):
+        differential_labels(mistyped)
+
+
 def test_one_p_value_for_several_fold_changes_is_not_guessed(tmp_path):
     path = written(tmp_path, "logFC.early logFC.late logCPM F FDR", "{g} 9 {f} 3.5 8 {q}")
     with pytest.raises(DimerError, match=r"side by side.*columns="):
