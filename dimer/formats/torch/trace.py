@@ -2,11 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
 
 from dimer.formats.importer import Importer
 from dimer.formats.probes import probes
@@ -39,8 +41,8 @@ class _Trace(TorchFunctionMode):
     def __init__(self, x: torch.Tensor) -> None:
         super().__init__()
         self.build = Importer(tuple(x.shape[1:]), batch=len(x))
-        # The tensor is held so that its id stays its own.
-        self.known: dict[int, Any] = {id(x): (x, x._version, INPUT)}
+        # Each tensor's version and layer, for as long as the module itself holds the tensor.
+        self.known: Any = WeakIdKeyDictionary({x: (x._version, INPUT)})
         self.made = {INPUT}
         self.inside: list[str] = []
         self.last: str | None = None
@@ -49,20 +51,19 @@ class _Trace(TorchFunctionMode):
         """An argument in the builder's terms."""
         if not torch.is_tensor(item):
             return item
-        if id(item) not in self.known:
+        if item not in self.known:
             array = item.detach().cpu().numpy()
             with np.errstate(over="ignore"):
                 narrow = array.astype(np.float32)
             return narrow if array.dtype == float and np.array_equal(narrow, array) else array
-        _, version, name = self.known[id(item)]
+        version, name = self.known[item]
         if version != item._version:
             raise NotConvertible("it changes a tensor in place through a view")
         return name
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs, traced = getattr(func, "__name__", str(func)), kwargs or {}, []
-        mapped(lambda item: traced.append(id(item) in self.known), (args, kwargs))
-        if not any(traced):
+        name, kwargs = getattr(func, "__name__", str(func)), kwargs or {}
+        if not any(torch.is_tensor(item) and item in self.known for item in _items(args, kwargs)):
             return func(*args, **kwargs)
         values, options = mapped(self.value, (args, kwargs))
         if name in ("conv1d", "conv2d", "conv3d"):  # Only the result's shape matters here.
@@ -71,24 +72,21 @@ class _Trace(TorchFunctionMode):
         else:
             result = func(*args, **kwargs)
         target = kwargs.get("out", args[0] if args else None)
-        in_place = result is target and id(result) not in self.known
+        in_place = result is target and result not in self.known
         if in_place and getattr(result, "_base", None) is not None:
             raise NotConvertible("it changes a tensor in place through a view")
         if name in _INQUIRIES and not (name == "__get__" and torch.is_tensor(result)):
             return result
         name = func.__self__.__name__ if name == "__get__" else name.strip("_")
         outputs = result if isinstance(result, tuple) else (result,)
-        given: list[Any] = []
-        mapped(given.append, (values, options))
         where = f" in {self.inside[-1]!r}" if self.inside else ""
-        refusals = [value for value in given if isinstance(value, _Refused)]
-        refusal = next(
-            iter(refusals), _Refused(f"dimer has no layer for this use of {name}{where}")
-        )
+        refusals = [value for value in _items(values, options) if isinstance(value, _Refused)]
+        refusal = [*refusals, _Refused(f"dimer has no layer for this use of {name}{where}")][0]
         if not all(map(torch.is_tensor, outputs)):
             raise NotConvertible(refusal.reason)
         # What is not recorded stays refused, as do the indices that come with a maximum.
-        self.known |= {id(y): (y, y._version, refusal) for y in outputs}
+        for y in outputs:
+            self.known[y] = y._version, refusal
         if not refusals:
             with suppress(Exception):
                 self._record(name, values, options, outputs)
@@ -107,7 +105,7 @@ class _Trace(TorchFunctionMode):
                 or tensor.dtype != torch.float64
             ):
                 raise ValueError(f"its result is {tensor.dtype} of shape {tuple(tensor.shape)}")
-            self.known[id(tensor)] = (tensor, tensor._version, x)
+            self.known[tensor] = tensor._version, x
             if (source := self.build.source(x)) not in self.made:
                 self.made.add(source)
                 self.last = source
@@ -130,11 +128,36 @@ class _Trace(TorchFunctionMode):
         part.register_forward_hook(leave)
 
 
+def _items(*arguments: Any) -> list[Any]:
+    """All that stands in a call's lists and dicts."""
+    items: list[Any] = []
+    mapped(items.append, arguments)
+    return items
+
+
 def converted(original: Copy) -> Graph:
     """The module as native layers, checked against it on other inputs than it was traced on."""
     if any(isinstance(part, torch.jit.ScriptModule) for part in original.module.modules()):
         raise NotConvertible("it is TorchScript")
-    copy = original.at(original.dtype)
+    graph = _traced(original.at(np.float64))
+    both = cache(lambda dtype: (Program(graph, np.dtype(dtype)), original.at(dtype)))
+
+    def agrees(x: np.ndarray, dtype: type) -> bool:
+        program, module = both(dtype)
+        with np.errstate(all="ignore"):
+            found = program.forward(x.reshape(len(x), -1).astype(dtype))
+        wanted = module.predict(x).reshape(len(x), -1)
+        return same(found, wanted) and (dtype is np.float64 or bool(np.isfinite(wanted).all()))
+
+    # Two at a time spare memory on long sequences; many modules lose the batch axis of just one.
+    # In float64 PyTorch convolves ten times slower, so that only settles what float32 leaves open.
+    pairs = probes(graph).reshape(-1, 2, *graph.input_shape)
+    if not all(agrees(x, np.float32) or agrees(x, np.float64) for x in pairs):
+        raise NotConvertible("the converted layers do not give the module's output")
+    return graph
+
+
+def _traced(copy: Copy) -> Graph:
     with torch.inference_mode(False), torch.no_grad():
         trace = _Trace(x := copy.tensor(copy.sample(3)))
         for name, part in copy.module.named_modules():
@@ -146,13 +169,4 @@ def converted(original: Copy) -> Graph:
         raise NotConvertible(output.reason)
     if not isinstance(output, str):
         raise NotConvertible("its output is not computed from its input by PyTorch")
-    graph = trace.build.finish(output)
-    # In float64 PyTorch convolves ten times slower, so that only settles what float32 leaves open.
-    for dtype in (np.float32, np.float64):
-        inputs = probes(graph).astype(dtype)
-        with np.errstate(all="ignore"):
-            found = Program(graph, inputs.dtype).forward(inputs.reshape(len(inputs), -1))
-        wanted = original.at(dtype).predict(inputs).reshape(len(inputs), -1)
-        if same(found, wanted) and (dtype is np.float64 or np.isfinite(wanted).all()):
-            return graph
-    raise NotConvertible("the converted layers do not give the module's output")
+    return trace.build.finish(output)
