@@ -47,7 +47,7 @@ class Standardize(nn.Module):
         self.register_buffer("shift", torch.tensor(-mean / spread, dtype=torch.float32))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return x * self.factor + self.shift
+        return (x * self.factor).add_(self.shift)
 
 
 class ChannelsFirst(nn.Module):

@@ -1,6 +1,7 @@
 """What a net is asked to fit: single examples, and the averages that `extract` asks it about."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -100,10 +101,13 @@ class Averages:
         groups = self.present[(torch.arange(len(self.scales)) + torch.randint(count, ())) % count]
         # A label that the batch lacks borrows the departures of the others.
         drawn = torch.multinomial((groups[:, None] == own).float() + 1e-9, _DRAWN, replacement=True)
-        mixing = torch.zeros(len(groups), len(rows), dtype=torch.float32)
-        mixing.scatter_add_(1, drawn, (self.scales / _DRAWN).expand(drawn.shape))
-        inputs = self.means[groups].addmm_(mixing, x.flatten(1) - self.means[own])
-        outputs = self.taught[groups].addmm_(mixing, wanted - self.own[own])
+
+        def departures(values: torch.Tensor, means: torch.Tensor) -> torch.Tensor:
+            mean_of = partial(nn.functional.embedding_bag, mode="mean")
+            return mean_of(drawn, values).sub_(mean_of(own[drawn], means)).mul_(self.scales)
+
+        inputs = departures(x.flatten(1), self.means).add_(self.means[groups])
+        outputs = departures(wanted, self.own).add_(self.taught[groups])
         return (
             torch.cat([x.flatten(1), inputs, self.middle[None]]).view(-1, *x.shape[1:]),
             torch.cat([wanted, outputs, self.neutral[None]]),
