@@ -9,7 +9,7 @@ import pandas as pd
 from dimer.data.axes import Axes, shape_of
 from dimer.data.dataset import Dataset, as_dataset, finite_chunks
 from dimer.errors import InputError, check_count, listing
-from dimer.extraction.baselines import NAMES, Baselines, Shuffles, is_paired
+from dimer.extraction.baselines import NAMES, is_paired
 from dimer.extraction.odds import Rivalry, cross_entropy
 from dimer.extraction.problem import pose
 from dimer.extraction.targets import TOLERANCE
@@ -37,10 +37,8 @@ def evaluate(
     """See `Result.evaluate`."""
     check_count("seed", seed, 0)
     axes = sweep.tasks.references.axes
-    model, data = (
-        model_for(model, axes),
-        None if X is None else _laid_out_as(as_dataset(X, y), axes),
-    )
+    model = model_for(model, axes)
+    data = None if X is None else _laid_out_as(as_dataset(X, y), axes)
     if model.is_number != sweep.numeric:
         raise InputError(
             f"These features are of {'one number' if sweep.numeric else 'classes'}, and model is "
@@ -53,15 +51,13 @@ def evaluate(
         )
     ungrouped = sweep.numeric and sweep.tasks.labels.tolist() == [EVERYONE]
     if sweep.tasks.mode == "example":
-        figures = _on_new_baselines(
-            sweep, model, _renewed(sweep, model, data, baseline, seed), seed
-        )
+        tasks = _renewed(sweep, model, data, baseline, seed)
+        figures = _on_new_baselines(sweep, model, tasks, seed)
     elif data is None or not len(data) or (data.y is None and not ungrouped):
         raise InputError("evaluate needs examples and their labels. Pass y, or a Dataset with it.")
     else:
-        figures = _on_other_examples(
-            sweep, model, labelled(model, data, "mean", settings.get("cuts")), baseline, seed
-        )
+        data = labelled(model, data, "mean", settings.get("cuts"))
+        figures = _on_other_examples(sweep, model, data, baseline, seed)
 
     rows = np.arange(len(sweep.found.lps)).repeat(len(_TRIALS))
     gate, inputs = np.resize(_TRIALS, (len(rows), 2)).T
@@ -81,61 +77,54 @@ def _trials(sweep: Index, task: int, cost: np.ndarray, seed: int) -> tuple[np.nd
 def _on_other_examples(
     sweep: Index, model: Model, data: Dataset, baseline: Any, seed: int
 ) -> dict[str, np.ndarray]:
-    tasks, baselines = sweep.tasks, sweep.tasks.baselines
+    tasks = sweep.tasks
     if baseline is not None:
         baselines = plan(model, data, "mean", tasks.labels, baseline, tasks.wiring, seed)[1]
+        tasks = replace(tasks, baselines=baselines)
     class_numbers(model, data.y)
     truth = pd.Index(tasks.labels).get_indexer(data.y)
     table = np.full((len(sweep.found.lps), len(_TRIALS), 4), np.nan)
     shuffled = np.random.default_rng(seed).permutation(len(data))
-    for task in range(len(tasks)):
-        rows, gates = _trials(
-            sweep, task, tasks.wiring.cost(sweep.ends(np.array([task])).spread)[0], seed
-        )
-        label = tasks.label_numbers([task])[0]
+    for task, label in enumerate(tasks.label_numbers(slice(None))):
+        cost = tasks.wiring.cost(sweep.ends(np.array([task])).spread)[0]
+        rows, gates = _trials(sweep, task, cost, seed)
         own = truth == label
         others = shuffled[~own[shuffled]][: most_others(len(data), len(tasks))]
         tried = np.union1d(np.flatnonzero(own), others)
         # The effect on these examples is between all gates shut and all open.
         ends = np.arange(2 * sweep.numeric)[:, None] + np.zeros(sweep.size)
-        means = _try(model, data, tried, own, tasks, baselines, np.r_[gates, ends], label)
+        means = _try(model, tasks, label, np.r_[gates, ends], data, tried, own[tried])
         if sweep.numeric:
             shut, opened = means[-2:, 0]
             means[:, 1] = (means[:, 0] - shut) / np.where(opened != shut, opened - shut, np.nan)
         table[rows] = means[: len(gates)].reshape(-1, *table.shape[1:])
-    return dict(
-        zip(_OF_NUMBERS if sweep.numeric else _OF_CLASSES, table.reshape(-1, 4).T, strict=True)
-    )
+    names = _OF_NUMBERS if sweep.numeric else _OF_CLASSES
+    return dict(zip(names, table.reshape(-1, 4).T, strict=True))
 
 
 def _try(
     model: Model,
+    tasks: Tasks,
+    label: int,
+    gates: np.ndarray,
     data: Dataset,
     tried: np.ndarray,
     own: np.ndarray,
-    tasks: Tasks,
-    baselines: Baselines | Shuffles,
-    gates: np.ndarray,
-    label: int,
 ) -> np.ndarray:
-    """For each of one label's gates: two figures, as means over its own examples and the others."""
-    gates = tasks.wiring.to_inputs(gates.astype(np.float32))
+    """Two figures for each of a label's gates, as means over its `own` rows and the others."""
+    gates, copies = tasks.wiring.to_inputs(gates.astype(np.float32)), tasks.baselines.per_example
     number, sums = class_numbers(model, tasks.labels[[label]]), np.zeros((len(gates), 2, 2))
-    some = data if len(tried) == len(data) else data[tried]
-    for place, values in finite_chunks(some, copies=baselines.per_example):
-        reference, baseline = baselines.of_cohort(
-            values.reshape(len(values), -1), label, tried[place]
-        )
+    for place, values in finite_chunks(data if len(tried) == len(data) else data[tried], copies):
+        examples = values.reshape(len(values), -1)
+        reference, baseline = tasks.baselines.of_cohort(examples, label, tried[place])
         baseline = tasks.wiring.confined(reference, baseline).astype(np.float32)
-        change = reference.astype(np.float32) - baseline
-        wanted = own[tried[place]].repeat(baselines.per_example)
+        change = np.subtract(reference, baseline, dtype=np.float32)
+        wanted = own[place].repeat(copies)
+        sides = np.c_[wanted, ~wanted].astype(float)
         for gate, total in zip(gates, sums, strict=True):
-            outputs = model.forward(baseline + gate * change)
-            figures = (
-                outputs.T if model.is_number else _per_pair(outputs[None], number, wanted)[:, 0]
-            )
-            total += figures.astype(float) @ np.stack([wanted, ~wanted], axis=1)
-    counts = np.array([own[tried].sum(), (~own[tried]).sum()]) * baselines.per_example
+            y = model.forward(baseline + gate * change)
+            total += (y.T if model.is_number else _per_pair(y[None], number, wanted)[:, 0]) @ sides
+    counts = np.array([own.sum(), (~own).sum()]) * copies
     return sums / np.where(counts > 0, counts, np.nan)
 
 
@@ -182,9 +171,7 @@ def _on_new_baselines(sweep: Index, model: Model, tasks: Tasks, seed: int) -> di
             if sweep.numeric:
                 figures = [target.figures(lanes.task, outputs)[name] for name in names]
             else:
-                figures = list(
-                    _per_pair(outputs, pairs.label[lanes.task], pairs.wanted).mean(axis=2)
-                )
+                figures = [*_per_pair(outputs, pairs.label[lanes.task], pairs.wanted).mean(axis=2)]
         table[rows] = np.stack([*figures, holds], axis=1).reshape(len(rows), len(_TRIALS), 3)
     first, second, holds = table.reshape(-1, 3).T
     return dict(zip((*names, "holds"), (first, second, holds == 1), strict=True))

@@ -107,10 +107,8 @@ class Index:
         """Like `tasks_of`, where exactly one is meant."""
         tasks = self.tasks_of(label, example)
         if len(tasks) > 1:
-            by_example = self.tasks.mode == "example"
-            name, values = (
-                ("example", self._ids[tasks]) if by_example else ("label", self.tasks.labels)
-            )
+            name = "example" if self.tasks.mode == "example" else "label"
+            values = self.keys(tasks * len(self.epsilons))[name]
             raise InputError(f"Say which feature with {name}=, one of {listing(values)}.")
         return tasks
 

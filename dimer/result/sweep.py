@@ -13,7 +13,7 @@ from dimer.extraction.features import STATUSES, Features
 from dimer.extraction.tasks import Tasks
 from dimer.files import storage
 from dimer.network import Model
-from dimer.result import evaluation, file, program, tables
+from dimer.result import evaluation, file, hidden, program, tables
 from dimer.result.index import Index
 
 if TYPE_CHECKING:
@@ -60,14 +60,14 @@ class Sweep(Index):
     @cached_property
     def hidden(self) -> pd.DataFrame:
         """One row for each feature and hidden unit; see `hidden_in` for single layers."""
-        return self.hidden_in(self._model().layer_names[:-1])
+        return self.hidden_in(hidden.layers_that_fit(self, self._model()))
 
     def hidden_in(self, layers: str | Sequence[str]) -> pd.DataFrame:
         """The units of these layers: activations on the feature, reference and baseline."""
         layers = [layers] if isinstance(layers, str) else list(layers)
         for layer in layers:
             check_choice("layers", layer, self._model().layer_names)
-        return tables.hidden(self, self._model(), layers)
+        return hidden.table(self, self._model(), layers)
 
     def _model(self) -> Model:
         if self.model is None:
@@ -99,12 +99,9 @@ class Sweep(Index):
 
     def reference_error(self, label: Any = None) -> np.ndarray | None:
         """The standard error of a label's average, for tracks and named tables; else None."""
-        errors = self.tasks.errors
-        return (
-            None
-            if errors is None
-            else errors[self.one_task(label, None)].reshape(shape_of(self.axes))
-        )
+        if self.tasks.errors is None:
+            return None
+        return self.tasks.errors[self.one_task(label, None)].reshape(shape_of(self.axes))
 
     def baseline(self, label: Any = None, example: Any = None) -> np.ndarray:
         """The mean baseline, in the shape of one input; for shuffles, over all that there are."""
@@ -119,11 +116,8 @@ class Sweep(Index):
     def select(self, label: Any = None, epsilon: Any = None, example: Any = None) -> Self:
         """A result with only some labels, slacks and examples; each is one value or a list."""
         tasks, places = self.tasks_of(label, example), self.places(epsilon)
-        parts = (
-            self.tasks.take(tasks),
-            self.epsilons[places],
-            self.found.take(self.rows_of(tasks, places)),
-        )
+        found = self.found.take(self.rows_of(tasks, places))
+        parts = self.tasks.take(tasks), self.epsilons[places], found
         return type(self)(*parts, self.model, self.settings, self._constraints)
 
     def matrix(self, epsilon: Any = None, *, values: str = "gate") -> pd.DataFrame:
