@@ -20,7 +20,8 @@ def class_scores(logits: np.ndarray) -> np.ndarray:
 
 def balanced_accuracy(logits: np.ndarray, truth: np.ndarray) -> float:
     """The mean of each label's accuracy. `truth` holds class numbers."""
-    return pd.Series(logits.argmax(axis=1) == truth).groupby(truth).mean().mean()
+    counts, right = np.bincount(truth), np.bincount(truth, logits.argmax(axis=1) == truth)
+    return (right[counts > 0] / counts[counts > 0]).mean()
 
 
 def rank_sums(scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

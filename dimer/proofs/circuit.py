@@ -56,7 +56,7 @@ class Affine(NamedTuple):
         return Affine(matrix, self.offset + first @ inputs.offset)
 
 
-class Units(NamedTuple):
+class UnitLayer(NamedTuple):
     """One layer of units."""
 
     z: Affine
@@ -77,7 +77,7 @@ class Circuit:
 
     def __init__(self, inputs: int) -> None:
         self.inputs = self.size = inputs
-        self.layers: list[Units] = []
+        self.layers: list[UnitLayer] = []
         self.logits = self.values(slice(0, inputs))
         self.last_pool: tuple[Affine, Affine] | None = None  # its output, and its cells
 
@@ -103,7 +103,7 @@ class Circuit:
         place = slice(self.size, self.size + len(z.offset))
         cells = self.last_pool[1] if self.last_pool and self.last_pool[0] is z else None
         leaks = leak + np.zeros(len(z.offset))
-        self.layers.append(Units(z, place, leaks, curve, greater_of, cells))
+        self.layers.append(UnitLayer(z, place, leaks, curve, greater_of, cells))
         self.size = place.stop
         return self.values(place)
 

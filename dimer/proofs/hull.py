@@ -12,7 +12,7 @@ the chord, such a cut can pass through the baseline, so that a unit earns nothin
 import numpy as np
 from scipy import sparse, special
 
-from dimer.proofs.circuit import Affine, Units
+from dimer.proofs.circuit import Affine, UnitLayer
 
 _HALVINGS = 5
 _POOL_STEPS = 4
@@ -137,7 +137,7 @@ class PoolHull:
         return np.clip(slope + step / 10 * span * (binding - opening), self._least, self._most)
 
 
-def hull_of(units: Units) -> Hull | PoolHull | None:
+def hull_of(units: UnitLayer) -> Hull | PoolHull | None:
     """What makes the cuts of a layer, if it has kinks."""
     if units.curve or (units.leak == 1).all():
         return None

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse, special
 
-from dimer.proofs.circuit import Affine, Units
+from dimer.proofs.circuit import Affine, UnitLayer
 from dimer.proofs.relaxation import Relaxation, chord
 from dimer.solvers import LP
 
@@ -104,7 +104,7 @@ class Statement:
 
 
 def _around(
-    units: Units, r: Affine, z: Affine, low: np.ndarray, high: np.ndarray
+    units: UnitLayer, r: Affine, z: Affine, low: np.ndarray, high: np.ndarray
 ) -> Iterator[Affine]:
     assert units.curve
     secant = (units.value(high) - units.value(low)) / (high - low)

@@ -15,7 +15,7 @@ from dimer.errors import InputError
 from dimer.progress import progress_bar
 from dimer.training.networks import Grouped
 from dimer.training.objective import Averages, Labelled
-from dimer.training.schedule import Schedule
+from dimer.training.regimen import Regimen
 
 # A fall in the validation loss smaller than this does not restart the patience.
 _PROGRESS = 1e-3
@@ -47,29 +47,29 @@ def descend(
     parameters: Iterable[torch.Tensor],
     loss_of: Callable[[np.ndarray, torch.Tensor], torch.Tensor],
     X: Rows,
-    schedule: Schedule,
+    regimen: Regimen,
     after_step: Callable[[], None] = lambda: None,
     grouped: Grouped | None = None,
 ) -> Iterator[float]:
     """Run Adam over X, giving each epoch's mean loss, without the penalties, as it ends."""
     free = [p for p in parameters if p.requires_grad]
     weights, biases = [p for p in free if p.ndim > 1], [p for p in free if p.ndim <= 1]
-    groups: list[dict] = [{"params": weights, "weight_decay": 2 * schedule.l2}, {"params": biases}]
-    optimizer = torch.optim.Adam(groups, lr=schedule.learning_rate, fused=True)
-    steps, step = schedule.epochs * math.ceil(len(X) / schedule.batch_size), 0
-    for epoch in progress_bar(schedule.progress, "epochs", range(schedule.epochs)):
+    groups: list[dict] = [{"params": weights, "weight_decay": 2 * regimen.l2}, {"params": biases}]
+    optimizer = torch.optim.Adam(groups, lr=regimen.learning_rate, fused=True)
+    steps, step = regimen.epochs * math.ceil(len(X) / regimen.batch_size), 0
+    for epoch in progress_bar(regimen.progress, "epochs", range(regimen.epochs)):
         total = 0.0
-        for rows, x in batches(X, schedule.batch_size, shuffle=True):
+        for rows, x in batches(X, regimen.batch_size, shuffle=True):
             optimizer.zero_grad()
             loss = loss_of(rows, x)
             loss.backward()
-            for weight in weights if schedule.l1 else ():
+            for weight in weights if regimen.l1 else ():
                 if weight.grad is not None:
-                    weight.grad.add_(weight.detach().sign(), alpha=schedule.l1)
-            if grouped and schedule.group_lasso:
-                _add_group_lasso(*grouped, schedule.group_lasso)
-            for group in optimizer.param_groups if schedule.anneal else ():
-                group["lr"] = schedule.learning_rate * min(1, 2 * (1 - step / steps))
+                    weight.grad.add_(weight.detach().sign(), alpha=regimen.l1)
+            if grouped and regimen.group_lasso:
+                _add_group_lasso(*grouped, regimen.group_lasso)
+            for group in optimizer.param_groups if regimen.anneal else ():
+                group["lr"] = regimen.learning_rate * min(1, 2 * (1 - step / steps))
             optimizer.step()
             step += 1
             after_step()
@@ -77,7 +77,7 @@ def descend(
         if not math.isfinite(total):
             raise InputError(
                 f"The loss became {total} in epoch {epoch + 1}. Scale the data, or lower "
-                f"learning_rate={schedule.learning_rate}."
+                f"learning_rate={regimen.learning_rate}."
             )
         yield total / len(X)
 
@@ -95,7 +95,7 @@ def fit(
     net: nn.Module,
     fitting: Labelled,
     validation: Labelled,
-    schedule: Schedule,
+    regimen: Regimen,
     grouped: Grouped | None,
 ) -> tuple[nn.Module, pd.DataFrame, int]:
     """The net at its best epoch, the history, and that epoch.
@@ -104,9 +104,9 @@ def fit(
     last step's weights, which matters when a few hundred examples decide where to stop.
     """
     running = copy.deepcopy(net).eval()
-    rate = 1 / min(_MEMORY, math.ceil(len(fitting.X) / schedule.batch_size))
+    rate = 1 / min(_MEMORY, math.ceil(len(fitting.X) / regimen.batch_size))
     pairs = list(zip(running.state_dict().values(), net.state_dict().values(), strict=True))
-    averages = Averages(fitting) if schedule.averages else None
+    averages = Averages(fitting) if regimen.averages else None
 
     def follow() -> None:
         for mean, value in pairs:
@@ -116,12 +116,12 @@ def fit(
         wanted, shares = fitting.wanted(rows)
         if averages:
             x, wanted, shares = averages.join(rows, x, wanted, shares)
-        if schedule.mixup:
+        if regimen.mixup:
             _blend(len(rows), x, wanted, shares)
         return fitting.loss(net(x), wanted, shares)
 
     history, best, best_epoch, least, last_gain = [], running, 0, math.inf, 0
-    losses = descend(net.train().parameters(), loss_of, fitting.X, schedule, follow, grouped)
+    losses = descend(net.train().parameters(), loss_of, fitting.X, regimen, follow, grouped)
     for epoch, loss in enumerate(losses, 1):
         checked, accuracy = _validate(running, validation)
         history.append((epoch, loss, checked, accuracy))
@@ -131,7 +131,7 @@ def fit(
         if not checked >= least:
             best = copy.deepcopy(running) if len(validation.X) else running
             best_epoch, least = epoch, checked
-        if epoch - last_gain >= schedule.patience:
+        if epoch - last_gain >= regimen.patience:
             break
     columns = ["epoch", "loss", "validation_loss", "validation_accuracy"]
     table = pd.DataFrame(history, columns=columns)

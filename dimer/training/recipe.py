@@ -15,9 +15,9 @@ from dimer.network import Model
 from dimer.training import denoising, loop, networks, splits
 from dimer.training.architectures import NAMED, Architecture
 from dimer.training.objective import Labelled
+from dimer.training.regimen import regimen_for
 from dimer.training.resolution import places_for
 from dimer.training.scaling import scaling
-from dimer.training.schedule import plan
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,13 @@ class Recipe:
     scale: bool
     balance: bool
     pretrain: bool | Dataset
-    options: dict[str, Any]  # the fields of the schedule that are not left to `plan`
+    options: dict[str, Any]  # the fields of the regimen that are not left to `regimen_for`
     seed: int
 
     def fit(self, data: Dataset) -> Model:
         """A model of these examples, with its history, and notes on its training as metrics."""
-        schedule = plan(self.options, data, self.architecture)
-        fitting, checking = splits.by_example(data, schedule.validation, self.seed)
+        regimen = regimen_for(self.options, data, self.architecture)
+        fitting, checking = splits.by_example(data, regimen.validation, self.seed)
         parts, last = self._targets(fitting, checking)
         notes: dict[str, Any] = {}
         with loop.seeded(self.seed):
@@ -45,9 +45,9 @@ class Recipe:
             if self.pretrain is not False and isinstance(self.architecture, Architecture):
                 X = (fitting if self.pretrain is True else self.pretrain).X
                 activation = self.architecture.activation
-                notes["pretraining_loss"] = denoising.pretrain(net, activation, X, schedule)
+                notes["pretraining_loss"] = denoising.pretrain(net, activation, X, regimen)
             grouped = networks.by_track(net, data.axes)
-            best, history, notes["best_epoch"] = loop.fit(net, *parts, schedule, grouped)
+            best, history, notes["best_epoch"] = loop.fit(net, *parts, regimen, grouped)
             model = networks.as_model(best, data.axes, self.classes, last)
         model.history, model.metrics = history, notes
         return model

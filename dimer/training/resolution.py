@@ -6,7 +6,7 @@ import numpy as np
 
 from dimer.data.axes import spatial_axes
 from dimer.data.dataset import Dataset
-from dimer.data.rows import chunks
+from dimer.training.scaling import departures
 
 _PLACES = (10, 20, 40, 80)
 # A finer net has more weights with which to fit noise. It is chosen only if its best z² is this
@@ -26,11 +26,7 @@ def places_for(data: Dataset, targets: np.ndarray, *, log: bool) -> int:
     starts = [np.arange(0, length, max(2, math.ceil(length / places))) for places in _PLACES]
     targets = (targets - targets.mean(axis=0)) / np.maximum(targets.std(axis=0), 1e-12)
     sums: list = [0.0] * len(_PLACES)
-    origin = None
-    for rows, values in chunks(data.X):
-        values = np.log1p(values, dtype=float) if log else values.astype(float)
-        origin = values[0].copy() if origin is None else origin
-        values -= origin
+    for rows, values in departures(data, log)[1]:
         for level, edges in enumerate(starts):
             x = np.add.reduceat(values, edges, axis).reshape(len(values), -1)
             sums[level] += np.vstack([x.sum(axis=0), np.square(x).sum(axis=0), targets[rows].T @ x])

@@ -1,11 +1,14 @@
 """The layers that take a model from the user's units to those it is trained in."""
 
 import math
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from dimer.data.axes import spatial_axes
 from dimer.data.dataset import Dataset, finite_chunks
+from dimer.data.rows import chunks
 from dimer.errors import InputError
 from dimer.training.networks import Layers, Log, Standardize
 
@@ -28,22 +31,25 @@ def check_values(data: Dataset, *, log: bool) -> None:
             )
 
 
+def departures(data: Dataset, log: bool) -> tuple[np.ndarray, Iterator[tuple[slice, np.ndarray]]]:
+    """One value of each track, channel or column, and all values less that, in pieces.
+
+    Sums about one of the values are exact for a constant, and safe from cancellation.
+    """
+    taken = partial(np.log1p if log else np.array, dtype=float)
+    places = spatial_axes(data.axes)
+    first = tuple(slice(1 if axis in places else None) for axis in range(len(data.axes)))
+    origin = taken(data.X[:1][0][first])
+    return origin, ((rows, taken(values) - origin) for rows, values in chunks(data.X))
+
+
 def _moments(data: Dataset, log: bool) -> tuple[np.ndarray, np.ndarray]:
     pooled = (0, *(axis + 1 for axis in spatial_axes(data.axes)))
-    origin = total = squares = None
-    for _, chunk in finite_chunks(data):
-        values = np.log1p(chunk, dtype=float) if log else chunk.astype(float)
-        if origin is None:
-            # Sums about one of the values are exact for a constant, and safe from cancellation.
-            first = tuple(slice(1) if a in pooled else slice(None) for a in range(values.ndim))
-            origin = values[first].copy()
-            total, squares = np.zeros((2, *origin.shape))
-        values -= origin
-        total += values.sum(pooled, keepdims=True)
-        squares += np.square(values).sum(pooled, keepdims=True)
-    assert origin is not None and total is not None and squares is not None
+    origin, pieces = departures(data, log)
+    sums = sum(np.stack([x.sum(pooled), np.square(x).sum(pooled)]) for _, x in pieces)
+    total, squares = np.reshape(sums, (2, *origin.shape))
     count = math.prod(data.X.shape[axis] for axis in pooled)
     variance = squares / count - (total / count) ** 2
     # Nothing can be learned of an input that never varied, so the model is made blind to it.
     spread = np.sqrt(np.where(variance > 0, variance, np.inf))
-    return (origin + total / count)[0], spread[0]
+    return origin + total / count, spread

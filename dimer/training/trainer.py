@@ -13,7 +13,7 @@ from dimer.errors import InputError, listing, require
 from dimer.training import splits
 from dimer.training.architectures import NAMED, Architecture, choose_architecture
 from dimer.training.metrics import measure
-from dimer.training.schedule import check_options, suits_fixed_run
+from dimer.training.regimen import check_options, suits_fixed_run
 from dimer.training.signal import signal_test
 
 if TYPE_CHECKING:

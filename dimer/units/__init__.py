@@ -4,11 +4,10 @@ A unit's number is its place in the layer's flattened output, as in ``result.hid
 """
 
 from dimer.units.autoencoder import sparse_autoencoder
-from dimer.units.clusters import FilterClusters, filter_clusters
+from dimer.units.clusters import FilterClusters, filter_clusters, plot_clusters
 from dimer.units.coding import patches, sparse_coding, stacked_rbms
 from dimer.units.distortions import invariance
 from dimer.units.plots import (
-    plot_clusters,
     plot_histograms,
     plot_invariance,
     plot_selectivity,

@@ -7,18 +7,19 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.dataset import Dataset
-from dimer.errors import InputError, check_number, listing, require
+from dimer.errors import InputError, check_choice, check_number, listing, require
 from dimer.network import Model
+from dimer.plots.style import plain
 from dimer.training.splits import classes_of, label_numbers, split
-from dimer.units.blocks import cluster_numbers, in_clusters
 from dimer.units.coding import fitted
-from dimer.units.plots import plot_clusters
+from dimer.units.plots import figure_of
 from dimer.units.responses import Units, examples, flat_pieces
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_READOUT_VALUES = 2**30
+_CLUSTER, _NOISE = "#1b6ca8", "#e8a33d"
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +161,28 @@ def _contributions(
     return matrices / np.where(largest > 0, largest, np.inf), right / len(data)
 
 
+def cluster_numbers(kept: np.ndarray) -> np.ndarray:
+    """Each label's cluster (filters, labels), named by its first label; -1 if it is in none.
+
+    In label order, a label whose diagonal entry is kept joins the first cluster with all of whose
+    labels it is linked both ways, or else starts its own.
+    """
+    count, size = kept.shape[:2]
+    linked, groups = kept & kept.mT, np.full((count, size), -1)
+    for label in range(size):
+        possible = groups == np.arange(size)
+        possible[:, label] = True
+        filters, strangers = np.nonzero((groups >= 0) & ~linked[:, label])
+        possible[filters, groups[filters, strangers]] = False
+        groups[:, label] = np.where(kept[:, label, label], possible.argmax(axis=1), -1)
+    return groups
+
+
+def in_clusters(groups: np.ndarray) -> np.ndarray:
+    """Which entries (filters, labels, labels) lie in a cluster's block."""
+    return (groups[:, :, None] == groups[:, None]) & (groups[:, None] >= 0)
+
+
 def layer_statistics(kept: np.ndarray, groups: np.ndarray) -> dict[str, float]:
     """A layer's figures, from the sum of its filters' thresholded matrices.
 
@@ -196,3 +219,42 @@ def _filter_table(
     return pd.DataFrame(
         {"layer": layer, "filter": range(len(kept)), "clusters": clusters, "noise": noise}
     )
+
+
+def plot_clusters(found: FilterClusters, layer: str | None = None, filters: Any = None) -> "Figure":
+    """Filters' matrices: raw, thresholded, and permuted so that each cluster is one block.
+
+    `found` is what `filter_clusters` returns. By default the first three filters of the last layer
+    analysed are drawn.
+    """
+    from matplotlib.colors import ListedColormap
+
+    layer = list(found.matrices)[-1] if layer is None else layer
+    check_choice("layer", layer, found.matrices)
+    count = len(found.matrices[layer])
+    filters = list(range(min(3, count)) if filters is None else np.ravel(filters))
+    if not filters or any(number not in range(count) for number in filters):
+        raise InputError(f"filters=[{listing(filters)}] must be numbers from 0 to {count - 1}.")
+    raw = found.matrices[layer][np.array(filters, int)]
+    kept = raw > found.threshold
+    groups = cluster_numbers(kept)
+    kinds, names = kept.astype(int) + in_clusters(groups), np.array([*map(plain, found.labels)])
+    colours = {"cmap": ListedColormap(["white", _NOISE, _CLUSTER]), "vmin": 0, "vmax": 2}
+    figure, panels = figure_of(len(filters), 3, (2.8, 2.4))
+    for n, (first, second, third) in enumerate(panels):
+        order = np.where(groups[n] < 0, len(names), groups[n]).argsort(kind="stable")
+        figure.colorbar(first.imshow(raw[n], cmap="RdBu_r", vmin=-1, vmax=1), shrink=0.8)
+        second.imshow(kept[n], cmap="Greys", vmin=0, vmax=1)
+        third.imshow(kinds[n][np.ix_(order, order)], **colours)
+        for panel, ticks in ((first, names), (second, names), (third, names[order])):
+            if len(names) <= 20:
+                panel.set_xticks(range(len(names)), ticks, fontsize=8)
+                panel.set_yticks(range(len(names)), ticks, fontsize=8)
+            elif panel is third:
+                panel.set(xticks=[], yticks=[])
+        first.set_ylabel(f"{plain(layer)}, filter {filters[n]}\nlabel of the input")
+    titles = ("contribution", f"above {found.threshold:g}", "clusters (blue)\nand noise (orange)")
+    for top, bottom, title in zip(panels[0], panels[-1], titles, strict=True):
+        top.set_title(title, fontsize=10)
+        bottom.set_xlabel("output")
+    return figure

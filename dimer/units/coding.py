@@ -14,7 +14,6 @@ from dimer.training.architectures import layer_sizes
 from dimer.units.responses import examples, flat_pieces
 
 MAX_VALUES = 2**28
-MAX_WHITENED = 4096
 
 
 def patches(
@@ -82,17 +81,13 @@ def fitted(estimator: Any, *arrays: np.ndarray) -> Any:
         return estimator.fit(*arrays)
 
 
-def whitening(rows: np.ndarray, components: int) -> tuple[np.ndarray, np.ndarray]:
+def _whitening(rows: np.ndarray, components: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The kernel and bias that give the rows' leading principal components, each of variance 1."""
-    if rows.shape[1] > MAX_WHITENED:
-        raise InputError(
-            f"One example has {rows.shape[1]:,} inputs, and whitening takes at most "
-            f"{MAX_WHITENED:,}. Use patches, or wider bins."
-        )
-    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(rows, rowvar=False)))
-    kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1][:components]
-    kernel = directions[:, kept] / np.sqrt(variances[kept])
-    return kernel, -rows.mean(axis=0, dtype=float) @ kernel
+    analysis = require("sklearn.decomposition", "demo").PCA
+    fit = analysis(min(components, *rows.shape), random_state=seed).fit(rows.astype(float))
+    varying = fit.explained_variance_ > 1e-9 * fit.explained_variance_[0]
+    kernel = fit.components_[varying].T / np.sqrt(fit.explained_variance_[varying])
+    return kernel, -fit.mean_ @ kernel
 
 
 def sparse_coding(
@@ -134,7 +129,7 @@ def sparse_coding(
     check_number("sparsity", sparsity, positive=True)
     data = examples(X)
     rows = in_memory(data)
-    kernel, bias = whitening(rows, math.ceil(atoms / 2))
+    kernel, bias = _whitening(rows, math.ceil(atoms / 2), seed)
     learner = require("sklearn.decomposition", "demo").MiniBatchDictionaryLearning(
         atoms,
         alpha=sparsity,

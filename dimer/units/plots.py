@@ -8,11 +8,10 @@ import pandas as pd
 
 from dimer.data.axes import Axes, kind_of, spatial_axes
 from dimer.data.dataset import Dataset
-from dimer.errors import InputError, check_choice, listing
+from dimer.errors import InputError, listing
 from dimer.network import Model
 from dimer.plots.choice import input_names
 from dimer.plots.style import legend, new_figure, plain
-from dimer.units.blocks import cluster_numbers, in_clusters
 from dimer.units.responses import examples
 
 if TYPE_CHECKING:
@@ -20,52 +19,12 @@ if TYPE_CHECKING:
 
 MAX_PANELS = 144
 _MOST_BARS = 10
-_CLUSTER, _NOISE = "#1b6ca8", "#e8a33d"
-
-
-def plot_clusters(found: Any, layer: str | None = None, filters: Any = None) -> "Figure":
-    """Filters' matrices: raw, thresholded, and permuted so that each cluster is one block.
-
-    `found` is what `filter_clusters` returns. By default the first three filters of the last layer
-    analysed are drawn.
-    """
-    from matplotlib.colors import ListedColormap
-
-    layer = list(found.matrices)[-1] if layer is None else layer
-    check_choice("layer", layer, found.matrices)
-    count = len(found.matrices[layer])
-    filters = list(range(min(3, count)) if filters is None else np.ravel(filters))
-    if not filters or any(number not in range(count) for number in filters):
-        raise InputError(f"filters=[{listing(filters)}] must be numbers from 0 to {count - 1}.")
-    raw = found.matrices[layer][np.array(filters, int)]
-    kept = raw > found.threshold
-    groups = cluster_numbers(kept)
-    kinds, names = kept.astype(int) + in_clusters(groups), np.array([*map(plain, found.labels)])
-    colours = {"cmap": ListedColormap(["white", _NOISE, _CLUSTER]), "vmin": 0, "vmax": 2}
-    figure, panels = _figure(len(filters), 3, (2.8, 2.4))
-    for n, (first, second, third) in enumerate(panels):
-        order = np.where(groups[n] < 0, len(names), groups[n]).argsort(kind="stable")
-        figure.colorbar(first.imshow(raw[n], cmap="RdBu_r", vmin=-1, vmax=1), shrink=0.8)
-        second.imshow(kept[n], cmap="Greys", vmin=0, vmax=1)
-        third.imshow(kinds[n][np.ix_(order, order)], **colours)
-        for panel, ticks in ((first, names), (second, names), (third, names[order])):
-            if len(names) <= 20:
-                panel.set_xticks(range(len(names)), ticks, fontsize=8)
-                panel.set_yticks(range(len(names)), ticks, fontsize=8)
-            elif panel is third:
-                panel.set(xticks=[], yticks=[])
-        first.set_ylabel(f"{plain(layer)}, filter {filters[n]}\nlabel of the input")
-    titles = ("contribution", f"above {found.threshold:g}", "clusters (blue)\nand noise (orange)")
-    for top, bottom, title in zip(panels[0], panels[-1], titles, strict=True):
-        top.set_title(title, fontsize=10)
-        bottom.set_xlabel("output")
-    return figure
 
 
 def plot_selectivity(table: pd.DataFrame) -> "Figure":
     """Each label's best unit beside the controls, on the held-out examples of `selectivity`."""
     best = table[table["best"]].sort_values("label", key=lambda labels: labels.astype(str))
-    figure, panels = _figure(1, 1, (max(5.5, 2.5 + 0.45 * len(best)), 3))
+    figure, panels = figure_of(1, 1, (max(5.5, 2.5 + 0.45 * len(best)), 3))
     marks = {
         "majority": "k_",
         "random_filter": "C7x",
@@ -102,7 +61,7 @@ def plot_histograms(table: pd.DataFrame) -> "Figure":
 def plot_invariance(table: pd.DataFrame) -> "Figure":
     """One panel for each transform of a table from `invariance`: a few units, or the quartiles."""
     transforms = table.groupby("transform", sort=False)
-    figure, panels = _figure(
+    figure, panels = figure_of(
         1, len(transforms), (3 if len(transforms) > 1 else 5, 2.4), sharey=True
     )
     for panel, (name, rows) in zip(panels[0], transforms, strict=True):
@@ -151,7 +110,7 @@ def plot_top_stimuli(table: pd.DataFrame, X: Any) -> "Figure":
     data, units = examples(X), table.groupby("unit", sort=False)
     if len(unknown := table["example"][~table["example"].isin(data.ids)]):
         raise InputError(f"X has no examples {listing(unknown)}. Give the X of `top_stimuli`.")
-    figure, panels = _figure(
+    figure, panels = figure_of(
         len(units), max(units.size(), default=0), _panel_size(data.axes, len(table))
     )
     for line, (unit, rows) in zip(panels, units, strict=True):
@@ -194,9 +153,10 @@ def _draw(panel: Any, stimulus: np.ndarray, axes: Axes) -> None:
     panel.tick_params(labelsize=7)
 
 
-def _figure(
+def figure_of(
     rows: int, cols: int, size: tuple[float, float], **options: Any
 ) -> tuple["Figure", Any]:
+    """A figure and its panels (rows, cols), each of this size, unless they are too many."""
     if not 0 < rows * cols <= MAX_PANELS:
         raise InputError(
             f"The figure would have {rows * cols:,} panels, and can have 1 to {MAX_PANELS}. "
@@ -208,7 +168,7 @@ def _figure(
 def _wrapped(count: int, across: int, size: tuple[float, float]) -> tuple["Figure", Any]:
     """A figure with `count` panels in rows of at most `across`."""
     rows = math.ceil(count / across)
-    figure, panels = _figure(rows, math.ceil(count / max(1, rows)), size)
+    figure, panels = figure_of(rows, math.ceil(count / max(1, rows)), size)
     for spare in panels.flat[count:]:
         spare.remove()
     return figure, panels.flat[:count]

@@ -1,7 +1,7 @@
 """The activations of a layer's units, in pieces of bounded size."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -41,9 +41,9 @@ class Units:
         """The whole layer's activations (n, width) for flat inputs."""
         return self.model.forward(x, self.layer)
 
-    def blocks(self, *parts: Dataset) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """A few units' numbers at a time, with their activations (units, all the examples)."""
-        return blocks(self.respond, self.width, self.numbers, parts)
+    def activations(self, *parts: Dataset) -> Iterator[np.ndarray]:
+        """The chosen units' activations (a few units, all the examples), in their order."""
+        return by_unit(self.respond, self.width, self.numbers, *parts)
 
 
 def examples(X: Any, y: Any = None) -> Dataset:
@@ -65,13 +65,10 @@ def flat_pieces(data: Dataset, width: int = 1) -> Iterator[tuple[slice, np.ndarr
             yield slice(place.start + start, place.start + start + len(piece)), piece
 
 
-def blocks(
-    respond: Callable[[np.ndarray], np.ndarray],
-    width: int,
-    numbers: np.ndarray,
-    parts: Sequence[Dataset],
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """As `Units.blocks`, for any function from flat inputs to `width` outputs."""
+def by_unit(
+    respond: Callable[[np.ndarray], np.ndarray], width: int, numbers: np.ndarray, *parts: Dataset
+) -> Iterator[np.ndarray]:
+    """As `Units.activations`, for any function from flat inputs to `width` outputs."""
     count = sum(map(len, parts))
     held, step = max(1, HELD_VALUES // count), max(1, _BLOCK_VALUES // count)
     for start in range(0, len(numbers), held):
@@ -80,6 +77,11 @@ def blocks(
             respond(x).take(group, axis=1) for data in parts for _, x in flat_pieces(data, width)
         ]
         for at in range(0, len(group), step):
-            values = np.concatenate([piece[:, at : at + step] for piece in pieces])
-            yield group[at : at + step], np.ascontiguousarray(values.T)
+            yield np.concatenate([piece[:, at : at + step] for piece in pieces]).T.copy()
         del pieces
+
+
+def to_sphere(x: np.ndarray, radius: float = 1.0) -> np.ndarray:
+    """The rows at this Euclidean length. A row of zeros stays."""
+    lengths = np.linalg.norm(x, axis=1, keepdims=True)
+    return x / np.where(lengths > 0, lengths, 1) * radius

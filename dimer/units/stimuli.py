@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dimer.data.dataset import Dataset
 from dimer.errors import InputError, check_count, check_number, listing, warn
-from dimer.network import ACTIVATIONS, INPUT, Builder, Graph, Model, is_monotone
-from dimer.units.responses import Units, examples
+from dimer.network import ACTIVATIONS, Builder, Model, is_monotone
+from dimer.units.responses import Units, examples, to_sphere
 
 _SMALLEST_STEP, _LARGEST_STEP = 1e-4, 1e6
 _CANDIDATES = 16
@@ -47,12 +48,12 @@ def top_stimuli(
     return pd.DataFrame(table if data.y is None else table | {"label": data.y[rows.ravel()]})
 
 
-def strongest(units: Units, data: Any, top: int) -> tuple[np.ndarray, np.ndarray]:
+def strongest(units: Units, data: Dataset, top: int) -> tuple[np.ndarray, np.ndarray]:
     """Each unit's best row numbers and their activations, both (units, top), best first."""
     check_count("top", top)
     top = min(top, len(data))
     rows, activations = [], []
-    for _, values in units.blocks(data):
+    for values in units.activations(data):
         best = np.sort((-values).argpartition(top - 1, axis=1)[:, :top], axis=1)
         order = (-np.take_along_axis(values, best, axis=1)).argsort(axis=1, kind="stable")
         rows.append(np.take_along_axis(best, order, axis=1))
@@ -105,12 +106,14 @@ def optimal_stimulus(
     units, radius = Units(model, layer, unit), float(radius)
     # A ReLU or sigmoid has the same best input as what it is given, but flat parts on the way.
     graph = model.until(layer)
-    while _ends_in(graph, "activation") and is_monotone(graph.layers[-1]):
-        graph = graph.until(graph.layers[-1].inputs[0])
+    for last in graph.layers[:0:-1]:
+        if last.kind != "activation" or not is_monotone(last):
+            break
+        graph = graph.until(last.inputs[0])
     net = Model(graph, head="regression")
     # Each unit starts from its best among the same random points, where it is seldom silent.
     shape = (_CANDIDATES * starts, math.prod(model.input_shape))
-    points = _to_sphere(np.random.default_rng(seed).standard_normal(shape, np.float32), radius)
+    points = to_sphere(np.random.default_rng(seed).standard_normal(shape, np.float32), radius)
     merits = net.forward(points, graph.output)
     found, flat, size = [], [], max(1, net.batch_size // (4 * starts))
     for group in np.split(units.numbers, range(size, len(units.numbers), size)):
@@ -125,17 +128,8 @@ def optimal_stimulus(
             "stimuli are noise. Raise radius towards the length of a real example, or starts."
         )
     leading = np.shape(units.numbers if unit is None else unit)
-    stimuli = _to_sphere(np.concatenate(found).astype(float), radius)
+    stimuli = to_sphere(np.concatenate(found).astype(float), radius)
     return stimuli.reshape(*leading, *model.input_shape)
-
-
-def _ends_in(graph: Graph, kind: str) -> bool:
-    return graph.layers[-1].kind == kind and graph.layers[-1].inputs != (INPUT,)
-
-
-def _to_sphere(x: np.ndarray, radius: float) -> np.ndarray:
-    lengths = np.linalg.norm(x, axis=1, keepdims=True)
-    return x / np.where(lengths > 0, lengths, 1) * radius
 
 
 def _ascend(
@@ -148,7 +142,7 @@ def _ascend(
         own = np.arange(len(rows)), units[rows]
         pick = np.zeros_like(values)
         pick[own] = 1
-        return values[own], _to_sphere(pullback(pick), radius)
+        return values[own], to_sphere(pullback(pick), radius)
 
     value, direction = probe(x, np.arange(len(x)))
     moved = np.abs(direction).max(axis=1) > 0
@@ -159,14 +153,13 @@ def _ascend(
         rows = np.flatnonzero((step > _SMALLEST_STEP) & unsettled)
         if not len(rows):
             break
-        trial = _to_sphere(x[rows] + step[rows, None] * direction[rows], radius)
+        trial = to_sphere(x[rows] + step[rows, None] * direction[rows], radius)
         reached, onward = probe(trial, rows)
         rose = reached > value[rows]
         kept = rows[rose]
         x[kept], value[kept], direction[kept] = trial[rose], reached[rose], onward[rose]
-        step[rows] = np.where(
-            rose, np.minimum(2 * step[rows], _LARGEST_STEP), step[rows].clip(0, 2) / 4
-        )
+        step[kept] = np.minimum(2 * step[kept], _LARGEST_STEP)
+        step[rows[~rose]] = np.minimum(step[rows[~rose]], 2) / 4
     return value, moved
 
 

@@ -11,7 +11,7 @@ from dimer.data.dataset import Dataset
 from dimer.errors import check_count
 from dimer.network import Model
 from dimer.training.splits import classes_of, label_numbers, split
-from dimer.units.responses import Units, blocks, examples
+from dimer.units.responses import Units, by_unit, examples, to_sphere
 
 
 def selectivity(
@@ -69,7 +69,7 @@ def selectivity(
     rest, held = split(data, holdout=holdout, seed=seed)
     classes = classes_of(rest)
     targets = np.concatenate([label_numbers(part, classes) for part in (rest, held)])
-    scores = _scores(units.blocks(rest, held), targets, len(rest), whole=True)
+    scores = _scores(units.activations(rest, held), targets, len(rest), whole=True)
     chosen = scores["fitted"].argmax(0)
     columns = {
         "unit": units.numbers[:, None],
@@ -86,12 +86,12 @@ def selectivity(
 
 
 def _scores(
-    activations: Iterable[tuple[Any, np.ndarray]], targets: np.ndarray, fitted: int, whole: bool
+    activations: Iterable[np.ndarray], targets: np.ndarray, fitted: int, whole: bool
 ) -> dict[str, np.ndarray]:
     """Arrays (units, labels). The first `fitted` examples choose, and the others are held out."""
     small = targets.astype(np.min_scalar_type(targets.max()))
     found = []
-    for _, values in activations:
+    for values in activations:
         order = values[:, : None if whole else fitted].argsort(axis=1)
         ranked, labels = np.take_along_axis(values, order, axis=1), small[order]
         row = {}
@@ -147,9 +147,9 @@ def _controls(
 
     def best(filters: np.ndarray, cosine: bool) -> np.ndarray:
         def respond(x: np.ndarray) -> np.ndarray:
-            return (_unit_length(x) if cosine else x) @ filters.T
+            return (to_sphere(x) if cosine else x) @ filters.T
 
-        found = blocks(respond, len(filters), np.arange(len(filters)), (rest, held))
+        found = by_unit(respond, len(filters), np.arange(len(filters)), rest, held)
         scores = _scores(found, targets, n, whole=False)
         return np.take_along_axis(scores["held_out"], scores["fitted"].argmax(0)[None], axis=0)
 
@@ -162,11 +162,6 @@ def _controls(
     columns["random_filter"] = best(gaussian, cosine=False)
     columns["template"] = best(templates.reshape(len(templates), -1), cosine=True)
     return columns
-
-
-def _unit_length(x: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(x, axis=1, keepdims=True)
-    return x / np.where(lengths > 0, lengths, 1)
 
 
 def histograms(
@@ -192,11 +187,10 @@ def histograms(
     check_count("bins", bins)
     data = examples(X, y)
     units = Units(model, layer, unit, data)
-    targets, labels = pd.factorize(
-        as_column(["all"] * len(data)) if data.y is None else data.y, sort=True
-    )
+    y = as_column(["all"] * len(data)) if data.y is None else data.y
+    targets, labels = pd.factorize(y, sort=True)
     cells, counts, edges = len(labels) * bins, [], []
-    for _, values in units.blocks(data):
+    for values in units.activations(data):
         low, high = (end(axis=1, keepdims=True).astype(float) for end in (values.min, values.max))
         width = np.where(high > low, high - low, 1) / bins
         cell = np.minimum(((values - low) / width).astype(np.intp), bins - 1)

@@ -117,7 +117,6 @@ def test_an_autoencoder_of_tracks_saves_and_feeds_extraction(tmp_path):
     [
         (lambda: units.stacked_rbms(np.eye(3) * 255), "from 0 to 1"),
         (lambda: units.sparse_coding(np.ones((5, 3))), "the same"),
-        (lambda: units.sparse_coding(np.eye(2, 5000)), "patches"),
         (lambda: units.sparse_autoencoder(np.eye(5)), "need places"),
         (lambda: units.sparse_autoencoder(np.eye(2, 10**6).reshape(2, 1000, -1)), "the limit"),
         (lambda: units.patches(np.ones((40, 40, 3))), "list of images"),
@@ -126,3 +125,10 @@ def test_an_autoencoder_of_tracks_saves_and_feeds_extraction(tmp_path):
 def test_bad_input_is_named(call, message):
     with pytest.raises(dimer.DimerError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("examples", "components"), [(3, 2), (300, 6)])
+def test_wide_examples_are_whitened_along_what_varies(examples, components):
+    X = np.random.default_rng(0).laplace(size=(examples, 5000))
+    white = units.sparse_coding(X, atoms=12, epochs=1).activations(X, "whiten")
+    np.testing.assert_allclose(np.cov(white.T), np.eye(components), atol=0.02)

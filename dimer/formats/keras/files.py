@@ -21,7 +21,7 @@ CONFIG, WEIGHTS = "config.json", "model.weights.h5"
 
 
 @dataclass(frozen=True)
-class Architecture:
+class SavedConfig:
     """A parsed model config, with its version, backend and training where these are stated."""
 
     config: dict[str, Any]
@@ -35,7 +35,7 @@ def text_of(value: Any) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def from_hdf5(file: h5py.File, name: PathLike) -> Architecture | None:
+def from_hdf5(file: h5py.File, name: PathLike) -> SavedConfig | None:
     """The architecture in a whole-model HDF5 file; None if it holds only weights."""
     if "model_config" not in file.attrs:
         return None
@@ -44,7 +44,7 @@ def from_hdf5(file: h5py.File, name: PathLike) -> Architecture | None:
     return _parse(text_of(file.attrs["model_config"]), stated, name)
 
 
-def read_architecture(path: PathLike) -> Architecture:
+def read_architecture(path: PathLike) -> SavedConfig:
     """What `architecture=` names: a JSON file, or another Keras model file."""
     file = existing_file(path)
     with understanding(path):
@@ -64,14 +64,14 @@ def read_architecture(path: PathLike) -> Architecture:
 
 
 @contextmanager
-def open_archive(path: Path) -> Iterator[tuple[Architecture, h5py.File]]:
+def open_archive(path: Path) -> Iterator[tuple[SavedConfig, h5py.File]]:
     """The architecture and weights of a `.keras` archive, zipped or not."""
     architecture = _from_archive(path)
     with open_hdf5(io.BytesIO(_member(path, WEIGHTS, MAX_MODEL_BYTES)), path) as weights:
         yield architecture, weights
 
 
-def _from_archive(path: Path) -> Architecture:
+def _from_archive(path: Path) -> SavedConfig:
     config = _member(path, CONFIG, MAX_CONFIG_BYTES)
     return _parse(config, json.loads(_member(path, "metadata.json", MAX_CONFIG_BYTES)), path)
 
@@ -99,7 +99,7 @@ def _member(path: Path, member: str, most: int) -> bytes:
             return file.read(info.file_size)
 
 
-def _parse(text: str | bytes, stated: dict[str, Any], name: PathLike) -> Architecture:
+def _parse(text: str | bytes, stated: dict[str, Any], name: PathLike) -> SavedConfig:
     if len(text) > MAX_CONFIG_BYTES:
         raise InputError(
             f"The architecture in {name} is over dimer's limit of {MAX_CONFIG_BYTES // 2**20} MiB. "
@@ -121,7 +121,7 @@ def _parse(text: str | bytes, stated: dict[str, Any], name: PathLike) -> Archite
     stated = config | stated
     version = tuple(map(int, re.findall(r"\d+", str(stated.get("keras_version", "")))[:3]))
     training = stated.get("compile_config") or {"loss": stated.get("loss")}
-    return Architecture(config, version or None, stated.get("backend"), training)
+    return SavedConfig(config, version or None, stated.get("backend"), training)
 
 
 def _loads(text: str | bytes) -> Any:

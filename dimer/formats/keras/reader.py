@@ -12,7 +12,7 @@ from dimer.files.storage import understanding
 from dimer.formats.importer import Importer
 from dimer.formats.keras import files, weights
 from dimer.formats.keras.config import Ref, Spec, read_spec
-from dimer.formats.keras.files import Architecture
+from dimer.formats.keras.files import SavedConfig
 from dimer.formats.keras.graph import Walker, needed
 from dimer.formats.keras.rules import RULES, THROUGH_TORCH
 from dimer.formats.keras.use import Use
@@ -43,7 +43,7 @@ def read_archive(request: Request) -> Model:
         return _read(architecture, file, request)
 
 
-def _read(architecture: Architecture | None, file: h5py.File, request: Request) -> Model:
+def _read(architecture: SavedConfig | None, file: h5py.File, request: Request) -> Model:
     training = architecture.training if architecture else {}
     if request.architecture is not None:
         architecture = files.read_architecture(request.architecture)
@@ -96,7 +96,7 @@ def _implied_version(config: dict[str, Any]) -> tuple[int, ...]:
 
 
 def _backend(
-    architecture: Architecture, file: h5py.File, layouts: set[Any], version: tuple[int, ...]
+    architecture: SavedConfig, file: h5py.File, layouts: set[Any], version: tuple[int, ...]
 ) -> str | None:
     """The backend whose conventions the weights follow; None if nothing shows it."""
     if found := weights.backend_of(file) or architecture.backend:

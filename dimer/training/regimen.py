@@ -23,7 +23,7 @@ _BATCHES = 16, 128
 
 
 @dataclass(frozen=True)
-class Schedule:
+class Regimen:
     """The defaults suit a net that stops early. `dimer.train` describes each field."""
 
     epochs: int = 100
@@ -41,16 +41,14 @@ class Schedule:
     progress: bool | None = False
 
 
-_EARLY_STOPPING = Schedule(l1=1e-4, l2=1e-5)
+_EARLY_STOPPING = Regimen(l1=1e-4, l2=1e-5)
 # Where a few hundred genes choose the epoch, each seed stops elsewhere and gives another feature.
 # So this run has a fixed length, and the penalties keep it from fitting noise.
-_FIXED = Schedule(
-    learning_rate=4e-3, l1=1e-4, l2=1e-5, group_lasso=0.012, validation=0, anneal=True
-)
+_FIXED = Regimen(learning_rate=4e-3, l1=1e-4, l2=1e-5, group_lasso=0.012, validation=0, anneal=True)
 
 
 def check_options(given: dict[str, Any]) -> None:
-    """Refuse a value that no schedule can have."""
+    """Refuse a value that no regimen can have."""
     for name, value in given.items():
         if name in ("epochs", "patience", "batch_size"):
             check_count(name, value)
@@ -70,23 +68,23 @@ def _is_wide(data: Dataset) -> bool:
     return data.kind == "table" and len(data) < _EXAMPLES_A_COLUMN * math.prod(data.X.shape[1:])
 
 
-def plan(given: dict[str, Any], data: Dataset, architecture: Any) -> Schedule:
+def regimen_for(given: dict[str, Any], data: Dataset, architecture: Any) -> Regimen:
     """The options given, and for the others what suits this data and architecture."""
     examples, stops_early = len(data), "patience" in given or given.get("validation")
     # Nothing says how long a module of the user's needs.
     known = isinstance(architecture, Architecture)
     fixed = given["averages"] and known and suits_fixed_run(data) and not stops_early
     lasso = _FIXED.group_lasso * min(1, math.sqrt(_EXAMPLES / examples))
-    schedule = replace(_FIXED, group_lasso=lasso) if fixed else _EARLY_STOPPING
+    regimen = replace(_FIXED, group_lasso=lasso) if fixed else _EARLY_STOPPING
     if not fixed and architecture == NAMED["linear"] and _is_wide(data):
-        schedule = replace(schedule, group_lasso=lasso, epochs=_SPARSE_EPOCHS)
-    schedule = replace(schedule, **given)
-    examples = max(1, round(examples * (1 - schedule.validation)))
+        regimen = replace(regimen, group_lasso=lasso, epochs=_SPARSE_EPOCHS)
+    regimen = replace(regimen, **given)
+    examples = max(1, round(examples * (1 - regimen.validation)))
     size = examples // 32
     if fixed:
         steps = max(_FEWEST_STEPS[data.kind], round(_STEPS * (examples / _EXAMPLES) ** _GROWTH))
         size = examples * given["epochs"] // steps if "epochs" in given else _BATCHES[1]
     size = given.get("batch_size", min(max(size, _BATCHES[0]), _BATCHES[1]))
     if fixed and "epochs" not in given:
-        schedule = replace(schedule, epochs=math.ceil(steps / math.ceil(examples / size)))
-    return replace(schedule, batch_size=size)
+        regimen = replace(regimen, epochs=math.ceil(steps / math.ceil(examples / size)))
+    return replace(regimen, batch_size=size)
