@@ -1,12 +1,12 @@
 """Reductions: each makes a problem cheaper, and has an inverse that maps its answer back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from dimer.extraction.features import Features
 from dimer.extraction.gates import summed
-from dimer.extraction.problem import Ends, Lanes, Problem, of_tasks
+from dimer.extraction.problem import Lanes, Problem
 from dimer.extraction.steps import Point, Solver, point_at
 from dimer.extraction.tuning import TUNING
 
@@ -29,8 +29,7 @@ class Compaction:
         if ends.group is not None:
             places, slot = _live_first(ends.live), np.maximum(live.cumsum(axis=1) - 1, 0)
             group = np.take_along_axis(slot, ends.group[0, places], axis=1)
-        shut, change = (np.take_along_axis(e, places[:, None], 2) for e in (ends.shut, ends.change))
-        inner = _Embedded(shut, change, group, self._gates.shape[1], places, ends.shut)
+        inner = replace(ends, group=group, size=self._gates.shape[1], places=places)
         cost = np.take_along_axis(problem.cost, self._gates, axis=1)
         shaping = problem.shaping and replace(problem.shaping, size=inner.size)
         self.problem = replace(problem, ends=inner, cost=cost, shaping=shaping)
@@ -48,35 +47,6 @@ class Compaction:
 
 def _live_first(live: np.ndarray) -> np.ndarray:
     return np.argsort(~live, axis=1, kind="stable")[:, : max(1, live.sum(axis=1).max())]
-
-
-@dataclass(frozen=True, eq=False)
-class _Embedded(Ends):
-    """The ends of some of the inputs. All others stay as they are in `around`."""
-
-    places: np.ndarray  # (T, L)
-    around: np.ndarray  # (T, P or 1, D)
-
-    @property
-    def inputs(self) -> int:
-        return self.around.shape[2]
-
-    def _flat(self, task: np.ndarray) -> np.ndarray:
-        rows = np.arange(len(task) * self.change.shape[1]).reshape(len(task), -1, 1)
-        return of_tasks(self.places, task)[:, None] + rows * self.inputs
-
-    def features(self, task: np.ndarray, gate: np.ndarray) -> np.ndarray:
-        x = np.empty((len(task), self.change.shape[1], self.inputs), gate.dtype)
-        x[:] = of_tasks(self.around, task)
-        x.reshape(-1)[self._flat(task)] = super().features(task, gate)
-        return x
-
-    def slopes(self, task: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        return super().slopes(task, gradient.take(self._flat(task)))
-
-    def on_pairs(self, pairs: np.ndarray) -> Ends:
-        inner, around = super().on_pairs(pairs), self.around[:, pairs % self.around.shape[1]]
-        return replace(self, shut=inner.shut, change=inner.change, around=around)
 
 
 class Thinning:

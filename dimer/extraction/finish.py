@@ -22,7 +22,7 @@ from dimer.extraction.steps import (
     programs_around,
 )
 from dimer.extraction.tuning import TUNING
-from dimer.solvers import Batch, Solution, solve_by_pricing, solve_knapsack
+from dimer.solvers import Batch, Solution, approach, solve_by_pricing, solve_knapsack
 from dimer.solvers.records import pick, put
 
 # A feature is called optimal once no feature can be smaller by this share of its area.
@@ -42,6 +42,7 @@ def finish_at_kinks(
     gate, area = centre.copy(), np.full(n, np.inf)
     worth, price, lps = np.empty(gate.shape), np.empty(n), np.full(n, None)
     active, some, penalty = np.arange(n), lanes, TUNING.price_range * point.price
+    cuts = Cuts(cuts.slope.astype(float), cuts.need)
     rounds = TUNING.finish_rounds if thorough else 1
     for done in range(rounds + 1):
         batch = programs_around(some.cost, centre, *cuts, (reach, reach), penalty)
@@ -155,12 +156,8 @@ def scored(lanes: Lanes, gate: np.ndarray, slope: np.ndarray, proved: bool = Fal
 
 
 def _solved(batch: Batch) -> Solution:
-    """The optimum by HiGHS. The sort's answer to the mean row tells it which gates to look at."""
-    rows, need = (values.mean(axis=1, keepdims=True) for values in (batch.rows, batch.need))
-    x, price = solve_knapsack(batch._replace(rows=rows, need=need))
-    height = batch.need.shape[1]
-    guess = Solution(x, price.repeat(height, axis=1) / height)
-    return solve_by_pricing(batch, guess, TUNING.spare_gates)
+    """The optimum by HiGHS. Knapsacks on blends of the rows tell it which gates to look at."""
+    return solve_by_pricing(batch, approach(batch, TUNING.blends.reaches()), TUNING.spare_gates)
 
 
 def _last_lps(

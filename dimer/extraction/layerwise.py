@@ -19,11 +19,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from dimer.extraction.ends import Ends
 from dimer.extraction.features import Features, LastLP, Settings
 from dimer.extraction.joint import solve_joint
 from dimer.extraction.layerwise_chain import Box, Conditions, Stage, chain_of, refuse
 from dimer.extraction.matrices import gate_matrices
-from dimer.extraction.problem import Ends, Lanes, Problem
+from dimer.extraction.problem import Lanes, Problem
 from dimer.extraction.steps import Solver, land, marginal_price
 from dimer.network import Builder, Model
 from dimer.solvers.packing import solve_packing

@@ -10,6 +10,8 @@ Over several pairs, CE is their weighted mean, and so are the probabilities in `
 
 import numpy as np
 
+from dimer.compiled import compiled
+
 # Beyond these log-odds, CE equals exp(−odds) to the last bit.
 _SURE = 37.0
 _TINY = np.finfo(float).tiny
@@ -28,30 +30,15 @@ def odds_level(best_odds: np.ndarray, epsilon: np.ndarray) -> np.ndarray:
 
 
 class Rivalry:
-    """Each pair's `odds` and `lead` (n, P), for logits (n, P, classes) and class numbers (n,)."""
+    """Each pair's `odds` and `lead` (n, P), for logits (n, P, classes) and class numbers (n,).
+
+    `odds_slope` and `lead_slope` are their gradients by the logits.
+    """
 
     def __init__(self, logits: np.ndarray, label: np.ndarray) -> None:
-        self._classes, own = np.arange(logits.shape[2]), (np.arange(len(label)), slice(None), label)
-        self._own = self._classes == label[:, None, None]
-        rivals = logits.astype(float)
-        mine, rivals[own] = rivals[own], -np.inf
-        best = rivals.max(axis=2)
-        rivals -= best[..., None]
-        self._shares = np.exp(rivals, out=rivals)
-        total = self._shares.sum(axis=2)
-        self._shares /= total[..., None]
-        self.lead = mine - best
-        self.odds = self.lead - np.log(total)
-
-    @property
-    def odds_slope(self) -> np.ndarray:
-        """The gradient of each pair's `odds` by its logits; shape (n, P, classes)."""
-        return self._own - self._shares
-
-    @property
-    def lead_slope(self) -> np.ndarray:
-        """The same for `lead`."""
-        return self._own * 1.0 - (self._classes == self._shares.argmax(axis=2)[..., None])
+        values, slopes = np.empty((2, *logits.shape[:2])), np.zeros((2, *logits.shape))
+        _compare(logits.astype(float, order="C"), label.astype(np.int64), values, slopes)
+        (self.odds, self.lead), (self.odds_slope, self.lead_slope) = values, slopes
 
     def mean_odds(self, weight: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log-odds of the mean CE, which is that of "not this label" where it is not wanted."""
@@ -66,14 +53,33 @@ class Rivalry:
         if len(weight) == 1:
             return self.lead[:, 0], self.lead_slope
         mine, rest = (np.exp(-cross_entropy(side * self.odds))[..., None] for side in (1, -1))
-        softmax = np.where(self._own, mine, self._shares * rest)
+        own = self.lead_slope[:, :1] > 0
+        softmax = np.where(own, mine, -self.odds_slope * rest)
         weighted = softmax * (weight / weight.sum())[:, None]
         means = np.maximum(weighted.sum(axis=1, keepdims=True), _TINY)
-        rival = self._classes == np.where(self._own, -1, means).argmax(axis=2)[..., None]
-        direction = self._own * 1.0 - rival
+        rival = np.arange(own.shape[2]) == np.where(own, -1, means).argmax(axis=2)[..., None]
+        direction = own * 1.0 - rival
         slope = weighted / means * direction
         slope -= softmax * slope.sum(axis=2, keepdims=True)
         return (np.log(means) * direction).sum(axis=(1, 2)), slope
+
+
+@compiled
+def _compare(logits: np.ndarray, label: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> None:
+    for n, own in enumerate(label):
+        for p in range(logits.shape[1]):
+            logit, shares, rival, total = logits[n, p], slopes[0, n, p], 1 if own == 0 else 0, 0.0
+            for c in range(len(logit)):
+                rival = c if c != own and logit[c] > logit[rival] else rival
+            for c in range(len(logit)):
+                shares[c] = 0 if c == own else np.exp(logit[c] - logit[rival])
+                total += shares[c]
+            for c in range(len(logit)):
+                shares[c] /= -total
+            shares[own], slopes[1, n, p, own], slopes[1, n, p, rival] = 1, 1, -1
+            # A rival that is NaN leaves no lead.
+            lead = np.nan if np.isnan(total) else logit[own] - logit[rival]
+            values[0, n, p], values[1, n, p] = lead - np.log(total), lead
 
 
 def pooled(odds: np.ndarray, weight: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, ...]:

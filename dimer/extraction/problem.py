@@ -9,20 +9,19 @@ Where the target removes inputs, r and b change places. A lane is one task at on
 through the network together.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from dimer.extraction.gates import Wiring, summed
+from dimer.extraction.ends import Ends
+from dimer.extraction.gates import Wiring
 from dimer.extraction.targets import Target, target_type
 from dimer.network import Model
 from dimer.solvers import Shaping
 from dimer.solvers.records import stack
 
-_VALUES_AT_ONCE = 2**22
 # Two float64 passes over one input differ by this much, relative to the level.
 _ROUNDING = 1e-13
 
@@ -40,58 +39,6 @@ class Pairs(NamedTuple):
         """Each input's mean distance from the baseline; shape (T, D)."""
         distance = np.abs(np.subtract(self.reference, self.baseline, dtype=float))
         return distance[:, 0] if len(self.weight) == 1 else self.weight @ distance
-
-
-@dataclass(frozen=True, eq=False)
-class Ends:
-    """What K gates lie between: x = shut + gate × change. Arrays may have length 1 for T."""
-
-    shut: np.ndarray  # (T, P or 1, D)
-    change: np.ndarray  # (T, P, D)
-    group: np.ndarray | None  # (T, D): each input's gate; None where each has its own
-    size: int  # K
-
-    @property
-    def inputs(self) -> int:
-        """The number of the network's inputs."""
-        return self.change.shape[2]
-
-    @cached_property
-    def live(self) -> np.ndarray:
-        """Whether each input differs between the ends of any pair; shape (T, D)."""
-        return np.asarray(self.change.any(axis=1))
-
-    @cached_property
-    def _single(self) -> list[np.ndarray]:
-        return [end.astype(np.float32) for end in (self.shut, self.change)]
-
-    def _of(self, task: np.ndarray, dtype: np.dtype, which: int) -> np.ndarray:
-        ends = self._single if dtype == np.float32 else (self.shut, self.change)
-        return of_tasks(ends[which], task)
-
-    def features(self, task: np.ndarray, gate: np.ndarray) -> np.ndarray:
-        """The network's inputs (n, P, D) at these gates (n, K), in their dtype."""
-        if self.group is not None:
-            gate = np.take_along_axis(gate, of_tasks(self.group, task), axis=1)
-        x = gate[:, None] * self._of(task, gate.dtype, 1)
-        x += self._of(task, gate.dtype, 0)
-        return x
-
-    def slopes(self, task: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """A gradient by those inputs as one by the gates: (n, P, D) to (n, K)."""
-        gradient = gradient * self._of(task, gradient.dtype, 1)
-        slope = gradient[:, 0] if gradient.shape[1] == 1 else gradient.sum(axis=1)
-        return slope if self.group is None else summed(slope, of_tasks(self.group, task), self.size)
-
-    def pieces(self, lanes: int, rows: float = np.inf) -> Iterator[slice]:
-        """Runs of lanes whose features fit in memory and in so many rows; or single lanes."""
-        step = max(1, int(min(rows, _VALUES_AT_ONCE // self.inputs)) // self.change.shape[1])
-        return (slice(start, start + step) for start in range(0, lanes, step))
-
-    def on_pairs(self, pairs: np.ndarray) -> "Ends":
-        """The ends of some of the pairs."""
-        shut = self.shut[:, pairs % self.shut.shape[1]]
-        return Ends(shut, self.change[:, pairs], self.group, self.size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,14 +162,7 @@ class Lanes(NamedTuple):
         pull = pull.reshape(outputs.shape).astype(gate.dtype)
         gradient = pullback(pull) if pullback else _pull_in_batches(model, rows, pull)
         slope = ends.slopes(self.task, gradient.reshape(x.shape))
-        if not np.isfinite(slope.sum()):
-            slope = np.nan_to_num(slope, posinf=0, neginf=0)
         return Tangent(self.margin(standing), slope, standing)
-
-
-def of_tasks(values: np.ndarray, task: np.ndarray) -> np.ndarray:
-    """These tasks' rows of an array that has a row for each task, or one for all."""
-    return values if len(values) == 1 else values[task]
 
 
 def forward(model: Model, x: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimer.compiled import compiled
 from dimer.extraction.problem import Lanes, Tangent
 from dimer.extraction.tuning import TUNING
 from dimer.solvers import Batch, Shaping, Solution, solve_batch, solve_knapsack
@@ -65,7 +66,11 @@ class Solver(NamedTuple):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The cheapest gates within `reach` (down, up) that gain this much, and the price paid."""
         need = (np.vecdot(slope, gate) + gain)[:, None]
-        x, prices = self(programs_around(cost, gate, slope[:, None], need, reach, penalty))
+        return self.moved(programs_around(cost, gate, slope[:, None], need, reach, penalty), gate)
+
+    def moved(self, programs: Batch, gate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The optima of programs around these gates, or else the gates; and the prices."""
+        x, prices = self(programs)
         x = np.where(np.isnan(x), gate, x) if self.shaping else x
         return x.astype(gate.dtype, copy=False), prices[:, 0]
 
@@ -105,34 +110,50 @@ def merit(objective: np.ndarray, margin: np.ndarray, price: np.ndarray) -> np.nd
 
 def descend(lanes: Lanes, start: Point, reaches: np.ndarray, solver: Solver) -> tuple[Point, Cuts]:
     """Take a step for each reach, and give the best point with the last few tangents."""
-    cuts: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=TUNING.gathered_tangents)
+    passed: deque[tuple[Tangent, np.ndarray]] = deque(maxlen=TUNING.gathered_tangents)
     gate, slope, price = start.gate, start.slope.copy(), start.price
     cost, margin = lanes.cost_for(gate), lanes.margin(start.standing)
     best, best_margin = Point(*(values.copy() for values in start)), margin.copy()
-    stretch, last_move = np.ones_like(gate), None
+    # For each gate: how far it may go, in reaches; its last move; and the ends of its box.
+    stride, before = np.zeros((4, *gate.shape), gate.dtype), gate
+    stride[0] = 1
     for reach in reaches.tolist():
-        each = stretch * reach
-        moved, paid = solver.step(
-            cost, gate, slope, -margin, (each, each), price * TUNING.price_range
-        )
+        _next_box(before, gate, reach, (TUNING.stretch, TUNING.shrink, TUNING.most_stretch), stride)
+        need, penalty = (np.vecdot(slope, gate) - margin)[:, None], price * TUNING.price_range
+        programs = Batch(cost, slope[:, None], need, stride[2], stride[3], penalty)
+        before, (gate, paid) = gate, solver.moved(programs, gate)
         price = np.sqrt(price * np.maximum(paid, price / TUNING.price_range))
-        gate, move = moved, moved - gate
-        if last_move is not None:
-            _adapt(stretch, move, last_move)
-        last_move = move
 
         tangent = lanes.tangent(gate)
-        cuts.append((tangent.slope, tangent.need(gate)))
+        passed.append((tangent, gate))
         # At a kink the slope flips from step to step, and its mean points along the ridge.
         slope += tangent.slope
         slope *= 0.5
         margin, objective = tangent.margin, solver.objective(cost, gate)
         better = merit(objective, margin, price) < merit(best.objective, best_margin, price)
-        here = (gate, slope, objective, tangent.standing, margin)
-        for kept, values in zip((*best[:4], best_margin), here, strict=True):
-            kept[better] = values[better]
-    gathered = (np.stack(part, axis=1) for part in zip(*cuts, strict=True))
-    return best._replace(price=price), Cuts(*gathered)
+        rows, here = np.flatnonzero(better), (gate, slope, objective, tangent.standing, margin)
+        put((*best[:4], best_margin), rows, tuple(values[rows] for values in here))
+    cuts = zip(*((tangent.slope, tangent.need(gate)) for tangent, gate in passed), strict=True)
+    return best._replace(price=price), Cuts(*(np.stack(part, axis=1) for part in cuts))
+
+
+@compiled
+def _next_box(
+    before: np.ndarray, gate: np.ndarray, reach: float, factors: tuple, stride: np.ndarray
+) -> None:
+    """Let a gate that keeps its direction move farther, and one that turns less far."""
+    real = gate.dtype.type
+    longer, shorter, most = real(factors[0]), real(factors[1]), real(factors[2])
+    for n in range(len(gate)):
+        stretch, last, lower, upper = stride[0, n], stride[1, n], stride[2, n], stride[3, n]
+        for k in range(gate.shape[1]):
+            move = gate[n, k] - before[n, k]
+            turn = move * last[k]
+            factor = longer if turn > 0 else shorter if turn < 0 else real(1)
+            stretch[k], last[k] = min(stretch[k] * factor, most), move
+        for k in range(gate.shape[1]):
+            lower[k] = max(gate[n, k] - stretch[k] * real(reach), real(0))
+            upper[k] = min(gate[n, k] + stretch[k] * real(reach), real(1))
 
 
 def marginal_price(
@@ -146,16 +167,6 @@ def marginal_price(
         _, half = Solver().step(cost, 0 * cost, slope, np.maximum(slope, 0).sum(axis=1) / 2)
         paid[unpaid] = np.where(half > 0, half, cost.sum(axis=1))
     return paid
-
-
-def _adapt(stretch: np.ndarray, move: np.ndarray, last_move: np.ndarray) -> None:
-    """Let a gate that keeps its direction move farther, and one that turns less far."""
-    last_move *= move
-    factor = (last_move > 0) * np.float32(TUNING.stretch - 1)
-    factor -= (last_move < 0) * np.float32(1 - TUNING.shrink)
-    factor += 1
-    stretch *= factor
-    np.minimum(stretch, TUNING.most_stretch, out=stretch)
 
 
 def land(

@@ -101,7 +101,9 @@ class Tuning(NamedTuple):
     finish_rounds: int = 5
     finish_settled: float = 0.002
     # Gates freed beyond those known to be wrong. Too few cost another call, too many a slow one.
-    spare_gates: int = 56
+    spare_gates: int = 14
+    # Steps toward the rows' dual values, each far cheaper than the gates that it spares HiGHS.
+    blends: Schedule = Schedule(1.0, 0.15, 6)
     # Ten labels need about twenty cutting planes.
     most_cuts: int = 80
 

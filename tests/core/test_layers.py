@@ -9,9 +9,9 @@ import pytest
 ROOT = Path(__file__).parents[2]
 # Each may import those before it.
 FLOORS = (
-    *("errors", "progress", "files", "solvers", "data", "datasets", "network", "formats"),
-    *("extraction", "result", "genomics", "plots", "proofs", "api", "training", "units"),
-    *("cli", "__main__"),
+    *("errors", "progress", "compiled", "files", "solvers", "data", "datasets", "network"),
+    *("formats", "extraction", "result", "genomics", "plots", "proofs", "api", "training"),
+    *("units", "cli", "__main__"),
 )
 
 
