@@ -6,13 +6,17 @@ few dtypes, since every other mix is compiled anew.
 
 from collections.abc import Callable
 from functools import cache, wraps
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function) -> Function:
-    """The function as machine code, made at its first call ever and then kept on disk."""
+    """The function as machine code, made at its first call ever and then kept on disk.
+
+    It may call plain functions of its own module, which are compiled with it.
+    """
 
     @cache
     def loaded() -> Any:
@@ -20,7 +24,10 @@ def compiled(function: Function) -> Function:
         import numba
 
         # Sums may be taken in any order, which lets them use the processor's vectors.
-        options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc"}}
+        options: Any = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc"}}
+        for name in function.__code__.co_names:
+            if isinstance(called := function.__globals__.get(name), FunctionType):
+                numba.extending.register_jitable(**options)(called)
         try:
             return numba.njit(function, cache=True, **options)
         except RuntimeError:  # No folder may be written to, as in some containers.

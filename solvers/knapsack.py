@@ -17,7 +17,8 @@ def solve_knapsack(batch: Batch) -> Solution:
     x, price = np.empty(batch.lower.shape, dtype), batch.penalty.astype(float)
     ratio, offer = np.empty((2, x.shape[1]), dtype)
     need, rank = batch.need[:, 0].astype(float), ratio.view(f"i{dtype.itemsize}")
-    _fill(*(np.ascontiguousarray(a, dtype) for a in arrays), need, x, price, ratio, rank, offer)
+    cost, gain, lower, upper = [np.ascontiguousarray(array, dtype) for array in arrays]
+    _fill(cost, gain, lower, upper, need, x, price, ratio, rank, offer)
     return Solution(x, price[:, None])
 
 
@@ -27,8 +28,8 @@ def approach(batch: Batch, paces: np.ndarray) -> Solution:
     The right blend is in proportion to the rows' dual values. So after each knapsack, the rows that
     it leaves short gain weight, by up to the factor exp(pace).
     """
-    blend = np.full(batch.need.shape, 1 / batch.need.shape[1])
-    for pace in (*paces[: len(paces) * (blend.shape[1] > 1)], None):
+    blend = np.full(batch.need.shape, 1 / batch.rows.shape[1])
+    for pace in (*paces[: len(paces) * (batch.rows.shape[1] > 1)], None):
         rows, need = batch.worth(blend)[:, None], np.vecdot(blend, batch.need)[:, None]
         x, price = solve_knapsack(batch._replace(rows=rows, need=need))
         if pace is not None:

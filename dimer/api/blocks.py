@@ -1,19 +1,23 @@
-"""Solve blocks of tasks: here or in workers, keeping each one on disk if asked."""
+"""Solve blocks of tasks: on this process's threads, and in workers where a job is long."""
 
+import math
+import threading
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from multiprocessing import current_process
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
+from tqdm import tqdm
 
-from dimer import __version__
-from dimer.errors import DimerError, FileError, PathLike
+from dimer.api.checkpoint import Checkpoint
+from dimer.errors import PathLike
 from dimer.extraction.features import Features, Settings
 from dimer.extraction.gates import Wiring
 from dimer.extraction.problem import Pairs
@@ -21,16 +25,18 @@ from dimer.extraction.sampling.runner import on_device
 from dimer.extraction.sampling.sample import Shuffled
 from dimer.extraction.sampling.solve import solve_sampled
 from dimer.extraction.solve import solve
-from dimer.files import storage
+from dimer.extraction.tuning import TUNING
 from dimer.network import Model
-from dimer.network.threads import allowed_cores
+from dimer.network.threads import allowed_cores, share_out
 from dimer.progress import progress_bar
-from dimer.result.file import read_features, write_features
 from dimer.solvers import Shaping
 
-# About what workers take to start and to import dimer.
-_START_SECONDS = 1.5
-_PROBED_ROWS = 256
+# About what workers take to start, and what any process takes to load the solvers.
+_START_SECONDS, _LOAD_SECONDS = 1.5, 0.7
+_WATCH_SECONDS = 0.1
+
+Block = tuple[int, Pairs | Shuffled]
+Solved = Iterator[tuple[int, Features]]
 
 
 class Job(NamedTuple):
@@ -47,120 +53,137 @@ class Job(NamedTuple):
             return number, solve_sampled(self.model, pairs, *self[1:])
         return number, solve(on_device(self.model, self.settings.device), pairs, *self[1:])
 
+    def checkpoint(self, folder: PathLike) -> Checkpoint:
+        shaping = self.shaping and (
+            replace(self.shaping, constraints=None),
+            self.shaping.matrices(),
+        )
+        return Checkpoint(folder, self.model, (self.wiring, shaping, self.epsilons, self.settings))
+
 
 def solve_blocks(
     job: Job,
     blocks: Iterable[Pairs | Shuffled],
-    tasks: int,
+    count: int,
     n_jobs: int | None,
     progress: bool | None,
     checkpoint: PathLike | None,
 ) -> Features:
-    """The features of all the blocks, which hold so many tasks and are made when needed."""
-    store = None if checkpoint is None else _Checkpoint(checkpoint, job)
-    parts: dict[int, Features] = {}
-    paths: dict[int, Path] = {}
-    total, done = tasks * len(job.epsilons), 0
+    """The features of so many blocks, which are made when needed."""
+    store = None if checkpoint is None else job.checkpoint(checkpoint)
+    # PyTorch has threads of its own, and a user's module may keep state or refuse to be sent.
+    alone = job.model.graph is None or job.settings.device is not None or count == 1
+    threads = 1 if alone else min(count, TUNING.threads, allowed_cores())
+    # Not against the user's own joblib settings, nor from a pool's worker.
+    backend, configured = joblib.parallel.get_active_backend()
+    free = n_jobs is None and configured is None and not current_process().daemon
 
-    def finished(number: int, features: Features) -> None:
-        nonlocal done
-        parts[number], done = features, done + len(features.lps)
-        bar.update(len(features.lps))
-
-    def unsolved() -> Iterator[tuple[int, Pairs | Shuffled]]:
-        for number, pairs in enumerate(blocks):
-            if store:
-                paths[number] = store.path_for(pairs)
-                if (features := store.read(paths[number])) is not None:
-                    finished(number, features)
-                    continue
-            yield number, pairs
-
-    def solved() -> Iterator[tuple[int, Features]]:
-        waiting, workers = unsolved(), joblib.effective_n_jobs(n_jobs)
-        free_to_choose = n_jobs is None and _may_start_workers(job)
-        while workers == 1 and (block := next(waiting, None)):
-            clock, work = time.perf_counter(), time.process_time()
-            yield job.run(*block)
-            left = (total - done) / len(parts[block[0]].lps)
-            if free_to_choose and left > 1:
-                seconds = time.perf_counter() - clock, time.process_time() - work
-                workers = _workers_that_pay(left, *seconds) if len(parts) > 1 or left > 50 else 1
-        if workers > 1:
-            yield from _in_workers(job, waiting, workers if free_to_choose else n_jobs)
-
-    with progress_bar(progress, "features", total=total) as bar:
-        for number, features in solved():
-            if store:
-                store.write(paths[number], features)
-            finished(number, features)
-    return Features.joined([parts[number] for number in sorted(parts)])
+    with progress_bar(progress, "features", total=job.settings.features) as bar:
+        queue = _Queue(blocks, store, bar)
+        solved: Solved = iter(())
+        if joblib.effective_n_jobs(n_jobs) > 1:
+            solved = _in_workers(job, queue, n_jobs, backend)
+        elif free and count > threads > 1 and backend.supports_return_generator:
+            with ThreadPoolExecutor(1) as watcher:
+                handed = watcher.submit(_hand_over, job, queue, count, threads, backend)
+                _on_threads(job, queue, threads)
+            solved = handed.result()
+        else:
+            _on_threads(job, queue, threads)
+        for number, features in solved:
+            queue.keep(number, features)
+    return Features.joined([queue.parts[number] for number in range(count)])
 
 
-def _may_start_workers(job: Job) -> bool:
-    """Not against the user's own joblib settings, from a pool's worker, or for PyTorch.
+class _Queue:
+    """Hands the unsolved blocks to any thread that asks, and keeps their features."""
 
-    That has threads of its own, and some modules cannot be sent to another process.
+    def __init__(self, blocks: Iterable[Any], store: Checkpoint | None, bar: tqdm) -> None:
+        self._blocks, self._store, self._bar = enumerate(blocks), store, bar
+        self._lock = threading.RLock()
+        self._paths: dict[int, Path] = {}
+        self.parts: dict[int, Features] = {}
+        # The blocks that were handed out, and those that were read from the checkpoint.
+        self.taken = self.read = 0
+        # Set once this process is to begin no further block.
+        self.closed = threading.Event()
+
+    def take(self) -> Block | None:
+        with self._lock:
+            for number, pairs in self._blocks:
+                if self._store:
+                    path = self._store.path_for(pairs)
+                    if (features := self._store.read(path)) is not None:
+                        self.keep(number, features)
+                        self.read += 1
+                        continue
+                    self._paths[number] = path
+                self.taken += 1
+                return number, pairs
+        return None
+
+    def keep(self, number: int, features: Features) -> None:
+        with self._lock:
+            if self._store and number in self._paths:
+                self._store.write(self._paths[number], features)
+            self.parts[number] = features
+            self._bar.update(len(features.lps))
+
+
+def _on_threads(job: Job, queue: _Queue, threads: int) -> None:
+    def work(_: int) -> None:
+        try:
+            while not queue.closed.is_set() and (block := queue.take()):
+                queue.keep(*job.run(*block))
+        finally:
+            queue.closed.set()
+
+    share_out(work, range(threads))
+
+
+def _hand_over(job: Job, queue: _Queue, count: int, threads: int, backend: Any) -> Solved:
+    """Watch the threads, and once workers would finish sooner, start those.
+
+    The threads go on until the workers are up, so that no core waits for them.
     """
-    configured = joblib.parallel.get_active_backend()[1] is not None
-    in_torch = job.model.graph is None or job.settings.device is not None
-    return not (configured or in_torch or current_process().daemon)
+    clock, work = time.perf_counter(), time.process_time()
+    while not queue.closed.wait(_WATCH_SECONDS):
+        seconds, core_seconds = time.perf_counter() - clock, time.process_time() - work
+        left = count - queue.taken - queue.read
+        if not (workers := min(allowed_cores(), left)):
+            break
+        # The least that a block takes: those in hand are counted as done.
+        each = (core_seconds - _LOAD_SECONDS) / max(queue.taken, 1)
+        # Loading runs on one core, so the threads are judged as if they had begun after it.
+        busy = (core_seconds - _LOAD_SECONDS) / max(seconds - _LOAD_SECONDS, _WATCH_SECONDS)
+        here = each * left / np.clip(busy, 1, allowed_cores())
+        if workers >= threads and _START_SECONDS + each * math.ceil(left / workers) < here:
+            parallel = joblib.Parallel(workers, backend)
+            parallel(joblib.delayed(_wake)() for _ in range(workers))
+            if queue.closed.is_set():
+                break
+            queue.closed.set()
+            return _in_workers(job, queue, workers, backend)
+    return iter(())
 
 
-def _workers_that_pay(blocks: float, seconds: float, core_seconds: float) -> int:
-    """How many workers to start for so many more blocks like the last; 1 to go on here."""
-    workers = min(allowed_cores(), round(blocks))
-    shared = _START_SECONDS + core_seconds * np.ceil(blocks / workers)
-    return workers if shared < seconds * blocks else 1
+def _wake() -> None:
+    """To find this function, a worker must import dimer."""
 
 
-def _in_workers(
-    job: Job, blocks: Iterator[tuple[int, Pairs | Shuffled]], n_jobs: int | None
-) -> Iterator[tuple[int, Features]]:
+def _in_workers(job: Job, queue: _Queue, n_jobs: int | None, backend: Any) -> Solved:
     # Dask scatters large arguments to one worker, and loses them with it. What the function itself
     # holds stays with the scheduler, which hands it to another worker.
     calls = (
         joblib.delayed(joblib.wrap_non_picklable_objects(partial(job.run, *block), False))()
-        for block in blocks
+        for block in iter(queue.take, None)
     )
-    if joblib.parallel.get_active_backend()[0].supports_return_generator:
-        yield from joblib.Parallel(n_jobs, return_as="generator_unordered")(calls)
-        return
-    with joblib.Parallel(n_jobs) as parallel:
-        while some := list(islice(calls, 8 * joblib.effective_n_jobs(n_jobs))):
-            yield from parallel(some)
+    if backend.supports_return_generator:
+        return joblib.Parallel(n_jobs, backend, return_as="generator_unordered")(calls)
 
+    def in_rounds() -> Solved:
+        with joblib.Parallel(n_jobs) as parallel:
+            while some := list(islice(calls, 8 * joblib.effective_n_jobs(n_jobs))):
+                yield from parallel(some)
 
-class _Checkpoint:
-    """A folder with a file for each solved block, named by a hash of all that decides it."""
-
-    def __init__(self, folder: PathLike, job: Job) -> None:
-        self._folder, self._model = Path(folder), job.model
-        shaping = job.shaping and (replace(job.shaping, constraints=None), job.shaping.matrices())
-        key = (__version__, job.model.fingerprint, job.wiring, shaping, job.epsilons, job.settings)
-        self._key = joblib.hash(key, "sha1")
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise FileError(
-                f"Cannot make the checkpoint folder {folder}: {error.strerror}. Give another path."
-            ) from error
-
-    def path_for(self, pairs: Pairs | Shuffled) -> Path:
-        # A module's code is no part of its fingerprint, but shows in its outputs on this data.
-        rows = pairs.reference.reshape(-1, pairs.reference.shape[-1])[:_PROBED_ROWS]
-        outputs = None if self._model.graph else self._model.forward(rows.astype(float))
-        seen = None if outputs is None else outputs.astype(np.float32)
-        return self._folder / f"{joblib.hash((self._key, pairs, seen), 'sha1')}.h5"
-
-    def read(self, path: Path) -> Features | None:
-        """The block, or None where it is missing or damaged and must be solved again."""
-        try:
-            with storage.open_hdf5(path, path) as file, storage.understanding(path):
-                return read_features(file)
-        except DimerError:
-            return None
-
-    def write(self, path: Path, features: Features) -> None:
-        with storage.writing(path, "checkpoint") as file:
-            write_features(file, features)
+    return in_rounds()

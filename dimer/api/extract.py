@@ -31,7 +31,9 @@ MAX_EPSILONS = 10_000
 # A block is the unit of parallel work and of checkpoints. Its size depends on the problem alone,
 # so that the answer does not depend on `n_jobs`.
 _BLOCK_VALUES = 2**19
-_BLOCK_WORK = 2**28
+# The multiply-adds of one pass. Small blocks keep all cores busy to the end of a job, but a large
+# network is allowed more, as its weights must be read for several rows at once.
+_BLOCK_WORK, _MOST_BLOCK_WORK, _BLOCK_ROWS = 2**26, 2**28, 32
 _SHUFFLED_BLOCK_VALUES, _DEVICE_BLOCK_VALUES = 2**14, 2**21
 
 
@@ -150,20 +152,20 @@ def extract(
     epsilons = _grid(model, tasks, question) if epsilons is None else epsilons
     settings, spreads = settings._replace(features=len(tasks) * len(epsilons), doubted=doubted), []
 
+    contrasts = target_type(question, model.is_number).contrasts
+    most = _block_values(model, tasks, shaping, epsilons, settings)
+    runs = list(tasks.runs(1 if mode == "cohort" else most, drawn=False))
+
     def blocks() -> Iterator[Pairs | Shuffled]:
-        if mode == "cohort":
-            contrasts = target_type(question, model.is_number).contrasts
-            for pairs in cohorts(model, data, tasks, baselines, contrasts, cohort_size, seed):
-                spreads.append(pairs.spread())
-                yield pairs
+        if mode != "cohort":
+            yield from (tasks.block(model, run) for run in runs)
             return
-        for run in tasks.runs(
-            _block_values(model, tasks, shaping, epsilons, settings), drawn=False
-        ):
-            yield tasks.block(model, run)
+        for pairs in cohorts(model, data, tasks, baselines, contrasts, cohort_size, seed):
+            spreads.append(pairs.spread())
+            yield pairs
 
     job = Job(model, wiring, shaping, epsilons, settings)
-    features = solve_blocks(job, blocks(), len(tasks), n_jobs, progress, checkpoint)
+    features = solve_blocks(job, blocks(), len(runs), n_jobs, progress, checkpoint)
     used = settings._asdict() | {"baseline": baselines.name, "shaped": shaping is not None}
     del used["features"], used["doubted"]
     used["smoothness"] = shaping.smoothness if shaping else 0.0
@@ -190,7 +192,8 @@ def _block_values(
     model: Model, tasks: Tasks, shaping: Shaping | None, epsilons: np.ndarray, settings: Settings
 ) -> int:
     """About how many values a block's references and fixed baselines are to hold."""
-    afforded = _BLOCK_WORK * tasks.inputs / max(1, model.work)
+    work = max(1, model.work)
+    afforded = np.clip(_BLOCK_ROWS, _BLOCK_WORK / work, _MOST_BLOCK_WORK / work) * tasks.inputs
     if not isinstance(tasks.baselines, Shuffles):
         shares = len(epsilons) * (16 if shaping and shaping.constraints else 1)
         return max(1, int(min(_BLOCK_VALUES, afforded) / shares))

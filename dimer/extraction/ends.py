@@ -39,13 +39,20 @@ class Ends:
         ends = (own if end is None else end for end in (self.places, self.group))
         return np.stack(np.broadcast_arrays(*ends), axis=2).astype(np.uint32, order="C")
 
+    def gate_of(self, task: np.ndarray, place: np.ndarray) -> np.ndarray:
+        """The gate of each of these inputs, in the task beside it."""
+        gates = np.tile(np.arange(self.inputs), (len(self.wires), 1))
+        np.put_along_axis(gates, self.wires[..., 0], self.wires[..., 1], axis=1)
+        return gates[task % len(gates), place]
+
     @cached_property
-    def _in_dtypes(self) -> dict[np.dtype, list[np.ndarray]]:
+    def _in_dtypes(self) -> dict[np.dtype, tuple[np.ndarray, np.ndarray]]:
         return {}
 
-    def _in(self, dtype: np.dtype) -> list[np.ndarray]:
+    def _in(self, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
         if dtype not in self._in_dtypes:
-            self._in_dtypes[dtype] = [np.require(e, dtype, "CW") for e in (self.shut, self.change)]
+            shut, change = (np.require(e, dtype, ("C", "W")) for e in (self.shut, self.change))
+            self._in_dtypes[dtype] = shut, change
         return self._in_dtypes[dtype]
 
     def features(self, task: np.ndarray, gate: np.ndarray) -> np.ndarray:

@@ -43,8 +43,8 @@ class Rivalry:
     def mean_odds(self, weight: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log-odds of the mean CE, which is that of "not this label" where it is not wanted."""
         if len(weight) == 1:
-            sign = 1.0 if wanted[0] else -1.0
-            return sign * self.odds[:, 0], sign * self.odds_slope
+            odds, slope = self.odds[:, 0], self.odds_slope
+            return (odds, slope) if wanted[0] else (-odds, -slope)
         mean, pull = pooled(self.odds, weight, wanted)
         return mean, self.odds_slope * pull[..., None]
 

@@ -9,13 +9,16 @@ Where the target removes inputs, r and b change places. A lane is one task at on
 through the network together.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from dimer.compiled import compiled
 from dimer.extraction.ends import Ends
+from dimer.extraction.folded import Folded, fold
 from dimer.extraction.gates import Wiring
 from dimer.extraction.targets import Target, target_type
 from dimer.network import Model
@@ -74,13 +77,21 @@ class Problem:
         """`unit_cost` well within the range of float32."""
         return self.unit_cost.clip(1e-25, 1e25).astype(np.float32)
 
+    @cached_property
+    def _folded(self) -> tuple[Model, Folded] | None:
+        return fold(self.model, self.ends)
+
+    def route(self, gate: np.ndarray) -> tuple[Model, Ends | Folded]:
+        """The way from these gates to the outputs. What confirms them runs the whole network."""
+        return (gate.dtype == np.float32 and self._folded) or (self.model, self.ends)
+
     def lanes(self, task: np.ndarray, epsilon: np.ndarray) -> "Lanes":
         """The lanes of these tasks at these slacks, one slack each."""
         return Lanes(self, task, epsilon, self.target.levels(task, epsilon))
 
     def outputs(self, task: np.ndarray, gate: np.ndarray) -> np.ndarray:
         """The network's outputs (n, P, O) at these gates (n, K), in their dtype."""
-        return outputs_at(self.model, self.ends, task, gate)
+        return _outputs_at(*self.route(gate), task, gate, self.ends.pieces(len(task)))
 
     def standing(self, task: np.ndarray, gate: np.ndarray) -> np.ndarray:
         """How the features of these gates (n, K) stand with the target; shape (n, C)."""
@@ -96,7 +107,8 @@ def pose(
     group = None if wiring.group is None else wiring.group[None]
     ends = Ends(shut, opened - shut, group, cost.shape[1])
     # The open end is reached by the same arithmetic as any feature, so that it meets every bound.
-    at_open = outputs_at(model, ends, np.arange(len(cost)), np.ones(cost.shape))
+    task, gate = np.arange(len(cost)), np.ones(cost.shape)
+    at_open = _outputs_at(model, ends, task, gate, ends.pieces(len(task)))
     target = kind(pairs.label, pairs.weight, pairs.wanted, at_open, forward(model, shut))
     return Problem(model, ends, cost, target, shaping)
 
@@ -136,8 +148,10 @@ class Lanes(NamedTuple):
 
     def margin(self, standing: np.ndarray) -> np.ndarray:
         """The least margin (…, n) of each standing (…, n, C); negative where the bound fails."""
-        margins = standing - self.level + _ROUNDING * np.abs(self.level)
-        return np.fmax(margins.min(axis=-1), -1e30)
+        margin = np.empty(standing.shape[:-1])
+        rows = np.ascontiguousarray(standing).reshape(-1, standing.shape[-1])
+        _least_margins(rows, self.level, margin.reshape(-1))
+        return margin
 
     def meets(self, gate: np.ndarray) -> np.ndarray:
         """Whether the network, in float64, confirms each lane's gates (n, K)."""
@@ -145,24 +159,51 @@ class Lanes(NamedTuple):
 
     def tangent(self, gate: np.ndarray) -> Tangent:
         """The least margin, mapped back through the network by its gradient."""
-        parts = self.problem.ends.pieces(len(gate), self.problem.model.batch_size)
-        return stack([self.take(part)._tangent(gate[part]) for part in parts])
-
-    def _tangent(self, gate: np.ndarray) -> Tangent:
-        model, ends = self.problem.model, self.problem.ends
+        parts = list(self.problem.ends.pieces(len(gate), self.problem.model.batch_size))
+        if len(parts) > 1:
+            return stack([self.take(part).tangent(gate[part]) for part in parts])
+        model, ends = self.problem.route(gate)
         x = ends.features(self.task, gate)
         rows = x.reshape(-1, x.shape[2])
         fits = len(rows) <= model.batch_size
         outputs, pullback = model.linearize(rows) if fits else (model.forward(rows), None)
         standing, pulls = self.problem.target.standing(self.task, outputs.reshape(*x.shape[:2], -1))
-        pull = pulls[(standing - self.level).argmin(axis=1), np.arange(len(x))]
-        # Subnormal numbers, which sure pairs would give, slow the arithmetic many times over.
-        strength = np.abs(pull)
-        pull *= strength > 1e-12 * strength.max(axis=(1, 2), keepdims=True)
-        pull = pull.reshape(outputs.shape).astype(gate.dtype)
+        standing, pulls = np.ascontiguousarray(standing), pulls.reshape(len(pulls), len(x), -1)
+        margin, pull = np.empty(len(x)), np.empty(outputs.shape, gate.dtype)
+        _pull_of_least(standing, self.level, pulls, margin, pull.reshape(len(x), -1))
         gradient = pullback(pull) if pullback else _pull_in_batches(model, rows, pull)
-        slope = ends.slopes(self.task, gradient.reshape(x.shape))
-        return Tangent(self.margin(standing), slope, standing)
+        return Tangent(margin, ends.slopes(self.task, gradient.reshape(x.shape)), standing)
+
+
+def _least(standing: np.ndarray, level: np.ndarray) -> tuple[float, int]:
+    """One lane's least margin, and its column. NaN fails by far."""
+    least, column = np.inf, 0
+    for c in range(len(level)):
+        margin = standing[c] - level[c] + _ROUNDING * abs(level[c])
+        if not margin >= least:
+            least, column = margin if margin > -1e30 else -1e30, c
+    return least, column
+
+
+@compiled
+def _least_margins(standing: np.ndarray, level: np.ndarray, margin: np.ndarray) -> None:
+    for n in range(len(margin)):
+        margin[n] = _least(standing[n], level[n % len(level)])[0]
+
+
+@compiled
+def _pull_of_least(
+    standing: np.ndarray, level: np.ndarray, pulls: np.ndarray, margin: np.ndarray, pull: np.ndarray
+) -> None:
+    """Write each lane's least margin, and its gradient by the outputs."""
+    for n in range(len(margin)):
+        margin[n], column = _least(standing[n], level[n])
+        own, strongest = pulls[column, n], 0.0
+        for value in own:
+            strongest = max(strongest, abs(value))
+        # Subnormal numbers, which sure pairs would give, slow the arithmetic many times over.
+        for o, value in enumerate(own):
+            pull[n, o] = value if abs(value) > 1e-12 * strongest else 0
 
 
 def forward(model: Model, x: np.ndarray) -> np.ndarray:
@@ -170,9 +211,9 @@ def forward(model: Model, x: np.ndarray) -> np.ndarray:
     return model.forward(x.reshape(-1, x.shape[2])).reshape(*x.shape[:2], -1)
 
 
-def outputs_at(model: Model, ends: Ends, task: np.ndarray, gate: np.ndarray) -> np.ndarray:
-    """`forward` at these gates, in bounded memory."""
-    parts = ends.pieces(len(task))
+def _outputs_at(
+    model: Model, ends: Ends | Folded, task: np.ndarray, gate: np.ndarray, parts: Iterable[slice]
+) -> np.ndarray:
     return np.concatenate([forward(model, ends.features(task[p], gate[p])) for p in parts])
 
 

@@ -16,7 +16,7 @@ from dimer.extraction.features import Settings
 from dimer.extraction.problem import Lanes
 from dimer.extraction.steps import Cuts, Point, Solver, descend, merit, point_at
 from dimer.extraction.tuning import TUNING, Schedule
-from dimer.network.threads import share_out
+from dimer.network.threads import even_parts, share_out
 from dimer.solvers.records import pick, put, stack
 
 Value = TypeVar("Value")
@@ -114,19 +114,18 @@ def follow(lanes: Lanes, point: Point, reaches: np.ndarray, solver: Solver) -> P
 
 def in_pieces(function: Callable[[Lanes, slice], Value], lanes: Lanes) -> list[Value]:
     """Work on even runs of lanes, short enough to stay in cache, on all the cores allowed."""
-    count = len(lanes.task)
-    most = max(TUNING.piece_lanes, TUNING.piece_values // lanes.problem.ends.size)
-    step = math.ceil(count / math.ceil(count / most))
+    count, problem = len(lanes.task), lanes.problem
+    most = max(TUNING.piece_lanes, TUNING.piece_values // problem.ends.size)
+    parts = even_parts(count, most, count > most)
 
     def run(part: slice) -> Value:
         # Far from the data a network may overflow. Such points fail the bound, as they should.
         with np.errstate(over="ignore", invalid="ignore"):
             return function(lanes.take(part), part)
 
-    parts = [slice(start, start + step) for start in range(0, count, step)]
     # A user's own module may keep state, and PyTorch has threads of its own.
-    native = lanes.problem.model.graph is not None
-    return share_out(run, parts, TUNING.piece_threads) if native else [run(part) for part in parts]
+    native = problem.model.graph is not None
+    return share_out(run, parts, TUNING.threads) if native else [run(part) for part in parts]
 
 
 def _spread_out(lanes: Lanes, rows: np.ndarray, most: int) -> np.ndarray:

@@ -6,7 +6,7 @@ Each step replaces the bound by its tangent at the current gates m₀, and solve
 """
 
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -102,48 +102,48 @@ def point_at(
     return Point(gate, slope, solver.objective(cost, gate), standing, price)
 
 
-def merit(objective: np.ndarray, margin: np.ndarray, price: np.ndarray) -> np.ndarray:
+def merit(objective: Any, margin: Any, price: Any, doubt: float = TUNING.price_doubt) -> Any:
     """A cautious guess at the objective once the margin has been brought to zero."""
-    guess = objective + price * (TUNING.price_doubt * np.abs(margin) - margin)
-    return np.maximum(guess, objective * TUNING.price_doubt)
+    return np.maximum(objective + price * (doubt * np.abs(margin) - margin), objective * doubt)
 
 
 def descend(lanes: Lanes, start: Point, reaches: np.ndarray, solver: Solver) -> tuple[Point, Cuts]:
     """Take a step for each reach, and give the best point with the last few tangents."""
     passed: deque[tuple[Tangent, np.ndarray]] = deque(maxlen=TUNING.gathered_tangents)
-    gate, slope, price = start.gate, start.slope.copy(), start.price
-    cost, margin = lanes.cost_for(gate), lanes.margin(start.standing)
-    best, best_margin = Point(*(values.copy() for values in start)), margin.copy()
-    # For each gate: how far it may go, in reaches; its last move; and the ends of its box.
-    stride, before = np.zeros((4, *gate.shape), gate.dtype), gate
-    stride[0] = 1
+    best, slope = Point(*(values.copy() for values in start)), start.slope.copy()
+    cost, margin = lanes.cost_for(start.gate), lanes.margin(start.standing)
+    # Each gate's stretch, its last move, and the ends of its box.
+    stride, need = np.zeros((4, *slope.shape), slope.dtype), np.empty((len(slope), 1))
+    programs = Batch(cost, slope[:, None], need, stride[2], stride[3], np.empty(len(slope)))
+    stride[0], before, gate, best_margin = 1, start.gate, start.gate, margin.copy()
+    stretches = TUNING.stretch, TUNING.shrink, TUNING.most_stretch
+    prices = TUNING.price_range, TUNING.price_doubt
     for reach in reaches.tolist():
-        _next_box(before, gate, reach, (TUNING.stretch, TUNING.shrink, TUNING.most_stretch), stride)
-        need, penalty = (np.vecdot(slope, gate) - margin)[:, None], price * TUNING.price_range
-        programs = Batch(cost, slope[:, None], need, stride[2], stride[3], penalty)
+        _aim(before, gate, slope, margin, reach, stretches, stride, need)
+        np.multiply(best.price, TUNING.price_range, out=programs.penalty)
         before, (gate, paid) = gate, solver.moved(programs, gate)
-        price = np.sqrt(price * np.maximum(paid, price / TUNING.price_range))
-
         tangent = lanes.tangent(gate)
         passed.append((tangent, gate))
-        # At a kink the slope flips from step to step, and its mean points along the ridge.
-        slope += tangent.slope
-        slope *= 0.5
         margin, objective = tangent.margin, solver.objective(cost, gate)
-        better = merit(objective, margin, price) < merit(best.objective, best_margin, price)
-        rows, here = np.flatnonzero(better), (gate, slope, objective, tangent.standing, margin)
-        put((*best[:4], best_margin), rows, tuple(values[rows] for values in here))
+        _arrive(gate, objective, paid, *tangent, prices, slope, *best, best_margin)
     cuts = zip(*((tangent.slope, tangent.need(gate)) for tangent, gate in passed), strict=True)
-    return best._replace(price=price), Cuts(*(np.stack(part, axis=1) for part in cuts))
+    return best, Cuts(*(np.stack(part, axis=1) for part in cuts))
 
 
 @compiled
-def _next_box(
-    before: np.ndarray, gate: np.ndarray, reach: float, factors: tuple, stride: np.ndarray
+def _aim(
+    before: np.ndarray,
+    gate: np.ndarray,
+    slope: np.ndarray,
+    margin: np.ndarray,
+    reach: float,
+    stretches: tuple[float, ...],
+    stride: np.ndarray,
+    need: np.ndarray,
 ) -> None:
-    """Let a gate that keeps its direction move farther, and one that turns less far."""
+    """Write the next programs. A gate gets more room if it keeps its direction, and else less."""
     real = gate.dtype.type
-    longer, shorter, most = real(factors[0]), real(factors[1]), real(factors[2])
+    longer, shorter, most = real(stretches[0]), real(stretches[1]), real(stretches[2])
     for n in range(len(gate)):
         stretch, last, lower, upper = stride[0, n], stride[1, n], stride[2, n], stride[3, n]
         for k in range(gate.shape[1]):
@@ -151,9 +151,45 @@ def _next_box(
             turn = move * last[k]
             factor = longer if turn > 0 else shorter if turn < 0 else real(1)
             stretch[k], last[k] = min(stretch[k] * factor, most), move
+        given = real(0)
         for k in range(gate.shape[1]):
             lower[k] = max(gate[n, k] - stretch[k] * real(reach), real(0))
             upper[k] = min(gate[n, k] + stretch[k] * real(reach), real(1))
+            given += slope[n, k] * gate[n, k]
+        need[n, 0] = given - margin[n]
+
+
+@compiled
+def _arrive(
+    gate: np.ndarray,
+    objective: np.ndarray,
+    paid: np.ndarray,
+    margin: np.ndarray,
+    slope: np.ndarray,
+    standing: np.ndarray,
+    prices: tuple[float, ...],
+    mean_slope: np.ndarray,
+    best_gate: np.ndarray,
+    best_slope: np.ndarray,
+    best_objective: np.ndarray,
+    best_standing: np.ndarray,
+    price: np.ndarray,
+    best_margin: np.ndarray,
+) -> None:
+    """Take a step's price and slope into the running ones, and keep its point if it is the best."""
+    (price_range, doubt), half = prices, gate.dtype.type(0.5)
+    for n in range(len(gate)):
+        price[n] = np.sqrt(price[n] * max(paid[n], price[n] / price_range))
+        # At a kink the slope flips from step to step, and its mean points along the ridge.
+        for k in range(gate.shape[1]):
+            mean_slope[n, k] = (mean_slope[n, k] + slope[n, k]) * half
+        record = merit(best_objective[n], best_margin[n], price[n], doubt)
+        if merit(objective[n], margin[n], price[n], doubt) < record:
+            best_objective[n], best_margin[n] = objective[n], margin[n]
+            for k in range(gate.shape[1]):
+                best_gate[n, k], best_slope[n, k] = gate[n, k], mean_slope[n, k]
+            for c in range(standing.shape[1]):
+                best_standing[n, c] = standing[n, c]
 
 
 def marginal_price(

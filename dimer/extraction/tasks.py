@@ -13,6 +13,7 @@ from dimer.data.axes import Axes, as_column, has_named_columns
 from dimer.data.dataset import Dataset, finite_chunks, is_continuous
 from dimer.errors import InputError, listing
 from dimer.extraction import baselines as choices
+from dimer.extraction.averages import label_means
 from dimer.extraction.baselines import Baselines, Shuffles
 from dimer.extraction.gates import Wiring
 from dimer.extraction.problem import Pairs
@@ -102,7 +103,9 @@ class Tasks:
         """
         counted = drawn or isinstance(self.baselines, Baselines)
         each = self.inputs * (self.baselines.count if counted else 1)
-        count = min(len(self), math.ceil(len(self) * each / most))
+        count = math.ceil(len(self) * each / most)
+        # Few threads share an even number of runs best.
+        count = min(len(self), count + count % 2 * (count > 1))
         return iter(np.array_split(np.arange(len(self)), count))
 
     def take(self, tasks: np.ndarray) -> "Tasks":
@@ -204,10 +207,9 @@ def plan(
     name, counts = choices.baseline_name(baseline, data.axes), np.bincount(codes)
     known = data.whole_mean if baseline is None and name == "mean" else None
     pooled = name in ("mean", "others") and known is None
-    averaged = range(len(present)) if pooled else chosen.tolist() * (mode != "example")
     # Only figures of levels draw the averages' errors, and these cost as much as the averages.
     with_errors = mode != "example" and (data.kind == "tracks" or has_named_columns(data.axes))
-    means, errors = _label_means(data, codes, set(averaged), with_errors)
+    means, errors = label_means(data, codes, with_errors)
 
     baselines: Baselines | Shuffles
     if known is not None:
@@ -281,25 +283,6 @@ def _chosen_labels(model: Model, present: np.ndarray, labels: Any, mode: str) ->
 
 def _sort_key(label: Any) -> tuple[str, Any]:
     return type(label).__name__, label
-
-
-def _label_means(
-    data: Dataset, codes: np.ndarray, needed: set[int], with_errors: bool
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The needed labels' mean inputs (labels, D) and their standard errors, in one pass over X."""
-    counts = np.bincount(codes)[:, None]
-    sums, squares = np.zeros((2, len(counts), math.prod(data.X.shape[1:])))
-    for place, values in finite_chunks(data):
-        values = values.reshape(len(values), -1)
-        for code in needed.intersection(np.unique(codes[place]).tolist()):
-            own = values[codes[place] == code]
-            sums[code] += own.sum(axis=0, dtype=float)
-            if with_errors:
-                squares[code] += np.einsum("nd,nd->d", own, own, dtype=float)
-    means = sums / counts
-    if not with_errors:
-        return means, None
-    return means, np.sqrt(np.maximum(squares / counts - means**2, 0) / np.maximum(counts - 1, 1))
 
 
 def most_others(examples: int, labels: int) -> int:

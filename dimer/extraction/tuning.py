@@ -101,9 +101,9 @@ class Tuning(NamedTuple):
     finish_rounds: int = 5
     finish_settled: float = 0.002
     # Gates freed beyond those known to be wrong. Too few cost another call, too many a slow one.
-    spare_gates: int = 14
+    spare_gates: int = 16
     # Steps toward the rows' dual values, each far cheaper than the gates that it spares HiGHS.
-    blends: Schedule = Schedule(1.0, 0.15, 6)
+    blends: Schedule = Schedule(1.0, 0.08, 8)
     # Ten labels need about twenty cutting planes.
     most_cuts: int = 80
 
@@ -151,11 +151,14 @@ class Tuning(NamedTuple):
     # ---- Sizes that affect the time alone
     # Dropping dead gates costs a scatter and a gather, which pays below this share of live ones.
     compact_below: float = 0.75
+    # Below this share of changing inputs, a first layer that fits the cache is run on those alone.
+    fold_below: float = 1 / 3
+    most_folded_weights: int = 2**22
     # Gates stepped together: few enough for the cache, in lanes enough to share NumPy's overhead.
     piece_values: int = 2**17
     piece_lanes: int = 24
-    # Steps hold Python's lock for about a third of their time, so more threads only queue for it.
-    piece_threads: int = 3
+    # Steps hold Python's lock for about a quarter of their time, so more threads only queue for it.
+    threads: int = 3
 
 
 TUNING = Tuning()

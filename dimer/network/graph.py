@@ -110,6 +110,18 @@ class Graph:
         return Graph(self.input_shape, (layer for layer in self.layers if layer.name in needed))
 
 
+def after_dense(graph: Graph) -> tuple[Layer, Graph] | None:
+    """The dense layer on the flat input that a graph begins with, if it does; and the rest."""
+    for number, (layer, _, spent) in enumerate(graph.wiring()):
+        shape = graph.shapes[layer.name]
+        if spent == [number] and layer.kind == "dense" and len(shape) == 1:
+            start = Layer(layer.name, "reshape", (INPUT,), config={"shape": shape})
+            return layer, Graph(shape, [start, *graph.layers[number + 1 :]])
+        if spent != [number] or layer.kind != "reshape":
+            break
+    return None
+
+
 def _check_size(shape: Shape) -> None:
     expect(len(shape) <= MAX_AXES, f"the shape {shape} has more than {MAX_AXES} axes")
     expect(

@@ -16,8 +16,8 @@ from dimer.errors import InputError, PathLike, check_choice, listing, require, w
 from dimer.files import storage
 from dimer.network import file, heads, layout, readout
 from dimer.network.builder import Builder
-from dimer.network.graph import Graph
-from dimer.network.layer import PART, Shape
+from dimer.network.graph import Graph, after_dense
+from dimer.network.layer import PART, Layer, Shape
 from dimer.network.program import Linearized, Program
 from dimer.network.prune import prune
 from dimer.network.rules import EXTERNAL, RULES
@@ -174,10 +174,16 @@ class Model:
         """The multiply-adds of one example's forward pass."""
         return self._module.work if self._module else self._pruned.work
 
-    @property
+    @cached_property
     def batch_size(self) -> int:
         """The most rows to give `linearize` at once, for its memory to stay bounded."""
         return max(1, _BATCH_VALUES // self._values)
+
+    @cached_property
+    def split(self) -> tuple[Layer, "Model"] | None:
+        """A dense layer that alone reads the whole input, and the model from it to the logits."""
+        parts = None if self._module else after_dense(simplify(self._pruned))
+        return parts and (parts[0], Model(parts[1], head="regression"))
 
     def until(self, layer: str) -> Graph:
         """The graph whose output is this layer's."""

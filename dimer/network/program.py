@@ -10,12 +10,12 @@ import numpy as np
 from dimer.network.graph import Graph
 from dimer.network.layer import Pullback
 from dimer.network.rules import EXTERNAL, RULES
-from dimer.network.threads import one_blas_thread, share_out
+from dimer.network.threads import even_parts, one_blas_thread, share_out
 
 Linearized = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 # A chunk's values should stay in a core's cache, and its work be worth waking a thread for.
-_CHUNK_VALUES = 2**18
+_CHUNK_VALUES = 2**20
 _LEAST_WORK = 2**23
 # A value takes about as long to pass through a layer as this many multiply-adds.
 _WORK_PER_VALUE = 8
@@ -90,11 +90,7 @@ class Program:
         return y, pullback
 
     def _chunks(self, count: int) -> list[slice]:
-        """Nearly equal chunks, in an even number. They depend on nothing but the rows' count."""
-        pieces = math.ceil(count / self._most)
-        if count >= 2 * self._least:
-            pieces = min(count, pieces + pieces % 2)
-        return [slice(n * count // pieces, (n + 1) * count // pieces) for n in range(pieces)]
+        return even_parts(count, self._most, count >= 2 * self._least)
 
     def _each(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         if len(items) > 1 and not self._own_threads:

@@ -5,6 +5,7 @@ threads that it would have used each take whole chunks of rows, cut at fixed pla
 what OMP_NUM_THREADS, threadpoolctl and joblib's workers set, so no core is asked for twice.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -34,6 +35,8 @@ class _Hold:
         self.lock = threading.Lock()
         self.depth = 0
         self.counts: list[int] = []
+        # The threads at work beside the caller's own.
+        self.helpers = 0
 
     def __enter__(self) -> None:
         with self.lock:
@@ -83,17 +86,27 @@ def _pool() -> ThreadPoolExecutor:
 
 def _forget_threads() -> None:
     _pool.cache_clear()
-    _HOLD.lock = threading.Lock()
+    _HOLD.lock, _HOLD.helpers = threading.Lock(), 0
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)
 
 
+def even_parts(count: int, most: int, shared: bool) -> list[slice]:
+    """Nearly equal runs of at most so many rows; in an even number, if they are worth sharing.
+
+    They owe nothing to the number of cores, since where rows are cut changes the last bits.
+    """
+    parts = math.ceil(count / most)
+    parts = min(count, parts + parts % 2 * shared)
+    return [slice(n * count // parts, (n + 1) * count // parts) for n in range(parts)]
+
+
 def share_out(
     function: Callable[[Item], Value], items: Sequence[Item], most: int = 2**16
 ) -> list[Value]:
-    """``[function(item) for item in items]``, on the cores allowed, or `most` of them."""
+    """``[function(item) for item in items]``, on the cores that are free, or `most` of them."""
     results: list[Any] = [None] * len(items)
     waiting = list(enumerate(items))[::-1]
 
@@ -108,11 +121,31 @@ def share_out(
         finally:
             waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
 
+    def help_out() -> None:
+        try:
+            work()
+        finally:
+            _enlist(-1)
+
     with _HOLD:
-        count = min(len(items), most, allowed_cores()) if len(items) > 1 else 1
-        helpers = [_pool().submit(work) for _ in range(count - 1)]
+        wanted = min(len(items), most) - 1
+        count = _enlist(wanted, allowed_cores() - 1) if wanted > 0 else 0
+        helpers = [_pool().submit(help_out) for _ in range(count)]
         work()
-        for helper in helpers:
-            if not helper.cancel():
+        started = [helper for helper in helpers if not helper.cancel()]
+        # While this thread waits, its core is free for what the others share out.
+        _enlist(len(started) - count - 1)
+        try:
+            for helper in started:
                 helper.result()
+        finally:
+            _enlist(1)
     return results
+
+
+def _enlist(change: int, most: int = 2**16) -> int:
+    """Count so many more helpers, as far as `most` allows, and give the change."""
+    with _HOLD.lock:
+        change = min(change, max(0, most - _HOLD.helpers))
+        _HOLD.helpers += change
+    return change

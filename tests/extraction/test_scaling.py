@@ -105,7 +105,7 @@ def test_a_killed_run_resumes(case, tmp_path, solved):
     model.save(tmp_path / "model.h5")
     dimer.Dataset(X, y).save(tmp_path / "data.h5")
     command = [sys.executable, "-c", KILLED_AT_THE_SIXTH_BLOCK, str(tmp_path)]
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "NCPUS": "1"}
     assert subprocess.run(command, env=environment).returncode == -signal.SIGKILL
     kept = sorted((tmp_path / "run").iterdir())
     assert len(kept) == 5
@@ -164,6 +164,12 @@ def test_a_long_job_starts_workers_unasked_and_a_short_one_does_not(case, monkey
     with joblib.parallel_config(n_jobs=1):
         quietly(*case, **OPTIONS)
     assert not started
+    # The threads would be done before any worker is up, so they wait for one.
+    solve, sent = blocks.solve, threading.Event()
+    monkeypatch.setattr(blocks, "solve", lambda *a: sent.wait(120) and solve(*a))
+    monkeypatch.setattr(
+        blocks, "_in_workers", lambda *a: sent.set() or started.append(a[2]) or run(*a)
+    )
     _assert_same(quietly(*case, **OPTIONS), short)
     assert started == [2]
 
