@@ -183,7 +183,9 @@ class Model:
     def split(self) -> tuple[Layer, "Model"] | None:
         """A dense layer that alone reads the whole input, and the model from it to the logits."""
         parts = None if self._module else after_dense(simplify(self._pruned))
-        return parts and (parts[0], Model(parts[1], head="regression"))
+        if parts is None or all(layer.kind in _MOVES for layer in parts[1].layers):
+            return None
+        return parts[0], Model(parts[1], head="regression")
 
     def until(self, layer: str) -> Graph:
         """The graph whose output is this layer's."""
