@@ -73,7 +73,7 @@ def _figure(plot: Callable[[], pyplot.Figure]) -> tuple[Call, None]:
 def _tables(folder: Path, n: int) -> Cases:
     """Of n genes: a DESeq2 table, markers of 20 clusters, counts of 100 samples, and a matrix."""
     random, genes = np.random.default_rng(0), [f"ENSG{k:011}.{k % 9}" for k in range(n)]
-    deseq2, markers, counts, matrix = (folder / name for name in ("d.csv", "m.csv", "c.tsv", "m.gz"))
+    deseq2, markers, counts, matrix = (folder / name for name in ("d", "m", "c", "m.gz"))
     names = ["baseMean", "log2FoldChange", "lfcSE", "stat", "pvalue", "padj"]
     table = pd.DataFrame(random.normal(0, 2, (n, 6)), genes, names)
     table.assign(padj=random.random(n) ** 4).to_csv(deseq2)

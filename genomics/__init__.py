@@ -19,7 +19,7 @@ _HOMES = {
     "simulate_g1e": ".simulate",
     "simulate_sequences": ".simulate",
     "planted": ".simulate",
-    "regions": ".tables",
+    "regions": ".merging",
     "runs": ".bases",
     "write_bed": ".export",
     "write_bedgraph": ".export",

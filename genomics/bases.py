@@ -8,7 +8,7 @@ import pandas as pd
 
 from dimer.data.rows import chunks
 from dimer.errors import check_count
-from dimer.genomics import tables
+from dimer.genomics import merging
 from dimer.genomics.placement import placed, sites_of
 
 UNKNOWN = 4
@@ -59,9 +59,9 @@ def runs(
     """
     check_count("gap", gap or 0, 0)
     check_count("min_length", min_length)
-    result = tables.chosen(result, "dna", label, epsilon, example)
+    result = merging.chosen(result, "dna", label, epsilon, example)
     bases = kept_bases(result)
-    table, run = tables.merged(bases, [], SITE_GAP if gap is None else gap)
+    table, run = merging.merged(bases, [], SITE_GAP if gap is None else gap)
     members = bases.groupby(run)
     task, first = members[["task", "place"]].min().to_numpy(int).T
     widths = members["place"].max().to_numpy(int) + 1 - first
@@ -73,7 +73,7 @@ def runs(
     for name, free in (("sequence", letters if gap is None else UNKNOWN), ("pattern", UNKNOWN + 1)):
         text = spelled(np.where(kept, letters, free), alphabet)
         table[name] = [text[start:end] for start, end in pairwise(edges.tolist())]
-    table = table[[*tables.keys_of(table), "from", "to", "sequence", "pattern", "area", "share"]]
+    table = table[[*merging.keys_of(table), "from", "to", "sequence", "pattern", "area", "share"]]
     return located(result, table[table["to"] - table["from"] >= min_length].reset_index(drop=True))
 
 
@@ -82,11 +82,11 @@ def kept_bases(result: Any) -> pd.DataFrame:
 
     `task` and `place` say where it is in `letters_of`.
     """
-    positions = tables.coordinates(result, "position")
+    positions = merging.coordinates(result, "position")
     rows = result.features.rename(columns={"position": "from"})
-    feature, position = tables.feature_numbers(rows), rows["from"].to_numpy()
+    feature, position = merging.feature_numbers(rows), rows["from"].to_numpy()
     order = np.lexsort((-rows["reference"], position, feature))
-    firsts = np.flatnonzero(tables.changes(feature[order], position[order]))
+    firsts = np.flatnonzero(merging.changes(feature[order], position[order]))
     bases = rows.iloc[order[firsts]].reset_index(drop=True)
     area = np.add.reduceat(rows["area"].to_numpy()[order], firsts)
     references = result.tasks.references

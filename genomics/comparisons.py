@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.errors import InputError, PathLike, check_choice, listing
-from dimer.files import text
+from dimer.files.cells import find_column, plain_name
 from dimer.genomics import expression
 from dimer.genomics.expression import TOOLS, ExpressionTable
 from dimer.genomics.names import as_names
@@ -85,7 +85,7 @@ def _check_unstacked(genes: pd.Index, source: str) -> None:
 
 def _tagged(columns: Iterable[Any], known: Sequence[str]) -> dict[str, Any]:
     """The columns that have a known name in theirs, by the rest: "A_vs_B" for A_vs_B_padj."""
-    plain = list(dict.fromkeys(map(text.plain_name, known)))
+    plain = list(dict.fromkeys(map(plain_name, known)))
     spelled = (r"[\W_]*".join(name) for name in sorted(plain, key=len, reverse=True))
     pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(spelled)})(?![^\W_])", re.IGNORECASE)
     found = []
@@ -94,7 +94,7 @@ def _tagged(columns: Iterable[Any], known: Sequence[str]) -> dict[str, Any]:
             rest = name[: match.start()].removesuffix("-") + name[match.end() :].removeprefix("-")
             tag = _AROUND_TAG.sub("", rest)
             if not _DERIVED.fullmatch(re.sub(r"[\W\d_]", "", tag)):
-                found.append((plain.index(text.plain_name(match[0])), tag, column))
+                found.append((plain.index(plain_name(match[0])), tag, column))
     # Of two columns with one tag, the name that comes first among the known ones wins.
     best = {tag: column for _, tag, column in sorted(found, key=lambda one: one[0])[::-1]}
     return {tag: best[tag] for _, tag, _ in found}
@@ -128,5 +128,5 @@ def _own_genes(table: ExpressionTable, names: list[Any]) -> Any:
     """Where each comparison is sorted by itself, as in scanpy's wide tables, its own genes."""
     tags = [*_tagged(names[:1], _FOLDS), str(names[0]).rpartition("_")[0]]
     genes = _tagged(table.frame, [*expression.GENES, "n"])
-    own = text.find_column(genes, *(tag for tag in tags if text.plain_name(tag)))
+    own = find_column(genes, *(tag for tag in tags if plain_name(tag)))
     return None if own is None or table.has_numbers(genes[own]) else genes[own]

@@ -8,7 +8,7 @@ import pandas as pd
 from dimer.data import seen
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, listing
-from dimer.genomics.examples import by_track, labels_of, matching
+from dimer.genomics.compared import by_track, labels_of, matching
 
 MAX_VALUES = 2**27
 _PERMUTATIONS = 1999, 9999

@@ -13,7 +13,7 @@ import pandas as pd
 from dimer.data.axes import kind_of
 from dimer.errors import InputError, PathLike, check_choice, listing
 from dimer.files.text import writing_text
-from dimer.genomics import bases, tables
+from dimer.genomics import bases, merging
 from dimer.genomics.placement import at_genes, has_own_labels
 from dimer.genomics.windows import STRIDE, flatten
 
@@ -60,12 +60,12 @@ def write_bed(
     >>> Path("features.bed").read_text().split()[0]
     'chr1'
     """
-    result = tables.chosen(result, None, label, epsilon, example)
+    result = merging.chosen(result, None, label, epsilon, example)
     tracks, pattern = kind_of(result.axes) == "tracks", os.fspath(path)
     parts = ["track", "direction"] if tracks else ["sequence"]
     apart = result.summary[["epsilon"] if tracks or "{epsilon}" in pattern else []]
     for target, choice in (_files(apart, pattern, "BED file") or {Path(path): {}}).items():
-        merge = tables.regions if tracks else bases.runs
+        merge = merging.regions if tracks else bases.runs
         table = merge(result, **choice, **{} if gap is None else {"gap": gap})
         table["what"] = joined(table, ["label", "epsilon", *parts, *table.filter(["inputs"])])
         rows = at_genes(result, table, genes)
@@ -123,22 +123,16 @@ def write_bedgraph(
     'GATA1.bedGraph'
     """
     check_choice("value", value, _VALUES)
-    result = tables.chosen(result, None, label, epsilon, example)
+    result = merging.chosen(result, None, label, epsilon, example)
     pattern = os.fspath(path)
     shared = has_own_labels(result, genes) and "{label}" not in pattern
     choices = result.summary[["epsilon"] if shared else ["label", "epsilon"]]
     files = _files(_by_track(choices, result, track), pattern, "bedGraph")
     tracks = kind_of(result.axes) == "tracks"
-    table = tables.kept_bins(result) if tracks else bases.kept_bases(result)
+    table = merging.kept_bins(result) if tracks else bases.kept_bases(result)
     value = "removed" if value == "change" and "removed" in table else value
     table["height"] = table["value"] - table["baseline"] if value == "change" else table[value]
-    table = table[
-        [
-            c
-            for c in (*tables.keys_of(table), "track", "direction", "from", "to", "height")
-            if c in table
-        ]
-    ]
+    table = table.filter([*merging.keys_of(table), "track", "direction", "from", "to", "height"])
     for target, choice in files.items():
         wanted = np.all([table[key] == item for key, item in choice.items()], axis=0)
         rows = _disjoint(at_genes(result, table[wanted], genes))
@@ -173,7 +167,7 @@ def write_fasta(
     >>> Path("runs.fa").read_text().split()
     ['>bound|0.0|0-6', 'GATAAG']
     """
-    result = tables.chosen(result, "dna", label, epsilon, example)
+    result = merging.chosen(result, "dna", label, epsilon, example)
     table = bases.runs(result, gap=gap, min_length=min_length)
     headers = joined(table, [key for key in ("example", "label", "epsilon") if key in table])
     headers += "|" + _range(table["from"], table["to"])
@@ -245,13 +239,8 @@ def _disjoint(rows: pd.DataFrame) -> pd.DataFrame:
     order = np.argsort(abs(heights), kind="stable")
     start, end = (codes[order] * STRIDE + rows[edge].to_numpy()[order] for edge in ("start", "end"))
     start, end, ranks = flatten(start, end, np.arange(len(rows), dtype=float))
-    columns = (
-        names[start // STRIDE],
-        start % STRIDE,
-        end % STRIDE,
-        heights[order[ranks.astype(int)]],
-    )
-    return pd.DataFrame(dict(enumerate(columns)))
+    places = {"chrom": names[start // STRIDE], "start": start % STRIDE, "end": end % STRIDE}
+    return pd.DataFrame(places).assign(height=heights[order[ranks.astype(int)]])
 
 
 def _write(path: PathLike, header: str, rows: pd.DataFrame) -> None:

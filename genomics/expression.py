@@ -10,6 +10,7 @@ import pandas as pd
 
 from dimer.errors import InputError, PathLike, listing
 from dimer.files import text
+from dimer.files.cells import MISSING, find_column, is_number, numbers, plain_name
 from dimer.genomics.names import as_names
 
 
@@ -104,7 +105,7 @@ class ExpressionTable:
 
     def find(self, *names: Any) -> Any:
         """The column that has the first of these names; else None."""
-        return text.find_column(self.frame.columns, *names) if names else None
+        return find_column(self.frame.columns, *names) if names else None
 
     def column(self, name: Any, remedy: str) -> Any:
         """The column that the user named."""
@@ -126,20 +127,20 @@ class ExpressionTable:
 
     def numbers(self, column: Any) -> np.ndarray:
         """A column as floats."""
-        return text.numbers(self.frame[column], self.source)
+        return numbers(self.frame[column], self.source)
 
     def has_numbers(self, column: Any) -> bool:
         """Whether a column is meant as numbers: one mistyped cell makes it text."""
         cells = self.frame[column]
         if pd.api.types.is_numeric_dtype(cells):
             return not pd.api.types.is_bool_dtype(cells)
-        top = [cell for cell in as_names(cells.iloc[:50]) if cell not in text.MISSING]
-        return 2 * sum(map(text.is_number, top)) >= max(1, len(top))
+        top = [cell for cell in as_names(cells.iloc[:50]) if cell not in MISSING]
+        return 2 * sum(map(is_number, top)) >= max(1, len(top))
 
     def is_verdict(self, column: Any) -> bool:
         """Whether a column only says up, down, significant and the like."""
         distinct = as_names(self.frame[column].drop_duplicates().iloc[:10])
-        return all(_VERDICT.fullmatch(text.plain_name(value)) for value in distinct)
+        return all(_VERDICT.fullmatch(plain_name(value)) for value in distinct)
 
 
 def read(table: PathLike | pd.DataFrame) -> ExpressionTable:
@@ -157,8 +158,8 @@ def read(table: PathLike | pd.DataFrame) -> ExpressionTable:
     numbered = given or frame.index.equals(pd.RangeIndex(len(frame)))
     row_names = [*levels, *(name for name in frame if text.ROW_NAMES.fullmatch(str(name)))]
     frame = pd.concat([pd.DataFrame(levels), frame.reset_index(drop=True)], axis=1)
-    present = set(map(text.plain_name, frame.columns))
-    known = (one for one in TOOLS if present.issuperset(map(text.plain_name, one.marks)))
+    present = set(map(plain_name, frame.columns))
+    known = (one for one in TOOLS if present.issuperset(map(plain_name, one.marks)))
     source = "The table" if given else str(table)
     return ExpressionTable(frame, source, next(known, Tool("")), row_names, numbered)
 
@@ -166,13 +167,13 @@ def read(table: PathLike | pd.DataFrame) -> ExpressionTable:
 def _headless(rows: list[list[str]]) -> list[str] | None:
     """The columns of Galaxy's DESeq2, STAR and HTSeq, which write no header."""
     first, width = rows[0], len(rows[0])
-    if not first[0] or text.find_column(first[:1], *GENES):
+    if not first[0] or find_column(first[:1], *GENES):
         return None
     if _is_deseq2(rows):
         # Galaxy's "Annotate DESeq2" appends a place and a symbol.
         more = ["Chromosome", "Start", "End", "Strand", "Feature type", "Gene name"]
         return [*GALAXY, *(more if width == 13 else (f"column {n + 1}" for n in range(7, width)))]
-    if width < 2 or not text.is_number(first[-1]):
+    if width < 2 or not is_number(first[-1]):
         return None
     if width == 4 and any(row[:1] == ["N_noFeature"] for row in rows):
         return list(STAR)
@@ -184,10 +185,10 @@ def _headless(rows: list[list[str]]) -> list[str] | None:
 
 def _is_deseq2(rows: list[list[str]]) -> bool:
     """Whether seven columns begin every row as DESeq2's would. limma's seven do not."""
-    cells = [cell for cell in rows[0][1:7] if cell not in text.MISSING]
-    if len(rows[0]) < 7 or not all(map(text.is_number, cells)):
+    cells = [cell for cell in rows[0][1:7] if cell not in MISSING]
+    if len(rows[0]) < 7 or not all(map(is_number, cells)):
         return False
-    full = [row[1:7] for row in rows if len(row) >= 7 and all(map(text.is_number, row[1:7]))]
+    full = [row[1:7] for row in rows if len(row) >= 7 and all(map(is_number, row[1:7]))]
     values = [[float(c.replace(",", ".").replace("−", "-")) for c in row] for row in full]
     mean, fold, error, _, p, adjusted = np.reshape(values, (-1, 6)).T
     sound = (mean >= 0) & (error >= 0) & (p >= 0) & (p <= adjusted) & (adjusted <= 1)
@@ -227,7 +228,7 @@ def gene_column(table: ExpressionTable, gene: Any = None) -> Any:
 
 def _counts_rows(column: pd.Series) -> bool:
     """Whether a column could be the rows' numbers, in any order."""
-    if text.plain_name(column.name).startswith(("entrez", "geneid")):
+    if plain_name(column.name).startswith(("entrez", "geneid")):
         return False
     if not all(name.isdigit() for name in as_names(column.iloc[:1])):
         return False

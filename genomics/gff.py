@@ -11,6 +11,7 @@ import pandas as pd
 
 from dimer.errors import InputError
 from dimer.files import text
+from dimer.files.cells import fields
 from dimer.genomics.intervals import MAX_STREAMED, Table, checked
 from dimer.genomics.windows import STRIDE
 
@@ -113,7 +114,7 @@ def _features(table: Table) -> Iterator[tuple[int, list[str]]]:
             # A spreadsheet quotes the cells that hold quotes or its separator.
             if len(cells) < 9 or '"' in (line[0], cells[8][:1]):
                 spaced = table.separator == " " and "\t" not in line
-                cells = line.split(None, 8) if spaced else text.fields(line, table.separator)
+                cells = line.split(None, 8) if spaced else fields(line, table.separator)
             if len(cells) >= 8:
                 yield number, cells if len(cells) > 8 else [*cells, ""]
             elif any(cells) and not cells[0].startswith("#"):

@@ -12,6 +12,7 @@ import pandas as pd
 
 from dimer.errors import InputError, listing
 from dimer.files import text
+from dimer.files.cells import is_rounded, numbers
 from dimer.files.storage import understanding
 from dimer.genomics import bbi, layouts
 from dimer.genomics.layouts import Cells, Layout
@@ -153,7 +154,7 @@ def positions(column: pd.Series, source: Any) -> np.ndarray:
         if all(isinstance(cell, str) and cell.isdecimal() for cell in cells):
             return np.array(cells, dtype=float)
         for number, cell in zip(column.index, map(str, cells), strict=True):
-            if text.is_rounded(cell):
+            if is_rounded(cell):
                 raise InputError(
                     f"{place(source, number)}: the {column.name} {cell!r} is rounded, as Excel and "
                     "awk write long numbers, so the position is lost. Export the file again with "
@@ -164,7 +165,7 @@ def positions(column: pd.Series, source: Any) -> np.ndarray:
                     f"{place(source, number)}: the {column.name} {cell!r} seems to have a "
                     "thousands mark. Write positions as plain digits."
                 )
-    return text.numbers(column, source, "line")
+    return numbers(column, source, "line")
 
 
 def place(source: Any, number: int) -> str:

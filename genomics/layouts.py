@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dimer.files import text
+from dimer.files.cells import is_number, plain_name
 
 Cells = list[list[str]]
 
@@ -29,7 +29,7 @@ NAMING = ("id", "symbol", "entrez", "locus_tag", "transcript")
 _SIGNS = {"+": "+", "-": "-", "−": "-", "plus": "+", "minus": "-"}
 STRANDS = _SIGNS | {"1": "+", "+1": "+", "1.0": "+", "-1": "-", "−1": "-", "-1.0": "-"}
 NO_STRAND = (".", "*", "?", "", "0", "NA", "null")
-_WHOLE = re.compile(r"-?\d+(\.0*)?|\d([.,]\d+)?[eE]\+?\d\d?")
+_POSITION = re.compile(r"-?\d+(\.0*)?|\d([.,]\d+)?[eE]\+?\d\d?")
 # The Table Browser's hg38.knownGene.txStart, and MGI's "13. Ensembl gene start".
 _QUALIFIER = re.compile(r"^(#|X\.)?[A-Za-z]+\d+\.\w+\.(?=\w+$)|^X?\d+\.+ ?(?=[A-Za-z])")
 
@@ -59,9 +59,9 @@ class Layout:
     in_parts: bool = False
 
 
-def is_whole(cell: str) -> bool:
+def is_position(cell: str) -> bool:
     """Whether the cell can be a position, which R may write as 1e+05."""
-    return bool(_WHOLE.fullmatch(cell))
+    return bool(_POSITION.fullmatch(cell))
 
 
 def _is_thick(rows: Cells) -> bool:
@@ -92,7 +92,7 @@ def _is_homer(rows: Cells) -> bool:
     if {row[4] for row in rows} == {"1"}:
         return False
     # Where chromosomes are numbers, "1 100 200" in columns 2 to 4 could also be BED's.
-    if not (numbered := [row[1] for row in rows if is_whole(row[1])]):
+    if not (numbered := [row[1] for row in rows if is_position(row[1])]):
         return True
     if any(row[5:6] in (["+"], ["-"], ["."]) for row in rows) or max(map(len, numbered)) > 2:
         return False
@@ -220,13 +220,13 @@ LAYOUTS = (
 def plain_names(header: Sequence[Any]) -> list[str]:
     """Names of columns as the layouts give them. HOMER writes its command into the first."""
     names = (_QUALIFIER.sub("", str(name)) for name in header)
-    return ["cmd" if re.search(r"(?i)[\W_]cmd[\W_]", n) else text.plain_name(n) for n in names]
+    return ["cmd" if re.search(r"(?i)[\W_]cmd[\W_]", n) else plain_name(n) for n in names]
 
 
 def columns_of(layout: Layout, header: Sequence[Any], role: str) -> list[int]:
     """The places of the columns that can have this role, best first."""
     names = plain_names(header)
-    wanted = map(text.plain_name, layout.roles.get(role, ROLES[role]).split())
+    wanted = map(plain_name, layout.roles.get(role, ROLES[role]).split())
     return [names.index(name) for name in wanted if name in names]
 
 
@@ -258,6 +258,6 @@ def by_rows(rows: Cells) -> Layout | None:
 
 def _letter(cell: str) -> str:
     """w for a whole number, n for another, s for a strand's sign, d for a dot, t for text."""
-    if text.is_number(cell):
-        return "w" if is_whole(cell) else "n"
+    if is_number(cell):
+        return "w" if is_position(cell) else "n"
     return "s" if cell in ("+", "-", "−") else "d" if cell in (".", "?") else "t"

@@ -10,11 +10,12 @@ import pandas as pd
 
 from dimer.errors import InputError, PathLike, listing, warn
 from dimer.files import text
+from dimer.files.cells import SEPARATORS, fields
 from dimer.files.decoding import suffix_of
 from dimer.files.pipes import rereadable
 from dimer.genomics import bbi, layouts
 from dimer.genomics.intervals import EDGES, MAX_STREAMED, NOTE, Table
-from dimer.genomics.layouts import Cells, Layout, is_whole
+from dimer.genomics.layouts import Cells, Layout, is_position
 
 BEDGRAPH_SUFFIXES = (".bedgraph", ".bdg", ".bg")
 _BED_SUFFIXES = (".bed", ".bed6", ".narrowpeak", ".broadpeak", *BEDGRAPH_SUFFIXES)
@@ -122,10 +123,10 @@ def _separator(line: str, above: list[tuple[int, str]]) -> str | None:
     """What parts the line, if it is a row of data."""
     if re.match(NOTE, line):
         return None
-    for separator in ("\t",) if line.strip().count("\t") > 1 else text.SEPARATORS:
+    for separator in ("\t",) if line.strip().count("\t") > 1 else SEPARATORS:
         cells = _cells(line, separator)
         # featureCounts lists a gene's exons in one cell.
-        if len(cells) >= 3 and sum(is_whole(cell.partition(";")[0]) for cell in cells) >= 2:
+        if len(cells) >= 3 and sum(is_position(cell.partition(";")[0]) for cell in cells) >= 2:
             # Titles have numbers too, and so may the names of samples.
             headed = any(layouts.by_header(_cells(top, separator)) for _, top in above[-1:])
             known = separator != " " or headed or layouts.by_rows([cells])
@@ -137,7 +138,7 @@ def _cells(line: str, separator: str) -> list[str]:
     if separator == "\t":
         cells = [re.sub('^"(.*)"$', r"\1", cell.strip()) for cell in line.split("\t", _HEAD_WIDTH)]
     else:
-        cells = text.fields(line[:_HEAD_WIDTH].replace("\t", " "), separator)
+        cells = fields(line[:_HEAD_WIDTH].replace("\t", " "), separator)
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -207,7 +208,7 @@ def _agrees(header: list[str], layout: Layout, rows: Cells, roles: tuple[str, ..
     cells = {role: row[places[role]].partition(";")[0] for role in roles if role in places}
     if cells.pop("strand", "") not in (*layout.strands, *layouts.NO_STRAND):
         return False
-    if not all(map(is_whole, cells.values())):
+    if not all(map(is_position, cells.values())):
         return False
     start, end = (float(cells[role].replace(",", ".")) for role in EDGES)
     return start <= end

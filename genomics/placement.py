@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import kind_of
+from dimer.data.chromosomes import chromosome_key
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, listing
 from dimer.extraction.tasks import EVERYONE
-from dimer.genomics.examples import as_tracks, bin_size, by_track, labels_of, matching
+from dimer.genomics.compared import as_tracks, bin_size, by_track, labels_of, matching
 from dimer.genomics.sites import read_sites
-from dimer.genomics.windows import STRIDE, chromosome_key, on_genome
+from dimer.genomics.windows import STRIDE, on_genome
 
 MAX_ROWS = 50_000_000
 

@@ -10,8 +10,9 @@ import pandas as pd
 
 from dimer.data.axes import BASES
 from dimer.data.dataset import Dataset
-from dimer.errors import FileError, InputError, PathLike, check_count, require
+from dimer.errors import InputError, PathLike, check_count, require
 from dimer.files import text
+from dimer.files.failures import trying_to
 from dimer.files.storage import replacing
 from dimer.genomics.bbi import bbi_kind
 from dimer.genomics.windows import Window
@@ -112,10 +113,8 @@ def _reads(rng: np.random.Generator, induced: np.ndarray) -> np.ndarray:
 
 
 def _write_files(data: Dataset, folder: Path, rng: np.random.Generator) -> None:
-    try:
+    with trying_to(f"make the folder {folder}", "Choose one that is writable."):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(f"Cannot make the folder {folder}: {error.strerror}.") from error
     genes: Any = data.info
     with text.writing_text(folder / "genes.gtf") as file:
         file.write("##description: genes simulated by dimer\n")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.errors import InputError, listing
-from dimer.files import text
+from dimer.files.cells import plain_name
 from dimer.genomics import expression
 from dimer.genomics.expression import TOOLS, ExpressionTable
 from dimer.genomics.names import as_names
@@ -44,8 +44,8 @@ def signs_of(
     several = np.iterable(contrast) and not isinstance(contrast, str)
     wanted = tuple(map(str, contrast if several else [contrast]))
     signs = np.zeros(len(known))
-    ends = tuple(map(text.plain_name, keys[:2]))
-    if several and any(ends == tuple(map(text.plain_name, one.comparison)) for one in TOOLS):
+    ends = tuple(map(plain_name, keys[:2]))
+    if several and any(ends == tuple(map(plain_name, one.comparison)) for one in TOOLS):
         signs[_called(known, (*wanted[1::-1], *wanted[2:]))] = -1
     signs[_called(known, wanted) if contrast is not None else []] = 1
     if not signs.any():

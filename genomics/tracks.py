@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.errors import InputError, PathLike, listing
-from dimer.files import text
+from dimer.files.cells import find_column, is_number, numbers
 from dimer.files.decoding import suffix_of
 from dimer.files.pipes import rereadable
 from dimer.genomics import bbi, intervals
@@ -61,7 +61,7 @@ def _signal_column(table: Table, value: Column) -> int | None:
     declared = any("type=bedgraph" in note.lower().replace('"', "") for note in table.notes)
     if declared or suffix in BEDGRAPH_SUFFIXES:
         return column
-    numeric = any(len(row) == 4 and text.is_number(row[column]) for row in table.rows)
+    numeric = any(len(row) == 4 and is_number(row[column]) for row in table.rows)
     # Row numbers and lengths are no signal.
     other = table.has_header and (table.columns[column:][:1] == [""] or "length" in places)
     if not numeric or other or len(table.rows[0]) > 4 or value is not None:
@@ -82,7 +82,7 @@ def _column(value: Column, table: Table) -> int | None:
     taken = [table.places[role] + 1 for role in ("chrom", "start", "end")]
     if isinstance(value, Integral) and 0 < int(value) <= max(len(names), 4) and value not in taken:
         return int(value) - 1
-    if isinstance(value, str) and (name := text.find_column(names, value)):
+    if isinstance(value, str) and (name := find_column(names, value)):
         return names.index(name)
     raise InputError(
         f"{table} has no column of values called {value!r}. Its columns are {listing(names, 15)}: "
@@ -157,7 +157,7 @@ def _values(frame: pd.DataFrame, track: Track, table: Table) -> np.ndarray:
     """Each interval's value, NaN for no data; 1 where no column was asked for."""
     if track.column is None:
         return np.ones(len(frame))
-    values = text.numbers(frame["value"], track.path, "line")
+    values = numbers(frame["value"], track.path, "line")
     if (bad := frame["value"].isna().to_numpy() | (abs(values) > np.finfo(np.float32).max)).any():
         raise InputError(
             f"{intervals.place(table, frame.index[bad.argmax()])}: column {track.column + 1} is "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dimer.data.chromosomes import chromosome_key as chromosome_key
+from dimer.data.chromosomes import chromosome_key
 from dimer.errors import InputError, check_count
 
 # bigWig and bigBed hold 32-bit positions, but some plants' chromosomes pass 2**32.

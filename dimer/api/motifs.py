@@ -8,8 +8,8 @@ import pandas as pd
 from dimer.data.axes import BASES
 from dimer.errors import InputError, PathLike, check_count, warn
 from dimer.genomics import export, grouping, meme
+from dimer.genomics.merging import chosen
 from dimer.genomics.scanning import likeness
-from dimer.genomics.tables import chosen
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

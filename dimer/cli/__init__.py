@@ -10,6 +10,7 @@ from typing import Any
 
 from dimer.cli.parser import flags_of, make_parser
 from dimer.errors import DimerError
+from dimer.files.pipes import read_once
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -30,11 +31,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _report("warning", message, flags)
 
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), read_once():
             warnings.showwarning = show_warning
-            from dimer.cli.commands import COMMANDS
+            from dimer.cli import commands
 
-            COMMANDS[name](options)
+            getattr(commands, name)(options)
             sys.stdout.flush()
     except DimerError as error:
         _report("error", error, flags)

@@ -13,14 +13,15 @@ import numpy as np
 import pandas as pd
 
 import dimer
-from dimer.cli import inputs, outputs, printing, testing
+from dimer.cli import holdout, inputs, outputs, printing
 from dimer.cli.parser import parse_readout
 from dimer.data.axes import as_column
-from dimer.data.cells import is_h5ad
 from dimer.data.dataset import Dataset
+from dimer.data.h5ad import is_h5ad
 from dimer.errors import DimerError, FileError, InputError, check_count, listing, require
 from dimer.files import storage, text
 from dimer.files.decoding import WORKBOOKS, suffix_of
+from dimer.files.pipes import rereadable
 
 if TYPE_CHECKING:
     from dimer.network import Model
@@ -39,6 +40,10 @@ _LABELLING = {
     "fold_change": ("padj", "induced", "contrast", "columns"),
     "expression": ("column", "quantile", "threshold"),
 }
+_FILES = (
+    *("model", "data", "architecture", "baseline", "evaluate", "test", "genes", "tracks"),
+    *("label_file", "group_file", "genome", "database", *_LABELLING),
+)
 
 
 def extract(options: Options) -> None:
@@ -53,7 +58,7 @@ def extract(options: Options) -> None:
     }
     search = _only(options, _SEARCH) | _question(options, how, model, data)
     _check_further(options, data)
-    shaping, test, note = testing.divide(model, data, others.get("test"), options)
+    shaping, test, note = holdout.divide(model, data, others.get("test"), options)
     outputs.prepare(folder, _files_read(options))
 
     result = dimer.extract(model, shaping, **search)
@@ -159,7 +164,7 @@ def motifs(options: Options) -> None:
 def inspect(options: Options) -> None:
     """`dimer inspect`."""
     path, kind = options["file"], "model"
-    if h5py.is_hdf5(source := inputs.kept(path)):
+    if h5py.is_hdf5(source := rereadable(path)):
         with storage.open_hdf5(source, path) as file:
             kind = "dataset" if is_h5ad(file) else storage.stored_kind(file) or kind
     elif _holds_examples(path):
@@ -177,7 +182,7 @@ def _holds_examples(path: str) -> bool:
     with suppress(DimerError):
         if suffix_of(path) in WORKBOOKS or inputs.format_of(path) == "numpy":
             return suffix_of(path) in (".npy", ".npz", *WORKBOOKS)
-        _, first = next(text.lines(inputs.kept(path)), (0, "{"))
+        _, first = next(text.lines(path), (0, "{"))
         return not first.startswith(("{", "<", "version https://"))
     return False
 
@@ -315,13 +320,7 @@ def _only(options: Options, names: Iterable[str]) -> Options:
 
 
 def _files_read(options: Options) -> list[str]:
-    names = ("model", "data", "architecture", "baseline", "evaluate", "test", "genes", "tracks")
-    given = filter(
-        None,
-        _only(
-            options, (*names, "label_file", "group_file", "genome", "database", *_LABELLING)
-        ).values(),
-    )
+    given = filter(None, map(options.get, _FILES))
     words = [word for value in given for word in (value if isinstance(value, list) else [value])]
     return [word.partition("=")[2] if inputs.is_named(word) else word for word in words]
 
@@ -332,8 +331,3 @@ def _check_targets(targets: Iterable[str], options: Options) -> None:
     for path in paths:
         if path.is_dir() or not path.parent.is_dir():
             raise FileError(f"Cannot write {path}. Name a file in a folder that exists.")
-
-
-COMMANDS = {
-    command.__name__: command for command in (extract, motifs, inspect, dataset, train, demo)
-}

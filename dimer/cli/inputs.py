@@ -16,10 +16,10 @@ from dimer.data.dataset import Dataset, load_dataset
 from dimer.data.rows import IN_MEMORY_BYTES, StoredRows
 from dimer.errors import InputError, PathLike, listing
 from dimer.files import storage, text
+from dimer.files.cells import find_column, numbers
 from dimer.files.decoding import WORKBOOKS, suffix_of
 from dimer.files.guard import Watch
-from dimer.files.pipes import is_descriptor, rereadable
-from dimer.genomics.sequences import with_shuffles
+from dimer.files.pipes import rereadable
 
 _LABELS = ("label", "labels", "class", "target", "y")
 _IDS = ("id", "sample_id", "gene_id", "sample", "gene", "example", "name", "barcode")
@@ -33,8 +33,6 @@ _OPTIONS = {
 _FIGURE = r"\W*\d[\d\W]*([eE][-+]?\d+)?"
 # What R and `reset_index` call the row numbers of a table that was saved with them.
 _ROW_NUMBERS = ("X", "index")
-# A command looks at a file before it reads it, so a named pipe is kept until it has been read.
-_named_pipes: dict[PathLike, PathLike] = {}
 
 
 @dataclass(frozen=True)
@@ -52,14 +50,6 @@ class Reading:
     negatives: int = 0
 
 
-def kept(path: PathLike) -> PathLike:
-    """`path`, or the copy of a pipe, which can be opened again and again until DATA is read."""
-    source = _named_pipes.get(path) or rereadable(path)
-    if source is not path and not is_descriptor(path):
-        _named_pipes[path] = source
-    return source
-
-
 def read_data(sources: Sequence[str], how: Reading) -> Dataset:
     """The examples in one file, or in a file of sequences or peaks for each label."""
     dna: dict[str, Any] = {"length": how.length, "genome": how.genome}
@@ -72,11 +62,12 @@ def read_data(sources: Sequence[str], how: Reading) -> Dataset:
     elif how.genome:
         data = dimer.genomics.read_sequences(sources[0], **dna)
     else:
-        data = _READERS[format_of(sources[0])](kept(sources[0]), how)
-        _named_pipes.pop(sources[0], None)
+        data = _READERS[format_of(sources[0])](rereadable(sources[0]), how)
     if how.label_file:
         data = data.replace(y=read_labels(how.label_file, how.label_column, data))
     if how.negatives:
+        from dimer.genomics.sequences import with_shuffles
+
         data = with_shuffles(data, how.negatives)
     return data.transpose(*how.axes) if how.axes else data
 
@@ -116,7 +107,7 @@ def named_files(sources: Sequence[str]) -> dict[str, str]:
 
 def format_of(path: PathLike) -> str:
     """One of the keys of `_READERS`."""
-    with open(storage.existing_file(source := kept(path)), "rb") as file:
+    with open(storage.existing_file(source := rereadable(path)), "rb") as file:
         start = file.read(6)
     if suffix_of(path) in WORKBOOKS:
         return "table"
@@ -131,7 +122,7 @@ def format_of(path: PathLike) -> str:
 
 def read_arrays(path: PathLike) -> dict[str, np.ndarray]:
     """The arrays of a .npz by name, or that of a .npy as "X". Nothing is unpickled."""
-    path = kept(path)
+    path = rereadable(path)
     with storage.understanding(path):
         if zipfile.is_zipfile(path):
             _check_archive(path)
@@ -167,7 +158,7 @@ def _check_archive(path: PathLike) -> None:
 def _from_arrays(path: PathLike, how: Reading) -> Dataset:
     arrays = read_arrays(path)
     names = ("X", *arrays) if len(arrays) == 1 else ("X",)
-    if (inputs := text.find_column(arrays, *names)) is None:
+    if (inputs := find_column(arrays, *names)) is None:
         raise InputError(
             f"{path} holds the arrays {listing(arrays)}. Call the examples X and their labels y, "
             "as in np.savez(path, X=X, y=y)."
@@ -204,7 +195,7 @@ def _from_table(path: PathLike, how: Reading) -> Dataset:
     column = _column(table, how.label_column, _LABELS, path) if labelled else None
     labels = None if column is None else _complete(table.pop(column), path)
     table = _with_ids(table, how.id_column, path)
-    sequences = text.find_column(table, *_SEQUENCES)
+    sequences = find_column(table, *_SEQUENCES)
     if sequences is not None and table[sequences].dtype.kind not in "iuf":
         return dimer.genomics.read_sequences(table[sequences], labels, length=how.length)
     for name in [name for name, kind in table.dtypes.items() if kind.kind not in "iuf"]:
@@ -213,13 +204,13 @@ def _from_table(path: PathLike, how: Reading) -> Dataset:
                 f"{path}: the column {name!r} holds text, such as {table[name].iloc[0][:40]!r}. "
                 "Name it with --label-column, --id-column or --ignore."
             )
-        table[name] = text.numbers(table[name], path)
+        table[name] = numbers(table[name], path)
     return Dataset(table.T if how.transpose else table, labels)
 
 
 def _column(table: Any, given: str | None, usual: Sequence[str], path: PathLike) -> Any:
     """The column that the user named, which must exist; else one of the usual ones, if any."""
-    found = text.find_column(table, *(usual if given is None else [given]))
+    found = find_column(table, *(usual if given is None else [given]))
     if found is None and given is not None:
         raise InputError(f"{path} has no {given!r}. Choose among {listing(table, 12)}.")
     return found
@@ -238,7 +229,7 @@ def _with_ids(table: pd.DataFrame, given: str | None, path: PathLike) -> pd.Data
         table = table.set_index(first).rename_axis(None)
     if name is None and table.shape[1] > 1:
         first = table.columns[0]
-        is_input = _has_numbers(table[first]) or text.find_column([first], *_SEQUENCES)
+        is_input = _has_numbers(table[first]) or find_column([first], *_SEQUENCES)
         name = None if is_input else first
     return table if name is None else table.set_index(name)
 

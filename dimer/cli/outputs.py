@@ -4,15 +4,16 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dimer
-from dimer.errors import DimerError, FileError, InputError
+from dimer.errors import FileError, InputError
 from dimer.files import storage, text
+from dimer.files.failures import trying_to
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,29 +25,12 @@ if TYPE_CHECKING:
 Writers = dict[str, Callable[[Path], Any]]
 
 RESULT, RECORD = "result.h5", "run.json"
-_TABLES = (
-    "summary",
-    "features",
-    "regions",
-    "runs",
-    "rollup",
-    "certificate",
-    "evaluation",
-    "hidden",
-)
-_MOTIFS = {"sites.tsv", "sites.bed", *(f"motifs.{k}" for k in ("tsv", "meme", "png", "pdf", "svg"))}
-_NAMES = {
-    *_MOTIFS,
-    RESULT,
-    "features.bed",
-    "runs.fa",
-    *(f"{name}.{kind}" for name in _TABLES for kind in ("tsv", "parquet")),
-    *(
-        f"{name}.{kind}"
-        for name in ("features", "sweep", "matrix")
-        for kind in ("png", "pdf", "svg")
-    ),
-}
+_TABLES = "summary features regions runs rollup certificate evaluation hidden".split()  # noqa: SIM905
+_FIGURES = ("png", "pdf", "svg")
+_MOTIFS = {"sites.tsv", "sites.bed", *(f"motifs.{kind}" for kind in ("tsv", "meme", *_FIGURES))}
+_NAMES = {RESULT, "features.bed", "runs.fa", *_MOTIFS}
+_NAMES |= {f"{name}.{kind}" for name in _TABLES for kind in ("tsv", "parquet")}
+_NAMES |= {f"{name}.{kind}" for name in ("features", "sweep", "matrix") for kind in _FIGURES}
 _BED = re.compile(r"features\.[-+.e0-9]+\.bed")
 _DPI = 200
 
@@ -163,14 +147,6 @@ def _earlier_run(folder: Path) -> tuple[dict[str, Any], set[str]]:
     return {}, set()
 
 
-@contextmanager
-def _writing_to(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except DimerError:
-        raise
-    except OSError as error:
-        raise FileError(
-            f"Cannot write to the folder {folder}: {error.strerror}. Give -o a folder that is "
-            "writable and has room."
-        ) from error
+def _writing_to(folder: Path) -> AbstractContextManager[None]:
+    remedy = "Give -o a folder that is writable and has room."
+    return trying_to(f"write to the folder {folder}", remedy)

@@ -53,8 +53,6 @@ def as_rows(X: Any) -> Rows:
         X = X.detach().cpu().numpy()
     elif hasattr(X, "tocsr") or (hasattr(X, "to_memory") and hasattr(X, "format")):
         X = sparse_rows(X)
-    elif hasattr(X, "toarray"):
-        X = X.toarray()
     elif isinstance(X, h5py.Group):
         check_open(X)
         raise InputError(f"X is an HDF5 group that holds {listing(X)}. Give one of its arrays.")

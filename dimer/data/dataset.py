@@ -7,16 +7,11 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from dimer.data import cells
+from dimer.data import h5ad
 from dimer.data.arguments import as_mean, as_rows, joined, named_labels
 from dimer.data.axes import as_column, coordinates_of, kind_of, make_axes
 from dimer.data.means import Mean
-from dimer.data.rows import (
-    chunks,
-    read_rows,
-    subset,
-    write_rows,
-)
+from dimer.data.rows import chunks, read_rows, subset, write_rows
 from dimer.errors import InputError, PathLike, listing
 from dimer.files import storage
 from dimer.files.values import dumps, loads
@@ -71,8 +66,8 @@ class Dataset:
         attrs: Mapping[str, Any] | None = None,
         whole_mean: Any = None,
     ) -> None:
-        if cells.is_anndata(X):
-            X, names, genes, obs = cells.parts_of(X)
+        if h5ad.is_anndata(X):
+            X, names, genes, obs = h5ad.parts_of(X)
             ids, info = names if ids is None else ids, obs if info is None else info
             axes = axes or {"feature": genes}
         if isinstance(y, str):
@@ -255,8 +250,8 @@ def load_dataset(path: PathLike, y: str | None = None, *, lazy: bool | None = No
     # The file closes by itself once nothing refers to it, which a lazy X does.
     file = storage.open_hdf5(storage.existing_file(path), path)
     with storage.understanding(path):
-        if cells.is_h5ad(file):
-            X, ids, genes, obs = cells.read_h5ad(file, path, lazy)
+        if h5ad.is_h5ad(file):
+            X, ids, genes, obs = h5ad.read_h5ad(file, path, lazy)
             return Dataset(X, y, ids=ids, axes={"feature": genes}, info=obs)
         storage.check_format(file, "dataset", path)
         return as_dataset(Dataset.read(file, lazy), y)

@@ -6,17 +6,20 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from dimer.errors import FileError, InputError, PathLike
+from dimer.errors import InputError, PathLike
+from dimer.files.failures import trying_to
 
 MAX_PIPED = 2**37
 _PIECE = 2**20
 _DESCRIPTORS = ("/dev/fd/", "/dev/std", "/proc/self/fd/")
 # Each pipe's copy. It is deleted when the pipe is read anew, or at exit.
 _copies: dict[tuple[int, ...], IO[bytes]] = {}
+_once = ContextVar("once", default=False)
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,21 @@ def rereadable(path: PathLike) -> PathLike:
     if not os.path.exists(path) or not stat.S_ISFIFO(os.stat(path).st_mode):
         return path
     # A drained descriptor stays empty, whereas a named pipe can be given new content.
-    if not is_descriptor(path) or _identity(path) not in _copies:
+    if not (is_descriptor(path) or _once.get()) or _identity(path) not in _copies:
         copy = _drained(path)
         _copies[_identity(path)] = copy
     return _Copy(str(path), _copies[_identity(path)].name)
+
+
+@contextmanager
+def read_once() -> Iterator[None]:
+    """Within this, a named pipe is drained once, however many readers look at it."""
+    token = _once.set(True)
+    try:
+        yield
+    finally:
+        _once.reset(token)
+        _copies.clear()
 
 
 def is_descriptor(path: PathLike) -> bool:
@@ -61,7 +75,8 @@ def _identity(path: PathLike) -> tuple[int, ...]:
 
 
 def _drained(path: PathLike) -> IO[bytes]:
-    try:
+    remedy = "Give a file instead, or set TMPDIR to a folder with room."
+    with trying_to(f"copy the pipe {path} to {tempfile.gettempdir()}", remedy):
         # The name's ending can say what the file is.
         copy = tempfile.NamedTemporaryFile(prefix="dimer-", suffix=f"-{Path(path).name[-100:]}")  # noqa: SIM115
         with open(path, "rb") as pipe:
@@ -74,11 +89,6 @@ def _drained(path: PathLike) -> IO[bytes]:
                         "for a pipe. Write it to a file first."
                     )
         copy.flush()
-    except OSError as error:
-        raise FileError(
-            f"Cannot copy the pipe {path} to {tempfile.gettempdir()}: {error.strerror}. Give a "
-            "file instead, or set TMPDIR to a folder with room."
-        ) from error
     return copy
 
 
@@ -91,16 +101,12 @@ def is_stream(path: PathLike) -> bool:
 @contextmanager
 def streaming(path: PathLike) -> Iterator[IO[bytes]]:
     """A binary file whose content goes into the pipe or device `path`, once it is complete."""
-    try:
-        with tempfile.TemporaryFile() as draft:
-            yield draft
-            draft.seek(0)
-            # Appending keeps what a redirected standard output already holds.
-            with open(path, "ab") as stream:
-                shutil.copyfileobj(draft, stream, _PIECE)
-    except FileError:
-        raise
-    except OSError as error:
-        raise FileError(
-            f"Cannot write into {path}: {error.strerror or error}. Check what reads from it."
-        ) from error
+    with (
+        trying_to(f"write into {path}", "Check what reads from it."),
+        tempfile.TemporaryFile() as draft,
+    ):
+        yield draft
+        draft.seek(0)
+        # Appending keeps what a redirected standard output already holds.
+        with open(path, "ab") as stream:
+            shutil.copyfileobj(draft, stream, _PIECE)

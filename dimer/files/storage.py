@@ -14,6 +14,7 @@ import h5py
 import numpy as np
 
 from dimer.errors import DimerError, FileError, InputError, PathLike
+from dimer.files.failures import trying_to
 from dimer.files.guard import Guarded
 from dimer.files.pipes import is_stream, rereadable, streaming
 from dimer.files.values import coded, decoded, dumps, loads
@@ -40,21 +41,16 @@ def replacing(path: PathLike) -> AbstractContextManager[IO[bytes]]:
 def _renaming(path: PathLike) -> Iterator[IO[bytes]]:
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    remedy = "Check that the folder exists, is writable and has room."
     try:
-        with open(draft, "x+b") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.is_file():
-            shutil.copymode(target, draft)
-        os.replace(draft, target)
-    except DimerError:
-        raise
-    except OSError as error:
-        raise FileError(
-            f"Cannot write {path}: {error.strerror or error}. Any earlier file is unchanged. "
-            "Check that the folder exists, is writable and has room."
-        ) from error
+        with trying_to(f"write {path}", f"Any earlier file is unchanged. {remedy}"):
+            with open(draft, "x+b") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if target.is_file():
+                shutil.copymode(target, draft)
+            os.replace(draft, target)
     finally:
         if draft.exists():
             draft.unlink()
@@ -63,15 +59,9 @@ def _renaming(path: PathLike) -> Iterator[IO[bytes]]:
 def existing_file(path: PathLike) -> Path:
     """`path`, once it is known to be a file that can be read; for a pipe, its copy."""
     source = rereadable(path)
-    try:
+    remedy = "Check that you may read it, and that no program, such as Excel, has it locked."
+    with trying_to(f"open {path}", remedy if os.path.isfile(source) else "Check the path."):
         open(source, "rb").close()
-    except PermissionError as error:
-        raise FileError(
-            f"Cannot open {path}: {error.strerror}. Check that you may read it, and that no "
-            "program, such as Excel, has it locked."
-        ) from error
-    except OSError as error:
-        raise FileError(f"Cannot open {path}: {error.strerror}. Check the path.") from error
     return Path(source)
 
 

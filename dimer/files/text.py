@@ -15,24 +15,8 @@ from xopen import xopen
 
 from dimer.errors import InputError, PathLike, listing, require
 from dimer.files import cells, header, rendering
-from dimer.files.cells import (
-    MISSING,
-    SEPARATORS,
-    fields,
-    find_column,
-    is_number,
-    is_rounded,
-    numbers,
-    plain_name,
-)
 from dimer.files.decoding import MAX_TEXT, SAVE_AS_TEXT, as_text, check_size, suffix_of
 from dimer.files.storage import replacing, understanding
-
-# Readers take what they need of cells from here too.
-__all__ = [
-    "MISSING", "SEPARATORS", "blocks", "fields", "find_column", "is_number",
-    "is_rounded", "lines", "numbers", "plain_name", "read_table", "write_table", "writing_text",
-]  # fmt: skip
 
 MAX_LINE = 2**26
 _BLOCK = 2**22
@@ -146,7 +130,7 @@ def _parse(
 
     top = [(column, cell) for row in sample for column, cell in enumerate(row[: len(names)])]
     decimal = "," if cells.has_decimal_comma([cell for _, cell in top]) else "."
-    frame = read(range(len(names)), na_values=MISSING, decimal=decimal)
+    frame = read(range(len(names)), na_values=cells.MISSING, decimal=decimal)
     padded = {column for column, cell in top if re.fullmatch(r"0\d+", cell)}
     words = [c for c, kind in frame.dtypes.items() if kind.kind not in "iuf" or c in padded]
     if words:
@@ -163,7 +147,7 @@ def _parse(
         pointed = cells.pointed_thousands(written.set_axis(names, axis=1), separator == ";", path)
         for at in map(names.index, pointed):
             plain = written[at].str.replace(".", "").str.replace(",", ".")
-            frame[at] = numbers(plain, path)
+            frame[at] = cells.numbers(plain, path)
     return frame
 
 
@@ -183,7 +167,11 @@ def _tidy(frame: pd.DataFrame, path: PathLike) -> pd.DataFrame:
             f"{path} has several columns called {listing(frame.columns[repeats].unique())}. Give "
             "it one header row, with a name of its own for each column."
         )
-    if frame.size and plain_name(last := frame.iat[-1, 0]) in ("total", "totals", "grandtotal"):
+    if frame.size and cells.plain_name(last := frame.iat[-1, 0]) in (
+        "total",
+        "totals",
+        "grandtotal",
+    ):
         raise InputError(f"{path} ends in a row of totals ({last!r}). Remove that row.")
     first = next((names[at] for at in row_names if at not in spare), None)
     return frame if first is None else frame.set_index(first).rename_axis(None)

@@ -1,28 +1,25 @@
 """Features of tables: a named bar for each of the largest inputs."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from dimer.plots import style
 from dimer.plots.choice import Choice, grid_of, input_names
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_BARS = 15
 _WHISKER: dict[str, Any] = {"color": style.INK, "linewidth": 0.7}
 
 
-def draw(choice: Choice) -> "Figure":
+def draw(choice: Choice) -> Figure:
     """A panel for each feature. A subject's panels show the same inputs, on one scale."""
-    from matplotlib.lines import Line2D
-    from matplotlib.patches import Patch
-
     (subjects, slacks), verb = choice.area.shape, choice.verb
     change = choice.change.reshape(subjects, slacks, -1)
-    whole = (choice.reference - choice.baseline).reshape(subjects, -1)
-    shown = [_largest(*values) for values in zip(change, whole, strict=True)]
+    difference = (choice.reference - choice.baseline).reshape(subjects, -1)
+    shown = [_largest(*values) for values in zip(change, difference, strict=True)]
     names = [input_names(choice.axes, inputs) for inputs in shown]
     lines = max(map(len, shown))
     room = 0.065 * max(len(name) for column in names for name in column)
@@ -36,12 +33,12 @@ def draw(choice: Choice) -> "Figure":
     for panel, (subject, place) in zip(grid.flat, np.ndindex(subjects, slacks), strict=False):
         inputs, kept = shown[subject], change[subject, place]
         y = np.arange(len(inputs))
-        panel.barh(y, whole[subject, inputs], 0.72, color=style.FAINT)
+        panel.barh(y, difference[subject, inputs], 0.72, color=style.FAINT)
         panel.barh(
             y, kept[inputs], 0.72, color=np.where(kept[inputs] > 0, style.ABOVE, style.BELOW)
         )
         if (reach := choice.reach[subject].ravel()[inputs]).any():
-            middle = whole[subject, inputs]
+            middle = difference[subject, inputs]
             panel.hlines(y, middle - reach, middle + reach, **_WHISKER)
         panel.axvline(0, color=style.INK, linewidth=0.8)
         panel.set_yticks(y, names[subject] if place == 0 else [""] * len(y))
@@ -69,6 +66,6 @@ def draw(choice: Choice) -> "Figure":
     return figure
 
 
-def _largest(change: np.ndarray, whole: np.ndarray) -> np.ndarray:
+def _largest(change: np.ndarray, difference: np.ndarray) -> np.ndarray:
     """The inputs with the most area over all slacks; if they are few, the largest others too."""
-    return np.lexsort((-np.abs(whole), -np.abs(change).sum(axis=0)))[:MOST_BARS]
+    return np.lexsort((-np.abs(difference), -np.abs(change).sum(axis=0)))[:MOST_BARS]

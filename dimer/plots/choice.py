@@ -2,17 +2,16 @@
 
 import textwrap
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dimer.data.axes import Axes, as_column, shape_of
 from dimer.errors import InputError
-from dimer.plots.style import figure_of, plain
-
-if TYPE_CHECKING:
-    from dimer.result import Sweep
+from dimer.genomics.merging import keys_of
+from dimer.plots.style import plain, three_digits
+from dimer.result import Sweep
 
 MAX_PANELS = 200
 _WRAPPED_LABELS = 12
@@ -35,7 +34,6 @@ class Choice:
     baseline: np.ndarray  # (S, *input shape)
     gate: np.ndarray  # (S, E, *input shape); 0 where there is no feature
     area: np.ndarray  # (S, E)
-    status: np.ndarray  # (S, E)
     noun: str  # what a reference is: "average" or "example"
     attrs: dict[str, Any]
     error: np.ndarray  # (S, *input shape): the standard error of an average, or 0
@@ -62,16 +60,16 @@ class Choice:
             return "removed"
         return "feature − baseline" if self.baseline.any() else "feature"
 
+    def row(self, subject: int, place: int) -> pd.Series:
+        return self.rows.iloc[subject * len(self.epsilons) + place]
+
     def slack(self, place: int) -> str:
         return f"ε = {self.epsilons[place]:g}"
 
     def size(self, subject: int, place: int) -> str:
-        area = self.area[subject, place]
-        return (
-            ""
-            if np.isnan(area)
-            else f"area {figure_of(area)}" + " removed" * (self.verb == "removed")
-        )
+        if np.isnan(area := self.area[subject, place]):
+            return ""
+        return f"area {three_digits(area)}" + " removed" * (self.verb == "removed")
 
     def title(self, subject: int, place: int) -> str:
         parts = (self.names[subject], self.slack(place), self.size(subject, place))
@@ -80,7 +78,7 @@ class Choice:
 
     def reached(self, subject: int, place: int) -> str:
         """What the network says of the feature, or of what its removal leaves."""
-        row = self.rows.iloc[subject * len(self.epsilons) + place]
+        row = self.row(subject, place)
         if np.isnan(row["area"]):
             return ""
         removed = self.verb == "removed"
@@ -100,37 +98,35 @@ class Choice:
         """The tested regions of one feature on one track."""
         if self.tests is None:
             return None
-        row = self.rows.iloc[subject * len(self.epsilons) + place]
+        row = self.row(subject, place)
         own = self.tests["track"] == self.axes["track"][track]
-        for key in {"label", "epsilon", "example"}.intersection(self.rows):
+        for key in keys_of(self.rows):
             own &= self.tests[key] == row[key]
         return self.tests[own]
 
     def excuse(self, subject: int, place: int) -> str | None:
         """Why a panel is blank, if it is."""
-        status = self.status[subject, place]
+        status = self.row(subject, place)["status"]
         if status == "baseline_suffices" and "kept" in self.rows:
             return "empty: no effect to lose"
         if status == "baseline_suffices" and self.verb == "removed":
             return "empty: the baseline has the label too"
         return NO_FEATURE.get(status)
 
-    def laid_out(self, axes: Axes, order: Any = None, shape: Any = None) -> "Choice":
-        """The same values on other axes: in another `order` of inputs, or another `shape`."""
-        order = slice(None) if order is None else np.ravel(order)
-        shape = shape_of(axes) if shape is None else shape
-        arrays = {}
-        for name, lead in (("reference", 1), ("baseline", 1), ("error", 1), ("gate", 2)):
-            front = getattr(self, name).shape[:lead]
-            arrays[name] = (
-                getattr(self, name).reshape(*front, -1)[..., order].reshape(*front, *shape)
-            )
-        return replace(self, axes=axes, **arrays)  # type: ignore[arg-type]
+    def laid_out(self, axes: Axes, inputs: np.ndarray) -> "Choice":
+        """The same values on these axes, placed as the flat inputs' numbers are in `inputs`."""
+        reference, baseline, error = (
+            values.reshape(len(values), -1)[:, inputs]
+            for values in (self.reference, self.baseline, self.error)
+        )
+        gate = self.gate.reshape(*self.area.shape, -1)[:, :, inputs]
+        return replace(
+            self, axes=axes, reference=reference, baseline=baseline, error=error, gate=gate
+        )
 
     def along(self, first: str, second: str) -> "Choice":
         """With inputs of the shape (first, second, all other axes in one)."""
-        order = inputs_along(self.axes, first, second)
-        return self.laid_out(self.axes, order, order.shape)
+        return self.laid_out(self.axes, inputs_along(self.axes, first, second))
 
 
 def inputs_along(axes: Axes, first: str, second: str) -> np.ndarray:
@@ -164,12 +160,12 @@ def distances(offsets: np.ndarray, attrs: dict[str, Any]) -> tuple[np.ndarray, s
     return edges / bases, f"distance from the {origin} ({unit})", True
 
 
-def verb_of(result: "Sweep") -> str:
+def verb_of(result: Sweep) -> str:
     """What an open gate does to its input."""
     return "removed" if result.question == "necessary" else "kept"
 
 
-def provenance(result: "Sweep") -> list[str]:
+def provenance(result: Sweep) -> list[str]:
     """What a reader of any figure should know: simulated data, and how well the model does."""
     notes = ["Simulated data."] * bool(result.attrs.get("simulated"))
     metrics = result.model.metrics if result.model else {}
@@ -186,9 +182,7 @@ def provenance(result: "Sweep") -> list[str]:
     return notes
 
 
-def choose(
-    result: "Sweep", label: Any, epsilon: Any, example: Any, most: tuple[int, int]
-) -> Choice:
+def choose(result: Sweep, label: Any, epsilon: Any, example: Any, most: tuple[int, int]) -> Choice:
     """What was asked for; where that is left open, at `most` so many subjects and slacks."""
     notes = []
     tasks, places = result.tasks_of(label, example), result.places(epsilon)
@@ -224,7 +218,6 @@ def choose(
         baseline=baselines.reshape(-1, *shape),
         gate=gates.reshape(len(tasks), len(places), *shape),
         area=table["area"].to_numpy().reshape(len(tasks), -1),
-        status=table["status"].to_numpy().reshape(len(tasks), -1),
         noun="example" if by_example else "average",
         attrs=result.attrs,
         error=errors,
@@ -235,7 +228,7 @@ def choose(
     )
 
 
-def _with_groups(result: "Sweep") -> Axes:
+def _with_groups(result: Sweep) -> Axes:
     """The result's axes; a table's columns are named with their groups."""
     wiring = result.tasks.wiring
     (name, columns), *others = result.axes.items()
@@ -246,7 +239,7 @@ def _with_groups(result: "Sweep") -> Axes:
     return {name: as_column(names)}
 
 
-def _telling(result: "Sweep", tasks: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
+def _telling(result: Sweep, tasks: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
     """The first tasks that have something to show, taken from each label in turn."""
     area = result.summary["area"].to_numpy().reshape(-1, len(result.epsilons))
     blank = ~(area[tasks][:, places] > 0).any(axis=1)
@@ -256,7 +249,7 @@ def _telling(result: "Sweep", tasks: np.ndarray, places: np.ndarray, count: int)
     return tasks[chosen[np.argsort(labels[chosen], kind="stable")]]
 
 
-def subject_names(result: "Sweep", table: pd.DataFrame) -> list[str]:
+def subject_names(result: Sweep, table: pd.DataFrame) -> list[str]:
     """What to call the labels or examples in these rows of the summary."""
     labels = [plain(label, 28) for label in table["label"]]
     if "example" not in table:

@@ -1,20 +1,19 @@
 """References beside their features, drawn in the way that suits the data."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
+from dimer.data.axes import shape_of
 from dimer.errors import InputError, listing
-from dimer.genomics.tables import regions
+from dimer.genomics.merging import keys_of, regions
 from dimer.plots import bars, images, letters, tracks
 from dimer.plots.choice import choose
 from dimer.plots.style import footnote
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from dimer.result import Sweep
+from dimer.result import Sweep
 
 # For each kind of data: what draws it, and how many subjects and slacks stay legible.
 _KINDS = {
@@ -26,14 +25,14 @@ _KINDS = {
 
 
 def plot_features(
-    result: "Sweep",
+    result: Sweep,
     label: Any = None,
     epsilon: Any = None,
     example: Any = None,
     *,
     test: Any = None,
     gap: int = 0,
-) -> "Figure":
+) -> Figure:
     """Draw each reference with its features.
 
     Images are shown as images, tracks as differences from the baseline with the feature shaded,
@@ -64,7 +63,9 @@ def plot_features(
     draw, most = _KINDS["image" if folded else result.kind]
     choice = choose(result, label, epsilon, example, most)
     if folded:
-        choice = choice.laid_out(folded)
+        choice = choice.laid_out(
+            folded, np.arange(choice.reference[0].size).reshape(shape_of(folded))
+        )
         choice.notes.append(f"Flat inputs, drawn as {len(folded['row'])} × {len(folded['col'])}.")
     if test is not None:
         choice = replace(choice, tests=_tests(result, choice.rows, test, gap))
@@ -73,8 +74,8 @@ def plot_features(
     return figure
 
 
-def _tests(result: "Sweep", drawn: pd.DataFrame, test: Any, gap: int) -> pd.DataFrame:
-    keys = [key for key in ("label", "epsilon", "example") if key in drawn]
+def _tests(result: Sweep, drawn: pd.DataFrame, test: Any, gap: int) -> pd.DataFrame:
+    keys = keys_of(drawn)
     if not isinstance(test, pd.DataFrame) or result.kind != "tracks":
         return regions(result, test=test, gap=gap, **{k: drawn[k].unique().tolist() for k in keys})
     if not set(needed := [*keys, "track", "from", "to", "direction", "q_value"]) <= set(test):

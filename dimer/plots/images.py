@@ -2,24 +2,23 @@
 
 import math
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
 
 from dimer.data.axes import Axes, kind_of, make_axes
 from dimer.plots import style
 from dimer.plots.choice import Choice
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from dimer.result import Sweep
+from dimer.result import Sweep
 
 _MOST_PIXELS = 128
 _SMALLEST_SIDE = 8
 
 
-def folded_axes(result: "Sweep") -> Axes | None:
+def folded_axes(result: Sweep) -> Axes | None:
     """The axes of the picture that a flat, unnamed input holds, if it holds one."""
     long = [values for values in result.axes.values() if len(values) > 1]
     if len(long) != 1 or not (long[0].dtype.kind in "iu" or "pixel" in str(long[0][0]).lower()):
@@ -47,7 +46,7 @@ def _is_square_picture(rows: np.ndarray) -> bool:
     return bool(below > 0.4 * itself and below > halfway)
 
 
-def draw(choice: Choice) -> "Figure":
+def draw(choice: Choice) -> Figure:
     """A strip of pictures for each subject, lying the way that makes the figure wide."""
     choice = choice.along("row", "col")
     subjects, slacks, height, width, channels = choice.gate.shape
@@ -93,9 +92,6 @@ def draw(choice: Choice) -> "Figure":
 
 def _draw_changes(panels: np.ndarray, choice: Choice, backdrops: np.ndarray) -> Any:
     """Each pixel's strongest change, over a faint reference. Returns one image, for its scale."""
-    from matplotlib import colormaps
-    from matplotlib.colors import ListedColormap
-
     changes = _strongest(choice.change, axis=4)
     limit, signed = np.abs(changes).max() or 1, (changes < 0).any()
     colours = colormaps[style.DIVERGING]

@@ -1,16 +1,18 @@
 """Features of DNA as letters."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.collections import PathCollection
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath
+from matplotlib.transforms import BboxTransformFrom
 
 from dimer.plots import style
 from dimer.plots.choice import Choice
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from matplotlib.path import Path
 
 # The letters on one line, and the lines for one feature.
 MOST_LETTERS, MOST_LINES = 130, 12
@@ -22,7 +24,7 @@ _COLOURS = {"A": "#009E73", "C": "#0072B2", "G": "#E69F00", "T": "#D55E00", "U":
 _BAND = "#F3F0E8"
 
 
-def draw(choice: Choice) -> "Figure":
+def draw(choice: Choice) -> Figure:
     """A line for each feature, or several where it has many sites.
 
     A sequence is spelled in small grey letters, with the feature's bases tall and in colour. An
@@ -119,12 +121,8 @@ def _wrapped(sites: list[np.ndarray]) -> list[np.ndarray]:
 
 
 @cache
-def _glyph(letter: str) -> "Path":
+def _glyph(letter: str) -> Path:
     """A letter's outline, stretched to fill the unit square."""
-    from matplotlib.font_manager import FontProperties
-    from matplotlib.textpath import TextPath
-    from matplotlib.transforms import BboxTransformFrom
-
     font = FontProperties(family="DejaVu Sans", weight="bold")
     path = TextPath((0, 0), letter if letter.isalnum() else "?", size=10, prop=font)
     return BboxTransformFrom(path.get_extents()).transform_path(path)
@@ -134,9 +132,6 @@ def spell(
     panel: Any, heights: np.ndarray, line: np.ndarray, letters: list[str], colour: str = ""
 ) -> None:
     """Stack the letters of each position away from the axis, the tallest outermost."""
-    from matplotlib.collections import PathCollection
-    from matplotlib.path import Path
-
     paths, colours = [], []
     for at in np.flatnonzero(heights[line].any(axis=1) & (line >= 0)):
         column, reached = heights[line[at]], {True: 0.0, False: 0.0}

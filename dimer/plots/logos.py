@@ -1,15 +1,13 @@
 """Motifs as sequence logos."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 from scipy.special import xlogy
 
 from dimer.plots import style
 from dimer.plots.letters import spell
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class Logo(NamedTuple):
@@ -20,7 +18,7 @@ class Logo(NamedTuple):
     title: str
 
 
-def draw(rows: list[list[Logo]], total: int) -> "Figure":
+def draw(rows: list[list[Logo]], total: int) -> Figure:
     """A row of aligned logos for each motif, with letters of one width throughout."""
     if not rows:
         figure, grid = style.new_figure(size=(4, 1))

@@ -1,10 +1,12 @@
 """All features at one slack as a heat map, under each label's roll-up."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from dimer.data.axes import Axes, shape_of
 from dimer.plots import style
@@ -17,12 +19,8 @@ from dimer.plots.choice import (
     verb_of,
 )
 from dimer.plots.sweep import MOST_LABELS
+from dimer.result import Sweep
 from dimer.result.tables import kept_inputs
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from dimer.result import Sweep
 
 MOST_ROWS, MOST_COLUMNS, MOST_NAMES = 400, 800, 50
 # How many lines of text fit beside the tallest heat map.
@@ -44,7 +42,7 @@ class Columns(NamedTuple):
         return int(self.of_input.max()) + 1
 
 
-def plot_matrix(result: "Sweep", epsilon: Any = None) -> "Figure":
+def plot_matrix(result: Sweep, epsilon: Any = None) -> Figure:
     """Draw the gates of every example as a heat map, and how often each label keeps each input.
 
     Rows are sorted by label, and then by the input with the most area. Where there are more rows or
@@ -109,10 +107,8 @@ def plot_matrix(result: "Sweep", epsilon: Any = None) -> "Figure":
     return figure
 
 
-def _name_tracks(top: Any, bottom: Any, result: "Sweep", columns: Columns) -> None:
+def _name_tracks(top: Any, bottom: Any, result: Sweep, columns: Columns) -> None:
     """Each track's name above its columns, and under them the distance along it."""
-    from matplotlib.ticker import MaxNLocator
-
     edges, name, _ = distances(result.axes["offset"], result.attrs)
     width, count = len(edges) - 1, len(result.axes["track"])
     names = top.secondary_xaxis("top")
@@ -132,7 +128,7 @@ def _name_tracks(top: Any, bottom: Any, result: "Sweep", columns: Columns) -> No
     bottom.set_xlabel(name + span * (count > 1))
 
 
-def _cells(result: "Sweep", notes: list[str]) -> tuple[pd.DataFrame, Columns]:
+def _cells(result: Sweep, notes: list[str]) -> tuple[pd.DataFrame, Columns]:
     """The `row`, `column`, signed `gate` and `area` of each cell that is not empty."""
     parts = []
     for kept in kept_inputs(result):
@@ -182,7 +178,7 @@ def _in_order(axes: Axes, kind: str) -> Columns:
 
 
 def _row_order(
-    result: "Sweep", cells: pd.DataFrame, labels: np.ndarray, notes: list[str]
+    result: Sweep, cells: pd.DataFrame, labels: np.ndarray, notes: list[str]
 ) -> np.ndarray:
     """The tasks that have a feature, like beside like."""
     present = result.summary["area"].notna().to_numpy()
@@ -196,7 +192,7 @@ def _row_order(
 
 
 def _heat_map(
-    figure: "Figure", panel: Any, cells: pd.DataFrame, order: np.ndarray, width: int, tasks: int
+    figure: Figure, panel: Any, cells: pd.DataFrame, order: np.ndarray, width: int, tasks: int
 ) -> None:
     rank = np.zeros(tasks, int)
     rank[order] = np.arange(len(order))
@@ -224,7 +220,7 @@ def _pixels(count: int, most: int) -> np.ndarray:
     return np.arange(count) * min(count, most) // count
 
 
-def _name_rows(panel: Any, result: "Sweep", order: np.ndarray, labels: np.ndarray) -> None:
+def _name_rows(panel: Any, result: Sweep, order: np.ndarray, labels: np.ndarray) -> None:
     numbers, starts, counts = np.unique(labels[order], return_index=True, return_counts=True)
     names = [style.plain(label, 24) for label in result.labels[numbers]]
     ticks: np.ndarray = starts + counts / 2
@@ -250,7 +246,7 @@ def _apart(places: np.ndarray, gap: float) -> np.ndarray:
 
 
 def _roll_up(
-    panel: Any, result: "Sweep", cells: pd.DataFrame, labels: np.ndarray, width: int
+    panel: Any, result: Sweep, cells: pd.DataFrame, labels: np.ndarray, width: int
 ) -> None:
     """The share of each label's features that keep an input, above and below the baseline."""
     totals = np.bincount(labels, result.summary["area"].notna(), len(result.labels))

@@ -2,13 +2,12 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes as Panel
-    from matplotlib.figure import Figure
+from matplotlib import pyplot
+from matplotlib.axes import Axes as Panel
+from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay apart in the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000")
@@ -16,6 +15,14 @@ ABOVE, BELOW = "#D55E00", "#0072B2"
 INK, MUTED, FAINT = "#222222", "#666666", "#D0D0D0"
 DIVERGING = "RdBu_r"
 TEXT, SMALL = 9, 8
+
+
+class _ShownOnce(Figure):
+    """Left to itself, a notebook shows a figure as the cell's value and again as an open one."""
+
+    def _repr_mimebundle_(self, **_: Any) -> None:
+        if "inline" in pyplot.get_backend():
+            pyplot.close(self)
 
 
 def plain(text: Any, most: int = 40) -> str:
@@ -34,12 +41,8 @@ def new_figure(
     size: tuple[float, float] = (3.2, 2.4),
     margin: tuple[float, float] = (0, 0),
     **options: Any,
-) -> tuple["Figure", np.ndarray]:
+) -> tuple[Figure, np.ndarray]:
     """A figure with a (rows, cols) array of panels, each `size` inches, plus `margin` in all."""
-    from matplotlib import pyplot
-
-    from dimer.plots.figure import Figure
-
     inches = (size[0] * cols + margin[0], size[1] * rows + margin[1])
     figure, panels = pyplot.subplots(
         rows,
@@ -47,7 +50,7 @@ def new_figure(
         figsize=inches,
         squeeze=False,
         layout="constrained",
-        FigureClass=Figure,
+        FigureClass=_ShownOnce,
         **options,
     )
     for panel in panels.flat:
@@ -66,7 +69,7 @@ def legend(owner: Any, handles: Sequence[Any], names: Sequence[str], **options: 
         text.set_text(name)
 
 
-def colour_bar(figure: "Figure", image: Any, panels: Any, name: str) -> None:
+def colour_bar(figure: Figure, image: Any, panels: Any, name: str) -> None:
     """A slim scale to the right of these panels."""
     length = min(2.2, 0.7 * figure.get_figheight())
     shrink = length / figure.get_figheight()
@@ -76,7 +79,7 @@ def colour_bar(figure: "Figure", image: Any, panels: Any, name: str) -> None:
     bar.ax.spines["outline"].set_linewidth(0.4)
 
 
-def say(panel: "Panel", message: str, width: int = 40) -> None:
+def say(panel: Panel, message: str, width: int = 40) -> None:
     """Write across the middle of a panel why it shows no feature."""
     panel.text(
         0.5,
@@ -93,7 +96,7 @@ def say(panel: "Panel", message: str, width: int = 40) -> None:
     )
 
 
-def footnote(figure: "Figure", notes: Sequence[str]) -> None:
+def footnote(figure: Figure, notes: Sequence[str]) -> None:
     """Say under a figure what it leaves out."""
     if notes:
         text = textwrap.fill(" ".join(notes), int(figure.get_figwidth() * 16))
@@ -101,6 +104,6 @@ def footnote(figure: "Figure", notes: Sequence[str]) -> None:
         figure.set_figheight(figure.get_figheight() + 0.15 * (1 + text.count("\n")))
 
 
-def figure_of(value: float) -> str:
+def three_digits(value: float) -> str:
     """A number to three digits, without an exponent where it has an everyday size."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"

@@ -1,25 +1,23 @@
 """Area against slack."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from dimer.errors import InputError, listing
+from dimer.genomics.merging import keys_of
 from dimer.plots import style
 from dimer.plots.choice import provenance, verb_of
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from dimer.result import Sweep
+from dimer.result import Sweep
 
 MOST_LABELS = 10
 _MOST_BANDS = 4
 _MARKERS = "osD^vPX<>*"
 
 
-def plot_sweep(result: "Sweep", certificate: pd.DataFrame | None = None) -> "Figure":
+def plot_sweep(result: Sweep, certificate: pd.DataFrame | None = None) -> Figure:
     """Draw each label's area against ε.
 
     Examples, and labels too many to name, are summed up by their median and quartiles.
@@ -73,7 +71,7 @@ def plot_sweep(result: "Sweep", certificate: pd.DataFrame | None = None) -> "Fig
 def _with_bounds(summary: pd.DataFrame, certificate: Any) -> pd.DataFrame:
     if certificate is None:
         return summary
-    keys = [key for key in ("label", "epsilon", "example") if key in summary]
+    keys = keys_of(summary)
     needed = [*keys, "lower_bound"]
     if not isinstance(certificate, pd.DataFrame) or not set(needed) <= set(certificate):
         raise InputError(
@@ -87,7 +85,7 @@ def _with_bounds(summary: pd.DataFrame, certificate: Any) -> pd.DataFrame:
     return summary.assign(lower_bound=np.where(places < 0, np.nan, bounds.to_numpy()[places]))
 
 
-def _by_label(result: "Sweep", table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+def _by_label(result: Sweep, table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     numbers = pd.Index(result.labels).get_indexer(table["label"])
     return [(style.plain(label, 28), table[numbers == n]) for n, label in enumerate(result.labels)]
 
@@ -126,7 +124,7 @@ def _scale(panel: Any, epsilons: np.ndarray) -> None:
         panel.set_xlim(left=0)
 
 
-def _notes(result: "Sweep", table: pd.DataFrame, pooled: bool, spread: bool) -> list[str]:
+def _notes(result: Sweep, table: pd.DataFrame, pooled: bool, spread: bool) -> list[str]:
     notes = provenance(result)
     if pooled:
         what = "examples" if result.mode == "example" else "labels"

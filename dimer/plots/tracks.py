@@ -1,15 +1,15 @@
 """Features of genomic tracks: each track's difference from the baseline, in a lane of its own."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from dimer.plots import style
 from dimer.plots.choice import Choice, distances, grid_of
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_TRACKS = 12
 _LEVEL = 0.05
@@ -20,19 +20,22 @@ _MARK = 0.04, 0.09
 # Tracks whose signals lie within this factor of each other share a scale.
 _ALIKE = 10
 _COLOURS = {"enriched": style.ABOVE, "depleted": style.BELOW}
-_LINE = {"color": style.INK, "linewidth": 0.7}
+_LINE: dict[str, Any] = {"color": style.INK, "linewidth": 0.7}
 _BAND = {"color": style.FAINT, "linewidth": 0}
 _UNCONFIRMED = "#8C8C8C"
 
 
-def draw(choice: Choice) -> "Figure":
+def draw(choice: Choice) -> Figure:
     """A panel for each feature. A track has one scale in all of them."""
     choice = choice.along("track", "offset")
-    whole, change = (choice.reference - choice.baseline).mean(axis=3), choice.change.mean(axis=4)
+    difference, change = (
+        (choice.reference - choice.baseline).mean(axis=3),
+        choice.change.mean(axis=4),
+    )
     reach = choice.reach.mean(axis=3)
     shown = _busiest(change, choice.notes)
-    low = np.minimum((whole - reach).min(axis=(0, 2)), 0)[shown]
-    high = np.maximum((whole + reach).max(axis=(0, 2)), 0)[shown]
+    low = np.minimum((difference - reach).min(axis=(0, 2)), 0)[shown]
+    high = np.maximum((difference + reach).max(axis=(0, 2)), 0)[shown]
     scale = _scales(choice, shown, high - low)
     room = np.maximum((high - low) * scale, _LOWEST)
     tops = np.cumsum((_UNDER + room + _OVER)[::-1])[::-1]
@@ -48,7 +51,7 @@ def draw(choice: Choice) -> "Figure":
     features = list(np.ndindex(choice.area.shape))
     for panel, (subject, place) in zip(grid.flat, features, strict=False):
         for lane, track in enumerate(shown):
-            own, error = whole[subject, track], reach[subject, track]
+            own, error = difference[subject, track], reach[subject, track]
             curves = np.stack(
                 [0 * own, own, change[subject, place, track], own - error, own + error]
             )
@@ -104,7 +107,7 @@ def _confirmed(regions: pd.DataFrame | None, offsets: np.ndarray) -> np.ndarray:
 
 
 def _lane(panel: Any, x: np.ndarray, floor: float, heights: np.ndarray, state: np.ndarray) -> None:
-    zero, whole, feature, lower, upper = heights
+    zero, difference, feature, lower, upper = heights
     if (upper > lower).any():
         panel.fill_between(x, lower, upper, **_BAND)
     mark = floor + _MARK[0], floor + _MARK[1]
@@ -120,7 +123,7 @@ def _lane(panel: Any, x: np.ndarray, floor: float, heights: np.ndarray, state: n
                 panel.fill_between(x, zero, feature, where, color=fill, alpha=alpha, lw=0)
                 panel.fill_between(x, *mark, where, facecolor=face, edgecolor=fill, lw=0.6)
     panel.plot(x[[0, -1]], zero[:2], color=style.MUTED, linewidth=0.4)
-    panel.plot(x, whole, **_LINE)
+    panel.plot(x, difference, **_LINE)
 
 
 def _least_q(panel: Any, height: float, regions: pd.DataFrame) -> None:
@@ -141,12 +144,8 @@ def _name_lanes(
     panel.tick_params(axis="y", which="minor", length=0, pad=5, labelsize=7, labelcolor=style.MUTED)
 
 
-def _key(figure: "Figure", choice: Choice, cols: int) -> None:
-    from matplotlib.lines import Line2D
-    from matplotlib.patches import Patch
-
-    line: Any = _LINE
-    key: dict[str, Any] = {f"{choice.noun} − baseline": Line2D([], [], **line)}
+def _key(figure: Figure, choice: Choice, cols: int) -> None:
+    key: dict[str, Any] = {f"{choice.noun} − baseline": Line2D([], [], **_LINE)}
     if choice.error.any():
         key["95% interval"] = Patch(color=style.FAINT)
     for direction, colour in _COLOURS.items():

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from dimer import Dataset, DimerError
 from dimer.cli import inputs
-from dimer.files import rendering, text
+from dimer.files import pipes, rendering, text
+from dimer.files.cells import numbers
 from tests.files.test_bytes import feed
 from tests.genomics.files import save
 
@@ -21,7 +22,7 @@ def test_points_among_decimal_commas_mark_thousands(tmp_path, above, separator):
     rows = "x;1;1;1\n" * above + "A;0,5;950;1.234,5\nB;0,25;1.200;2.000.000\n"
     content = f"gene;share;count;size\n{rows}".replace(";", separator)
     table = text.read_table(save(tmp_path / "t.csv", content))
-    values = [text.numbers(table[name], "t")[-2:].tolist() for name in ("share", "count", "size")]
+    values = [numbers(table[name], "t")[-2:].tolist() for name in ("share", "count", "size")]
     assert values == [[0.5, 0.25], [950, 1200], [1234.5, 2e6]]
 
 
@@ -69,8 +70,9 @@ def test_the_command_line_reads_workbooks_h5ad_and_named_pipes(tmp_path):
             table["Kit"] += 1
             feed(tmp_path / name, table.to_csv().encode())
         sources, how = [str(tmp_path / name)], inputs.Reading(label_column="type")
-        inputs.check_reading(sources, how)
-        data = inputs.read_data(sources, how)
+        with pipes.read_once():
+            inputs.check_reading(sources, how)
+            data = inputs.read_data(sources, how)
         assert (list(data.ids), list(data.y)) == (["a", "b"], ["NK", "T"])
         np.testing.assert_array_equal(data.X, table[["Kit"]])
 

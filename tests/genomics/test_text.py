@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from dimer import DimerError
 from dimer.files import text
+from dimer.files.cells import is_rounded, numbers
 from tests.genomics.files import save
 
 CLEAN = "gene,level,change\nNA,1200.5,-2\nKit,0.25,NA\n"
@@ -36,7 +37,7 @@ def test_a_table_as_people_save_it(tmp_path, content):
     table = text.read_table(save(tmp_path / "t.csv", content))
     assert list(table) == ["gene", "level", "change"]
     assert table["gene"].tolist() == ["NA", "Kit"]
-    values = [text.numbers(table[name], "t") for name in ("level", "change")]
+    values = [numbers(table[name], "t") for name in ("level", "change")]
     np.testing.assert_array_equal(values, [[1200.5, 0.25], [-2, np.nan]])
 
 
@@ -81,7 +82,7 @@ def test_a_doubtful_table_is_refused_with_its_cause(tmp_path, content, message):
 def test_a_comma_that_may_mark_thousands_is_not_guessed(tmp_path):
     table = text.read_table(save(tmp_path / "t.tsv", "gene\tcount\nKit\t7\nHbb\t1,234\n"))
     with pytest.raises(DimerError, match="row 2: '1,234' in the column 'count'"):
-        text.numbers(table["count"], "t")
+        numbers(table["count"], "t")
 
 
 def test_limits_on_lines_and_size(tmp_path, monkeypatch):
@@ -123,6 +124,6 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
 
 
 def test_positions_that_lost_their_digits():
-    assert all(map(text.is_rounded, ["1.34E+08", "1,34E+08", "1E+08", "1.34218e+08", "1.00E+05"]))
+    assert all(map(is_rounded, ["1.34E+08", "1,34E+08", "1E+08", "1.34218e+08", "1.00E+05"]))
     exact = ["1e+05", "1.34e+08", "134000000", "1.34217728E+08", "1.340000000000e+08", "1.34E8"]
-    assert not any(map(text.is_rounded, exact))
+    assert not any(map(is_rounded, exact))

@@ -7,8 +7,8 @@ import pandas as pd
 
 from dimer.data.axes import kind_of
 from dimer.errors import InputError, check_count, listing
+from dimer.genomics.compared import bin_size
 from dimer.genomics.evidence import tested
-from dimer.genomics.examples import bin_size
 
 _KEYS = ("label", "epsilon", "example")
 

@@ -29,11 +29,8 @@ def divide(
     groups = strata(np.asarray(data.y), continuous=is_continuous(data.y))
     counts = (np.bincount(groups[side], minlength=groups.max() + 1) for side in (shaped, ~shaped))
     if not groups.any() or min(count.min() for count in counts) < _FEWEST:
-        return (
-            data,
-            None,
-            "The regions are untested. Give genes that the model never saw as --test.",
-        )
+        note = "The regions are untested. Give genes that the model never saw as --test."
+        return data, None, note
     note = (
         f"The features come from the {shaped.sum():,} examples that the model was trained on, and "
         f"their regions are tested on the other {(~shaped).sum():,}."
