@@ -9,8 +9,7 @@ activations h_b while it holds the reference's, h_r, and every point in it meets
 Only the edge that faces the baseline gains by moving, so each unit has one variable: a gate u
 that puts this edge at h_b + u·(h_r − h_b). Inverting the activation turns the box into rows on the
 layer below, and the last LP is on the input's own gates. The reference meets every row, so every
-LP is feasible, and whatever meets the rows below meets those above.
-Where the target removes
+LP is feasible, and whatever meets the rows below meets those above. Where the target removes
 inputs, reference and baseline change places.
 """
 
@@ -23,11 +22,11 @@ from dimer.extraction.ends import Ends
 from dimer.extraction.features import Features, LastLP, Settings
 from dimer.extraction.joint import solve_joint
 from dimer.extraction.layerwise_chain import Box, Conditions, Stage, chain_of, refuse
+from dimer.extraction.layerwise_lp import solve_packing
 from dimer.extraction.matrices import gate_matrices
 from dimer.extraction.problem import Lanes, Problem
 from dimer.extraction.steps import Solver, land, marginal_price
 from dimer.network import Builder, Model
-from dimer.solvers.packing import solve_packing
 
 # An edge that some row lets move less than this share of its way stays at the reference.
 _PINNED = 1e-6
@@ -63,23 +62,28 @@ def _solve_task(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, LastLP | None]]:
     """The gates of one task's lanes, their worth and their LP. Each pair meets the bound alone."""
     problem, task = lanes.problem, lanes.task[0]
-    to_inputs, shut = zip(*gate_matrices(problem.ends, task), strict=True)
-    ends = np.stack([shut + problem.ends.change[task], shut], axis=1)
-    by_pair = [_map_back(lanes, stages, pair, both, settings) for pair, both in enumerate(ends)]
-    for parts in zip(*by_pair, strict=True):
-        matrices = [rows.matrix @ move for rows, move in zip(parts, to_inputs, strict=True)]
-        slack = np.concatenate([rows.slack for rows in parts])
-        matrix = sparse.vstack(matrices, format="csr")
+    by_pair = [
+        _map_back(lanes, stages, pair, to_inputs, shut, settings)
+        for pair, (to_inputs, shut) in enumerate(gate_matrices(problem.ends, task))
+    ]
+    for on_gates in zip(*by_pair, strict=True):
+        matrix = sparse.vstack([rows.matrix for rows in on_gates], format="csr")
+        slack = np.concatenate([rows.slack for rows in on_gates])
         gate, worth, lp = solve_packing(problem.unit_cost[task], matrix, slack, problem.shaping)
         last = LastLP(lp.rows, lp.need, np.nan_to_num(gate).astype(np.float32), 1.0)
         yield gate, worth, None if settings.in_bulk or problem.shaping else last
 
 
 def _map_back(
-    lanes: Lanes, stages: list[Stage], pair: int, ends: np.ndarray, settings: Settings
+    lanes: Lanes,
+    stages: list[Stage],
+    pair: int,
+    to_inputs: sparse.csr_array,
+    shut: np.ndarray,
+    settings: Settings,
 ) -> Iterator[Conditions]:
-    """For each lane in turn, rows on the input that imply its bound for one pair's ends (2, D)."""
-    values = [ends]
+    """For each lane in turn, rows on the gates that imply its bound for one pair."""
+    values = [np.stack([shut + to_inputs.sum(axis=1), shut])]
     for stage in stages:
         values.append(stage(values[-1]))
     top, leads = len(stages), sparse.csr_array(lanes.problem.target.leads(lanes.task[0]).matrix)
@@ -95,6 +99,7 @@ def _map_back(
                 continue
             box = rows.as_box() or _closest_box(rows, np.subtract(*values[below + 1]))
             rows = stages[below].invert(box, values[below][0]).as_rows()
+        rows = Conditions(rows.matrix @ to_inputs, rows.slack)
         yield rows
 
 

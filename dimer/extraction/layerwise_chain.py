@@ -16,7 +16,7 @@ from dimer.network.matrices import from_rows, matrices_of, pooled_cells, step_of
 
 # Each multiply-add becomes an entry of a sparse matrix, which is copied a few times.
 MAX_WORK = 50_000_000
-# A dense layer goes whole into one LP, where each weight takes cvxpy and HiGHS about 400 bytes.
+# A square layer goes whole into one LP, where each weight takes cvxpy and HiGHS about 400 bytes.
 MAX_WEIGHTS = 10_000_000
 _FAR = 1e30
 

@@ -6,8 +6,8 @@ from scipy import optimize, sparse
 
 import dimer
 from dimer.extraction import layerwise
+from dimer.extraction.layerwise_lp import solve_packing
 from dimer.network import Builder, Model
-from dimer.solvers.packing import solve_packing
 from tests.proofs import nets
 
 EPSILONS = [0, 1e-12, 0.05, 10]
@@ -145,3 +145,15 @@ def test_rows_added_on_demand_reach_the_optimum_of_all_rows():
     x, *_ = solve_packing(cost, rows, slack)
     exact = optimize.linprog(-cost, rows, slack, bounds=(0, 1))
     assert cost @ (1 - x) == pytest.approx(-exact.fun, rel=1e-6)
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.integers(0, 2**32), st.floats(0, 0.6), st.floats(0, 3))
+def test_gates_freed_on_demand_reach_the_optimum_of_all_gates(seed, looseness, spread):
+    random = np.random.default_rng(seed)
+    rows, cost = random.normal(0.3, 1, (6, 9000)), random.lognormal(0, spread, 9000)
+    slack = looseness * random.random(6) * rows.clip(min=0).sum(axis=1)
+    x, *_ = solve_packing(cost, sparse.csr_array(rows), slack)
+    exact = optimize.linprog(-cost, rows, slack, bounds=(0, 1), options={"presolve": False})
+    assert (rows @ (1 - x) <= slack + 1e-5).all()
+    assert cost @ x == pytest.approx(cost.sum() + exact.fun, rel=1e-6, abs=1e-6)
