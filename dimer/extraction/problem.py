@@ -56,14 +56,8 @@ class Problem:
 
     @cached_property
     def cost_unit(self) -> np.ndarray:
-        """The cost of a typical gate, among those that have one; shape (T,).
-
-        Smoothness is priced in average gates. Else the geometric mean keeps all costs in range.
-        """
-        paid, count = self.cost > 0, np.maximum(np.count_nonzero(self.cost, axis=1), 1)
-        if self.shaping and self.shaping.smoothness:
-            return np.where(paid.any(axis=1), self.cost.sum(axis=1) / count, 1)
-        return np.exp(np.log(np.where(paid, self.cost, 1)).sum(axis=1) / count)
+        """Each task's `typical_cost`; shape (T,)."""
+        return typical_cost(self.cost, self.shaping)
 
     @cached_property
     def unit_cost(self) -> np.ndarray:
@@ -96,6 +90,17 @@ class Problem:
     def standing(self, task: np.ndarray, gate: np.ndarray) -> np.ndarray:
         """How the features of these gates (n, K) stand with the target; shape (n, C)."""
         return self.target.standing(task, self.outputs(task, gate))[0]
+
+
+def typical_cost(cost: np.ndarray, shaping: Shaping | None) -> np.ndarray:
+    """The cost of a typical gate, among those that have one: from (T, G) to (T,).
+
+    Smoothness is priced in average gates. Else the geometric mean keeps all costs in range.
+    """
+    paid, count = cost > 0, np.maximum(np.count_nonzero(cost, axis=1), 1)
+    if shaping and shaping.smoothness:
+        return np.where(paid.any(axis=1), cost.sum(axis=1) / count, 1)
+    return np.exp(np.log(np.where(paid, cost, 1)).sum(axis=1) / count)
 
 
 def pose(
