@@ -193,12 +193,8 @@ class _Search:
         letter = np.r_[self._kept[forward], COMPLEMENT[self._kept[forward[::-1]]]].astype(np.int64)
         gap = np.diff(place) * step[1:]
         gap[(gap < 1) | (gap > _SEED_GAP)] = WIDEST
-        shape, span, word, chance = (
-            0 * letter,
-            0 * letter + 1,
-            letter,
-            self._kept_background[letter],
-        )
+        shape, span = np.zeros_like(letter), np.ones_like(letter)
+        word, chance = letter, self._kept_background[letter]
         seeds = []
         for size in range(2, max(_SEED_BASES) + 1):
             shape, span = 32 * shape[:-1] + gap[size - 2 :], span[:-1] + gap[size - 2 :]
@@ -215,11 +211,11 @@ class _Search:
             excess[(counts < expected) | (counts < 2)] = 0
             for best in np.argsort(-excess, kind="stable")[: 4 * _PATIENCE]:
                 if excess[best] > 0:
-                    seeds.append((-excess[best], keys[first[best]], (at, keys, span)))
+                    seeds.append((-excess[best], keys[first[best]], at, keys, span))
         tried = np.zeros(len(self._kept), bool)
-        for _, own, starts in sorted(seeds, key=lambda seed: seed[0]):
-            at = starts[0][starts[1] == own]
-            sites = Sites(place[at], step[at], int(starts[2][at[0]]))
+        for _, key, starts, keys, span in sorted(seeds, key=lambda seed: seed[0]):
+            at = starts[keys == key]
+            sites = Sites(place[at], step[at], int(span[at[0]]))
             # Most words are a shift, or the other strand, of a better one.
             if tried[sites.places()].mean() < 0.9:
                 tried[sites.places()] = True
@@ -288,11 +284,11 @@ class _Search:
         lean = np.sign(np.arange(sample.width) - (sample.width - 1) / 2)[:, None]
         lean = sample.scores(head._weights(sample.counts(head._letters)) * lean, head._letters)
         halves = (sample, sample.take(lean >= np.median(lean)))
-        whole = _best(head._refined(sites, _NARROWEST) for sites in halves)
-        part = _best([whole, *head._parts(sample), *head._parts(sample.flipped())])
-        if part.evidence > whole.evidence + _EVIDENCE_BITS:
+        entire = _best(head._refined(sites, _NARROWEST) for sites in halves)
+        part = _best([entire, *head._parts(sample), *head._parts(sample.flipped())])
+        if part.evidence > entire.evidence + _EVIDENCE_BITS:
             return self._refined(part.sites, 0).sites
-        return _best([found, self._refined(whole.sites, _NARROWEST)]).sites
+        return _best([found, self._refined(entire.sites, _NARROWEST)]).sites
 
     def _parts(self, sites: Sites) -> Iterator[_Found]:
         """For each cut, the motif to its left, with the evidence of those on both sides."""

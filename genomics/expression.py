@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from dimer.errors import InputError, PathLike, listing
 from dimer.files import text
-from dimer.files.cells import MISSING, find_column, is_number, numbers, plain_name
+from dimer.files.cells import MISSING, by_plain_name, find_column, is_number, numbers, plain_name
 from dimer.genomics.names import as_names
 
 
@@ -103,9 +104,17 @@ class ExpressionTable:
     # Filtering leaves numbers in a DataFrame's index, whereas a file's may be Entrez ids.
     numbered: bool
 
-    def find(self, *names: Any) -> Any:
-        """The column that has the first of these names; else None."""
-        return find_column(self.frame.columns, *names) if names else None
+    @cached_property
+    def _by_plain_name(self) -> dict[str, Any]:
+        return by_plain_name(self.frame)
+
+    def find(self, name: Any) -> Any:
+        """The column of this name, however it is spelled; else None."""
+        return name if name in self.frame else self._by_plain_name.get(plain_name(name))
+
+    def among(self, *names: str) -> list[Any]:
+        """The columns that have these names, in their order."""
+        return [found for found in dict.fromkeys(map(self.find, names)) if found is not None]
 
     def column(self, name: Any, remedy: str) -> Any:
         """The column that the user named."""
@@ -205,9 +214,8 @@ def gene_column(table: ExpressionTable, gene: Any = None) -> Any:
     """The column that names the genes: never one of row numbers, groups or verdicts."""
     if gene is not None:
         return table.column(gene, "gene=")
-    groups = [table.find(name) for name in (*COMPARISONS, *GROUPINGS, *table.tool.comparison)]
-    named = [table.find(name) for name in (table.tool.gene or GENES[0], *GENES)]
-    named = [name for name in dict.fromkeys(named) if name is not None]
+    groups = table.among(*COMPARISONS, *GROUPINGS, *table.tool.comparison)
+    named = table.among(table.tool.gene or GENES[0], *GENES)
     named = [name for name in named if not _counts_rows(table.frame[name])]
     words = [name for name in table.frame if name not in groups and _may_name(table, name)]
     own = [name for name in reversed(table.row_names) if name not in groups and name not in words]

@@ -85,7 +85,7 @@ def read_rows(
         rows, dropped = _of_table(table, transcripts, stranded, summits)
     if rows.empty:
         raise InputError(f"{table} holds no genes or transcripts. Check that it is an annotation.")
-    rows = rows.assign(chrom=_texts(rows["chrom"]), strand=_strands(rows, table, stranded))
+    rows = rows.assign(chrom=as_names(rows["chrom"]), strand=_strands(rows, table, stranded))
     for column in naming_columns(rows):
         names = _names(rows, column)
         rows = rows.assign(**{column: names}) if names.notna().any() else rows.drop(columns=column)
@@ -122,12 +122,12 @@ def _of_table(
         # Databases list the genes that they have not placed, too.
         edges = [intervals.positions(rows[edge], table) for edge in ("start", "end")]
         if (unplaced := np.isnan(edges).all(axis=0)).any() and (names := naming_columns(rows)):
-            dropped += [(name, "no position") for name in _texts(rows[names[0]][unplaced])]
+            dropped += [(name, "no position") for name in as_names(rows[names[0]][unplaced])]
             rows = rows[~unplaced]
     rows = intervals.checked(rows, table, one_based=table.one_based)
     if table.layout.in_parts:
         # A line without an id is a gene of its own.
-        ids = pd.Series(_texts(rows["id"]) if "id" in rows else "", rows.index, dtype=object)
+        ids = pd.Series(as_names(rows["id"]) if "id" in rows else "", rows.index, dtype=object)
         rows = rows.assign(lone=np.where(ids.isin(_NO_NAME), rows.index, 0))
         same = [c for c in ("lone", "id", "transcript", "chrom", "strand") if c in rows]
         rows = gff.spans(rows, same).drop(columns="lone")
@@ -156,7 +156,7 @@ def _places(table: Table, transcripts: bool, summits: bool) -> dict[str, int]:
 
 def _with_row_names(rows: pd.DataFrame) -> pd.DataFrame:
     """Row names are ids, unless they only number the rows."""
-    names, rows = _texts(rows["row"]), rows.drop(columns="row")
+    names, rows = as_names(rows["row"]), rows.drop(columns="row")
     # Entrez ids are numbers too, but far larger ones.
     if all(map(str.isdecimal, names)) and (
         naming_columns(rows) or max(map(int, names), default=0) <= 100 * len(names)
@@ -169,7 +169,7 @@ def _unlisted(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
     """A row for each exon that featureCounts lists, parted by semicolons, in its gene's row."""
     if rows["start"].dtype.kind in "iuf":
         return rows
-    lists = {c: [cell.split(";") for cell in _texts(rows[c])] for c in _COLUMNS[1:] if c in rows}
+    lists = {c: [cell.split(";") for cell in as_names(rows[c])] for c in _COLUMNS[1:] if c in rows}
     counts = np.array([list(map(len, cells)) for cells in lists.values()])
     if (uneven := (counts != counts[0]).any(axis=0)).any():
         raise InputError(
@@ -181,15 +181,9 @@ def _unlisted(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
     return rows.assign(**{column: np.array(cells, object) for column, cells in items.items()})
 
 
-def _texts(column: pd.Series) -> np.ndarray:
-    """As `as_names`, but quick on a long column of few distinct values."""
-    codes, distinct = pd.factorize(column)
-    return np.append(as_names(np.asarray(distinct)).to_numpy(), "")[codes]
-
-
 def _names(rows: pd.DataFrame, column: str) -> pd.Series:
     """A column of names, None where there is none."""
-    names = pd.Series(_texts(rows[column]), index=rows.index, dtype=object)
+    names = pd.Series(as_names(rows[column]), index=rows.index, dtype=object)
     missing, called = names.isin(_NO_NAME), rows[names == "NA"]
     # One gene can be called NA, but not several.
     several = called["chrom"].nunique() > 1 or (called["start"] > called["end"].min()).any()
@@ -201,7 +195,7 @@ def _names(rows: pd.DataFrame, column: str) -> pd.Series:
 def _strands(rows: pd.DataFrame, table: Table, needed: bool) -> np.ndarray:
     """Each row's "+", "-", or "." for none."""
     known = table.layout.strands
-    codes, given = pd.factorize(_texts(rows.get("strand", pd.Series(".", index=rows.index))))
+    codes, given = pd.factorize(as_names(rows.get("strand", pd.Series(".", index=rows.index))))
     strands = np.array([known.get(strand.lower(), ".") for strand in given], dtype=object)
     wrong = [s for s in given if s.lower() not in known and s not in layouts.NO_STRAND]
     # Without a header, the sixth column may be anything; and 0 beside 1 may be either strand.

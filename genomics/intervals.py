@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class Table:
     def __str__(self) -> str:
         return "the DataFrame" if self.is_frame else str(self.source)
 
-    @property
+    @cached_property
     def places(self) -> dict[str, int]:
         """The column of each role."""
         return layouts.places_of(self.layout, self.columns)

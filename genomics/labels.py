@@ -191,7 +191,7 @@ def _usual_levels(table: expression.ExpressionTable, naming: Any, real: np.ndarr
             return max(strands, key=strands.__getitem__)
     if table.tool.level:
         return table.tool.level
-    others = [naming, *table.row_names, *map(table.find, (*table.tool.other, *expression.GENES))]
+    others = [naming, *table.row_names, *table.among(*table.tool.other, *expression.GENES)]
     samples = [name for name in table.frame if name not in others and table.has_numbers(name)]
     if len(samples) != 1:
         raise InputError(

@@ -25,13 +25,12 @@ _DECORATED = (
 
 def as_names(values: pd.Series | pd.Index) -> pd.Index:
     """Names as text, with "" for a missing one; a whole number has no decimal point."""
-    names = pd.Index(values)
-    if names.dtype.kind == "f":
-        return pd.Index(["" if np.isnan(v) else f"{v:.15g}" for v in names], dtype=object)
-    missing = names.isna() if names.nlevels == 1 else np.zeros(len(names), bool)
-    pairs = zip(as_column(names), missing, strict=True)
-    cleaned = ("" if gap else str(name).strip() for name, gap in pairs)
-    return pd.Index(list(cleaned), dtype=object)
+    codes, distinct = pd.factorize(values)
+    if (distinct := as_column(distinct)).dtype.kind == "f":
+        names = [f"{number:.15g}" for number in distinct]
+    else:
+        names = [str(name).strip() for name in distinct]
+    return pd.Index([*names, ""], dtype=object)[codes]
 
 
 def match_genes(wanted: pd.Index, offered: pd.Index) -> np.ndarray:

@@ -54,7 +54,7 @@ def signs_of(
             f"{table.source} holds {held if keys else 'no column of comparisons'}, and "
             f"contrast={contrast!r}. Name one that it has: comparisons are never pooled."
         )
-    for chosen in np.flatnonzero(signs):
+    for chosen in np.flatnonzero(signs).tolist():
         if (slip := _slip(codes, known, chosen, genes)) is not None:
             row = (codes == slip).argmax()
             raise InputError(
@@ -87,14 +87,17 @@ def _comparisons(
     """
     if not keys:
         return np.zeros(len(genes), int), []
-    codes, names = pd.MultiIndex.from_arrays([as_names(table.frame[k]) for k in keys]).factorize()
-    merged, first = np.arange(len(names)), {}
+    parts = pd.DataFrame({at: as_names(table.frame[key]) for at, key in enumerate(keys)})
+    codes = parts.groupby(list(parts), sort=False).ngroup().to_numpy()
+    names = list(parts.drop_duplicates().itertuples(index=False, name=None))
+    merged = np.arange(len(names))
+    first: dict[tuple[str, ...], int] = {}
     for at, name in enumerate(names):
         other = first.setdefault(tuple(map(spelling, name)), at)
         if other != at and not genes[codes == at].isin(genes[codes == other]).any():
             merged[at] = other
     kept, merged = np.unique(merged, return_inverse=True)
-    return merged[codes], names[kept].tolist()
+    return merged[codes], [names[at] for at in kept]
 
 
 def _slip(
@@ -123,7 +126,7 @@ def _keys(table: ExpressionTable, genes: pd.Index, taken: list[Any]) -> list[Any
     free = [name for name in table.frame if name not in taken and not _is_measure(table, name)]
 
     def among(names: Sequence[str]) -> list[Any]:
-        return [found for found in map(table.find, names) if found in free]
+        return [found for found in table.among(*names) if found in free]
 
     def size(columns: list[Any]) -> int:
         return len(table.frame[columns].drop_duplicates()) if columns else 1
@@ -154,11 +157,11 @@ def _repeats(rows: pd.DataFrame, keys: list[Any]) -> int:
 
 def _is_measure(table: ExpressionTable, column: Any) -> bool:
     """Whether a column holds a figure for each gene, such as a level, and not a group's number."""
-    if column in map(table.find, table.tool.comparison) or not table.has_numbers(column):
+    if column in table.among(*table.tool.comparison) or not table.has_numbers(column):
         return False
-    if column in map(table.find, table.tool.other):
+    if column in table.among(*table.tool.other):
         return True
     cells = table.frame[column]
-    if column in map(table.find, (*expression.COMPARISONS, *expression.GROUPINGS)):
+    if column in table.among(*expression.COMPARISONS, *expression.GROUPINGS):
         return cells.nunique() > max(2, len(cells) / 2)
     return cells.dtype.kind not in "iu" or cells.nunique() > min(_MOST_GROUPS, len(cells) / 2)

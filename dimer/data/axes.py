@@ -32,8 +32,8 @@ def kind_of(axes: Axes) -> str:
 
 def has_named_columns(axes: Axes) -> bool:
     """Whether the data is a table whose columns have names, such as genes, and not just numbers."""
-    named = (isinstance(name, str | tuple) for names in axes.values() for name in names)
-    return kind_of(axes) == "table" and any(named)
+    names = (name for column in axes.values() if column.dtype == object for name in column)
+    return kind_of(axes) == "table" and any(isinstance(name, str | tuple) for name in names)
 
 
 def ordered_axes(axes: Axes) -> list[int]:

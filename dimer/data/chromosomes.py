@@ -1,6 +1,7 @@
 """Chromosomes' names, which files spell in several ways."""
 
 import re
+from functools import lru_cache
 
 _ROMAN = "i ii iii iv v vi vii viii ix x xi xii xiii xiv xv xvi".split()  # noqa: SIM905
 # RefSeq numbers an assembly's chromosomes in a row: the first number, and the names from there on.
@@ -31,6 +32,8 @@ _CHROMOSOMES |= {"nt_033779": "2l", "nt_033778": "2r", "nt_037436": "3l", "nt_03
 _CHROMOSOMES |= dict.fromkeys(["mt", "mito", "mtdna", "mitochondrion_genome"], "m") | {"pt": "c"}
 
 
+# A draft assembly has 100,000 scaffolds, and each piece of a track asks for them all.
+@lru_cache(2**18, typed=True)
 def chromosome_key(name: object) -> str:
     """One spelling for ``chr1``, ``1`` and ``NC_000001.11``, and for ``chrM`` and ``MT``."""
     key = re.sub("^chr(?:omosome_?(?=.))?", "", str(name).strip().lower())

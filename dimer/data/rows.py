@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import h5py
@@ -14,6 +15,8 @@ from dimer.files.storage import check_backed, read_array, understanding
 
 CHUNK_VALUES = 2**22
 IN_MEMORY_BYTES = 2**30
+# Beginning a read takes as long as passing over this many values: h5py's, or anndata's sparse ones.
+_WORTH_A_READ, _WORTH_A_SPARSE_READ = 2**14, 2**21
 
 
 class StoredRows:
@@ -59,15 +62,19 @@ class StoredRows:
         if hasattr(self._source, "toarray"):
             return self._source[rows].toarray()
         block = np.empty((len(rows), *self._sizes[1:]), self.dtype)
-        # h5py reads a run of rows far faster than a list of them.
-        starts = np.flatnonzero(np.diff(rows, prepend=-2) > 1)
+        # A read has a price, so one takes in the gaps that cost less, up to a chunk in all.
+        size = math.prod(self._sizes[1:]) or 1
+        bridged = _WORTH_A_SPARSE_READ if hasattr(self._source, "to_memory") else _WORTH_A_READ
+        apart = (np.diff(rows, prepend=-2) - 1) * size > bridged
+        apart |= np.diff(rows * size // CHUNK_VALUES, prepend=-1) > 0
         with understanding(self._watch.name if self._watch else "The file that holds X"):
-            for start, stop in zip(starts, [*starts[1:], len(rows)], strict=False):
+            for start, stop in pairwise([*np.flatnonzero(apart), len(rows)]):
                 run = self._source[int(rows[start]) : int(rows[stop - 1]) + 1]
-                if not isinstance(run, np.ndarray):
+                if is_sparse := not isinstance(run, np.ndarray):
                     run.check_format(full_check=True)
-                    run = run.toarray()
-                block[start:stop] = run
+                if run.shape[0] > stop - start:
+                    run = run[rows[start:stop] - rows[start]]
+                block[start:stop] = run.toarray() if is_sparse else run
         return block
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

@@ -54,10 +54,15 @@ def plain_name(name: Any) -> str:
 
 def find_column(columns: Any, *names: str) -> Any:
     """The column that has the first of these names, however it is spelled; else None."""
-    if exact := [name for name in names[:1] if name in list(columns)]:
-        return exact[0]
-    known = {plain_name(column): column for column in reversed(list(columns))}
+    if names and names[0] in columns:
+        return names[0]
+    known = by_plain_name(columns)
     return next((known[key] for key in map(plain_name, names) if key in known), None)
+
+
+def by_plain_name(columns: Iterable[Any]) -> dict[str, Any]:
+    """The first column of each plain name."""
+    return {plain_name(column): column for column in reversed(list(columns))}
 
 
 def has_decimal_comma(cells: Iterable[str]) -> bool:

@@ -6,6 +6,8 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from typing import IO
 
 import pandas as pd
@@ -16,6 +18,7 @@ from dimer.errors import InputError, PathLike, listing
 from dimer.files.storage import existing_file
 
 MAX_TEXT = 2**31
+_PIECE = 2**16
 WORKBOOKS = (".xlsx", ".xlsm")
 _COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 # As programs write text, and as Excel saves "Unicode Text" and, on Windows, "CSV".
@@ -39,7 +42,8 @@ def as_text(path: PathLike, judged: int) -> Iterator[IO[str]]:
         yield io.StringIO(_sheet(source, path), newline=None)
         return
     with _unpacked(source) as file:
-        start = file.read(judged)
+        # In pieces, since `read` would set aside all that it is asked for.
+        start = b"".join(islice(iter(partial(file.read, _PIECE), b""), judged // _PIECE))
         # The cut can fall inside a letter.
         encoding = _encoding(start.rstrip(_NOT_ASCII) if file.read(1) else start, path)
     with _unpacked(source) as file:

@@ -24,6 +24,9 @@ _SAMPLE_LINES = 200
 # A table's first accent can come late, and this is more than Excel saves.
 _JUDGED = 2**28
 _COMPRESSING = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
+_MARKED_ABROAD = r"[-\d.]+,[-+\deE]+|[-\d]+(?:\.\d{3}){2,}"
+_TOTALS = ("total", "totals", "grandtotal")
+_ESCAPED = re.compile(f"^'(?={cells.FORMULA})")
 _PANDAS_UNNAMED = re.compile(r"Unnamed: \d+")
 # What pandas and readr call a column of row names that they were not told of.
 ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")
@@ -84,7 +87,7 @@ def read_table(path: PathLike, headless: header.Headless | None = None) -> pd.Da
     last = content[content.rfind("\n", 0, end) + 1 :].partition("\n")[0]
     first = islice(_lines_in(content), _SAMPLE_LINES)
     separator, header_line, names, sample = header.find(first, last, headless, path)
-    names = [re.sub(f"^'(?={cells.FORMULA})", "", name) for name in names]
+    names = [_ESCAPED.sub("", name) for name in names]
     text = content.split("\n", header_line)[header_line:]
     with understanding(path):
         body = _body("".join(text), separator, len(names), header_line, path)
@@ -102,7 +105,7 @@ def _body(text: str, separator: str, width: int, above: int, path: PathLike) -> 
         raw, done = physical[done : reader.line_num], reader.line_num
         if not any(map(str.strip, row)) or (len(row) != width and row[0].startswith("#")):
             continue
-        if len(row) < width or any(map(str.strip, row[width:])):
+        if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
             raise InputError(
                 f"{path}, line {above + done}: {len(row)} cells ({listing(row, 3)}) under a header "
                 f"of {width}. Complete or remove the line, and quote text that holds {separator!r}."
@@ -133,22 +136,26 @@ def _parse(
     frame = read(range(len(names)), na_values=cells.MISSING, decimal=decimal)
     padded = {column for column, cell in top if re.fullmatch(r"0\d+", cell)}
     words = [c for c, kind in frame.dtypes.items() if kind.kind not in "iuf" or c in padded]
-    if words:
-        text = read(words, dtype=str, na_filter=False)
-        for column in words:
-            stripped = text[column].str.strip()
-            text[column] = stripped.str.replace(f"^'(?={cells.FORMULA})", "", regex=True)
-        frame = pd.concat([frame.drop(columns=words), text], axis=1).sort_index(axis=1)
-    marked = r"[-\d.]+,[-+\deE]+|[-\d]+(?:\.\d{3}){2,}"
+    # pandas has made NaN of a gene called NA, a number of 007, and a boolean of TRUE.
+    if changed := [c for c in words if not _is_text(frame[c])]:
+        frame[changed] = read(changed, dtype=str, na_filter=False)
     abroad = decimal == "," or separator == ";"
-    abroad = abroad or any(frame[column].str.fullmatch(marked).any() for column in words)
-    if re.search(rb"\.\d{3}(?![\deE])", body) and (abroad or cells.may_hide_thousands(frame)):
+    for column in words:
+        codes, distinct = pd.factorize(frame[column])
+        distinct = distinct.str.strip().str.replace(_ESCAPED, "", regex=True)
+        frame[column] = distinct[codes]
+        abroad = abroad or distinct.str.fullmatch(_MARKED_ABROAD).any()
+    if (abroad or cells.may_hide_thousands(frame)) and re.search(rb"\.\d{3}(?![\deE])", body):
         written = read(range(len(names)), dtype=str, na_filter=False).apply(lambda c: c.str.strip())
         pointed = cells.pointed_thousands(written.set_axis(names, axis=1), separator == ";", path)
         for at in map(names.index, pointed):
             plain = written[at].str.replace(".", "").str.replace(",", ".")
             frame[at] = cells.numbers(plain, path)
     return frame
+
+
+def _is_text(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column) == "string" and not column.hasnans
 
 
 def _tidy(frame: pd.DataFrame, path: PathLike) -> pd.DataFrame:
@@ -167,11 +174,7 @@ def _tidy(frame: pd.DataFrame, path: PathLike) -> pd.DataFrame:
             f"{path} has several columns called {listing(frame.columns[repeats].unique())}. Give "
             "it one header row, with a name of its own for each column."
         )
-    if frame.size and cells.plain_name(last := frame.iat[-1, 0]) in (
-        "total",
-        "totals",
-        "grandtotal",
-    ):
+    if frame.size and cells.plain_name(last := frame.iat[-1, 0]) in _TOTALS:
         raise InputError(f"{path} ends in a row of totals ({last!r}). Remove that row.")
     first = next((names[at] for at in row_names if at not in spare), None)
     return frame if first is None else frame.set_index(first).rename_axis(None)

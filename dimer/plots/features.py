@@ -63,9 +63,8 @@ def plot_features(
     draw, most = _KINDS["image" if folded else result.kind]
     choice = choose(result, label, epsilon, example, most)
     if folded:
-        choice = choice.laid_out(
-            folded, np.arange(choice.reference[0].size).reshape(shape_of(folded))
-        )
+        inputs = np.arange(choice.reference[0].size).reshape(shape_of(folded))
+        choice = choice.laid_out(folded, inputs)
         choice.notes.append(f"Flat inputs, drawn as {len(folded['row'])} × {len(folded['col'])}.")
     if test is not None:
         choice = replace(choice, tests=_tests(result, choice.rows, test, gap))

@@ -28,11 +28,8 @@ _UNCONFIRMED = "#8C8C8C"
 def draw(choice: Choice) -> Figure:
     """A panel for each feature. A track has one scale in all of them."""
     choice = choice.along("track", "offset")
-    difference, change = (
-        (choice.reference - choice.baseline).mean(axis=3),
-        choice.change.mean(axis=4),
-    )
-    reach = choice.reach.mean(axis=3)
+    difference = (choice.reference - choice.baseline).mean(axis=3)
+    change, reach = choice.change.mean(axis=4), choice.reach.mean(axis=3)
     shown = _busiest(change, choice.notes)
     low = np.minimum((difference - reach).min(axis=(0, 2)), 0)[shown]
     high = np.maximum((difference + reach).max(axis=(0, 2)), 0)[shown]
