@@ -1,176 +1,149 @@
-"""Every reader, writer, figure and command, on simulated inputs and at ten times their size."""
+"""The public calls beside `extract`, each made ready at a size of one's choosing, for `growth`.
 
-import contextlib
-import gzip
-import io
-import json
+The nets are random and the data is simulated, as only their sizes matter here.
+"""
+
+import os
 import tempfile
-import time
-import tracemalloc
 from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
-import h5py
 import numpy as np
-import pandas as pd
-from matplotlib import pyplot
 
 import dimer
-from dimer import genomics
-from dimer.cli import main
+from dimer import units
 from dimer.network import Builder
 
-Call = Callable[[], object]
-# Each call, and the plain library call that does the least part of its work, where there is one.
-Cases = dict[str, tuple[Call, Call | None]]
-MOTIF = "CAGATAAG"
+Call = Callable[[], Any]
+USUAL = {"inputs": 1000, "hidden": 64, "depth": 2, "classes": 2, "examples": 200, "slacks": 20}
+_FOLDER = tempfile.TemporaryDirectory()
 
 
-def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
-    n, rows = 300 if quick else 2000, []
-    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
-        for make in (_tables, _tracks, _dna):
-            small, large = make(Path(one), n), make(Path(other), 10 * n)
-            for name, (call, peer) in large.items():
-                _seconds(small[name][0])  # imports and caches
-                before, seconds = _seconds(small[name][0]), _seconds(call)
-                ratio = seconds / _seconds(peer) if peer else np.nan
-                rows.append((name, before, seconds, seconds / before, ratio, _peak(call)))
-    columns = ["call", f"{n:,}: CPU s", f"{10 * n:,}: CPU s", "growth", "times the peer", "MiB"]
-    return {"Readers, writers and commands": pd.DataFrame(rows, columns=columns)}
+def subject(case: dict) -> tuple[dimer.Model, np.ndarray, np.ndarray]:
+    """A random ReLU net whose last layer is fitted to tell clusters of examples apart."""
+    random, classes = np.random.default_rng(0), case["classes"]
+    y = np.arange(case["examples"]) % classes
+    centres = random.standard_normal((classes, case["inputs"]), np.float32)
+    X = centres[y] + 0.3 * random.standard_normal((len(y), case["inputs"]), np.float32)
+    build, x, h = Builder((case["inputs"],)), "input", centres
+    for a, b in pairwise([case["inputs"], *[case["hidden"]] * case["depth"]]):
+        # Past the first layer, the identity keeps a deep net from forgetting its input.
+        kernel = random.normal(0, a**-0.5, (a, b))
+        kernel = kernel if x == "input" else np.eye(a) + 0.2 * kernel
+        x, h = build.activation(build.dense(x, kernel), "relu"), np.maximum(h @ kernel, 0)
+    centred = h - h.mean(axis=0)
+    scale = 12 / (centred**2).sum(axis=1).mean()
+    bias = -scale * (centred @ h.mean(axis=0) + (centred**2).sum(axis=1) / 2)
+    return dimer.Model(build.graph(build.dense(x, scale * centred.T, bias))), X, y
 
 
-def _seconds(call: Call) -> float:
-    start = time.process_time()
-    call()
-    return time.process_time() - start
+def _module(inputs: int = 100, layers: int = 2) -> Any:
+    from torch import nn
+
+    hidden = [part for _ in range(layers) for part in (nn.ReLU(), nn.Linear(64, 64))]
+    return nn.Sequential(nn.Linear(inputs, 64), *hidden).eval()
 
 
-def _peak(call: Call) -> float:
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 2**20
+def _load(suffix: str, inputs: int = 100, layers: int = 2) -> Call:
+    path = Path(_FOLDER.name, f"model.{suffix}")
+    if suffix == "onnx":
+        import torch
+
+        torch.onnx.export(_module(inputs, layers), (torch.zeros(1, inputs),), path, dynamo=False)
+    elif suffix == "keras":
+        os.environ.setdefault("KERAS_BACKEND", "torch")
+        import keras
+
+        dense = [keras.layers.Dense(64, "relu") for _ in range(layers + 1)]
+        keras.Sequential([keras.Input((inputs,)), *dense]).save(path)
+    else:
+        dimer.from_torch(_module(inputs, layers), (inputs,)).save(path)
+    return partial(dimer.load_model, path)
 
 
-def _command(*words: object) -> tuple[Call, None]:
-    def call() -> None:
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            assert main(list(map(str, words))) == 0, words
+def _from_torch(bases: int) -> Call:
+    from torch import nn
 
-    return call, None
-
-
-def _figure(plot: Callable[[], pyplot.Figure]) -> tuple[Call, None]:
-    def call() -> None:
-        (figure := plot()).savefig(io.BytesIO())
-        pyplot.close(figure)
-
-    return call, None
+    body = [part for n in range(3) for part in (nn.ReLU(), nn.Conv1d(64, 64, 3, dilation=2**n))]
+    head = nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(64, 1)
+    return partial(dimer.from_torch, nn.Sequential(nn.Conv1d(4, 64, 21), *body, *head), (4, bases))
 
 
-def _tables(folder: Path, n: int) -> Cases:
-    """Of n genes: a DESeq2 table, markers of 20 clusters, counts of 100 samples, and a matrix."""
-    random, genes = np.random.default_rng(0), [f"ENSG{k:011}.{k % 9}" for k in range(n)]
-    deseq2, markers, counts, matrix = (folder / name for name in ("d", "m", "c", "m.gz"))
-    names = ["baseMean", "log2FoldChange", "lfcSE", "stat", "pvalue", "padj"]
-    table = pd.DataFrame(random.normal(0, 2, (n, 6)), genes, names)
-    table.assign(padj=random.random(n) ** 4).to_csv(deseq2)
-    stack = {"avg_log2FC": random.normal(0, 2, 20 * n), "p_val_adj": random.random(20 * n) ** 4}
-    stack |= {"cluster": np.arange(20).repeat(n), "gene": genes * 20}
-    pd.DataFrame(stack).to_csv(markers, index=False)
-    levels = pd.DataFrame(random.poisson(30, (n, 100)), genes).add_prefix("sample")
-    levels.rename_axis("gene").to_csv(counts, sep="\t")
+def _from_sklearn(inputs: int) -> Call:
+    from sklearn.linear_model import LogisticRegression
 
-    header = {"sample_labels": ["a", "b"], "sample_boundaries": [0, 100, 200], "ref point": "TSS"}
-    header |= {"upstream": 5000, "downstream": 5000, "bin size": 100}
-    header |= {"group_labels": ["up", "down"], "group_boundaries": [0, n // 2, n]}
-    values = ["\t".join(f"{v:.6f}" for v in row) for row in random.gamma(1, 2, (100, 200))]
-    with gzip.open(matrix, "wt", 1) as file:
-        file.write(f"@{json.dumps(header)}\n")
-        for k, gene in enumerate(genes):
-            file.write(f"chr1\t{900 * k}\t{900 * k + 500}\t{gene}\t.\t+\t{values[k % 100]}\n")
-    return {
-        "differential_labels": (
-            lambda: genomics.differential_labels(deseq2),
-            lambda: pd.read_csv(deseq2),
-        ),
-        "fold_change_labels, 1 of 20 clusters": (
-            lambda: genomics.fold_change_labels(markers, contrast=3),
-            lambda: pd.read_csv(markers),
-        ),
-        "expression_labels, 1 of 100 samples": (
-            lambda: genomics.expression_labels(counts, "sample7"),
-            lambda: pd.read_table(counts),
-        ),
-        "read_matrix": (
-            lambda: genomics.read_matrix(matrix),
-            lambda: pd.read_table(matrix, skiprows=1, header=None),
-        ),
-        "dimer inspect, a table": (_command("inspect", counts)[0], lambda: pd.read_table(counts)),
-    }
+    _, X, y = subject(USUAL | {"inputs": inputs, "classes": 50})
+    return partial(dimer.from_sklearn, LogisticRegression(tol=1).fit(X, y))
 
 
-def _tracks(folder: Path, n: int) -> Cases:
-    """Of n genes on six tracks, and a linear model."""
-    data, stored, net = genomics.simulate_g1e(n, folder=folder), folder / "x.h5", folder / "net.h5"
-    weights = 0.02 * genomics.planted(data).reshape(-1, 1) * [1, -1]
-    build = Builder(data.X.shape[1:])
-    bias = -data.X.reshape(n, -1).mean(axis=0) @ weights
-    graph = build.graph(build.dense(build.flatten("input"), weights, bias))
-    model = dimer.Model(graph, classes=["induced", "repressed"])
-    data.save(stored), model.save(net)
-    train, test = genomics.split_by_chromosome(data)
-    means = dimer.extract(model, train, epsilon=0.05)
-    each = dimer.extract(model, data, epsilon=0.05, reference="example", n_jobs=1)
-
-    def plain_save() -> None:
-        with h5py.File(folder / "plain.h5", "w") as file:
-            file["X"], file["ids"], file["y"] = data.X, data.ids, data.y
-
-    def plain_load() -> object:
-        with h5py.File(stored) as file:
-            return file["X"][()], file["ids"].asstr()[()], file["y"].asstr()[()]
-
-    files = [folder / "genes.gtf", folder / "GATA1.bw", "--differential", folder / "deseq2.csv"]
-    extract = ["extract", net, stored, "--epsilon", 0.05, "--bed", "-o", folder / "out"]
-    return {
-        "Dataset.save": (lambda: data.save(stored), plain_save),
-        "load_dataset": (lambda: dimer.load_dataset(stored), plain_load),
-        "regions, tested": (lambda: means.regions(test=test), None),
-        "regions, of each gene": (each.regions, None),
-        "write_bed": (lambda: means.write_bed(folder / "f.bed", data), None),
-        "write_bedgraph": (lambda: means.write_bedgraph(folder / "{track}.bg", data), None),
-        "plot": _figure(each.plot),
-        "plot_matrix": _figure(each.plot_matrix),
-        "dimer dataset": _command("dataset", *files, "--n-jobs", 1, "-o", folder / "built.h5"),
-        "dimer extract": _command(*extract),
-        "dimer extract, each gene": _command(*extract, "--reference", "example", "--n-jobs", 1),
-    }
+def _train(**sizes: int) -> Call:
+    _, X, y = subject(USUAL | {"inputs": 150, "examples": 900} | sizes)
+    return partial(dimer.train, X, y, progress=False)
 
 
-def _dna(folder: Path, n: int) -> Cases:
-    """Of n peaks of 200 bases, and of the features of n / 10 of them for a net with one motif."""
-    data = genomics.simulate_sequences(n, 200, motif=MOTIF)
-    letters = np.frombuffer(b"ACGT", np.uint8)[data.X.argmax(axis=2)]
-    fasta, genome, peaks, out = (folder / name for name in ("s.fa", "g.fa", "p.bed", "dna"))
-    fasta.write_bytes(b"".join(b">s%d\n%b\n" % (k, row.tobytes()) for k, row in enumerate(letters)))
-    genome.write_bytes(b">chr1\n" + b"".join(row.tobytes() + b"\n" for row in letters))
-    peaks.write_text("".join(f"chr1\t{200 * k}\t{200 * k + 200}\n" for k in range(n)))
-    build = Builder((200, 4))
-    kernel = genomics.read_sequences([MOTIF]).X[0, :, :, None]
-    match = build.flatten(build.activation(build.conv("input", kernel, [-7]), "relu"))
-    model = dimer.Model(build.graph(build.dense(match, np.ones((193, 1)))))
-    bound = genomics.read_sequences(peaks, genome=genome)[data.y == "bound"][: n // 10]
-    result = dimer.extract(model, bound, epsilon=0.1, baseline="zero")
-    out.mkdir(), result.save(out / "result.h5")
-    return {
-        "read_sequences": (lambda: genomics.read_sequences(fasta), None),
-        "read_sequences, peaks and shuffles": (
-            lambda: genomics.read_sequences(peaks, genome=genome, negatives=1),
-            None,
-        ),
-        "write_fasta": (lambda: result.write_fasta(folder / "runs.fa"), None),
-        "dimer motifs": _command("motifs", out),
-    }
+def _train_tracks(examples: int) -> Call:
+    return partial(dimer.train, dimer.genomics.simulate_g1e(examples), progress=False)
+
+
+def _extraction(options: dict[str, Any], **sizes: int) -> tuple[Call, tuple]:
+    case = subject(USUAL | sizes)
+    return partial(dimer.extract, *case, epsilon=0.1, baseline="mean", **options), case
+
+
+def _layerwise(**sizes: int) -> Call:
+    return _extraction({"method": "layerwise", "progress": False}, **sizes)[0]
+
+
+def _of_result(use: Callable[..., Any], reference: str, **sizes: int) -> Call:
+    extract, case = _extraction({"reference": reference, "progress": False}, **sizes)
+    result = extract()
+    # A selection has none of the tables that a result keeps once they are made.
+    return lambda: use(result.select(), *case)
+
+
+def _saved_and_loaded(result: dimer.Result, *_: Any) -> dimer.Result:
+    result.save(path := Path(_FOLDER.name, "result.h5"))
+    return dimer.load_result(path)
+
+
+def _of_units(analysis: Callable[..., Any], **sizes: int) -> Call:
+    model, X, y = subject(USUAL | {"inputs": 500, "classes": 10, "examples": 2000} | sizes)
+    return partial(analysis, model, X, y, layer=model.layer_names[-2])
+
+
+def _unsupervised(learn: Callable[..., Any], inputs: int, **options: Any) -> Call:
+    return partial(learn, np.random.default_rng(0).random((500, 16, inputs // 16), "f"), **options)
+
+
+_of_labels = partial(_of_result, reference="mean")
+_of_examples = partial(_of_result, reference="example", inputs=300)
+_evaluate = partial(_of_labels, dimer.Result.evaluate, examples=2000)
+_certify = partial(_of_labels, lambda result, model, *_: dimer.certify(model, result))
+_autoencoder = partial(_unsupervised, units.sparse_autoencoder, epochs=20, progress=False)
+# The call, what grows, its usual size, and what makes the call ready for that size.
+CALLS: list[tuple[str, str, int, Callable[..., Call]]] = [
+    ("`load_model`, Keras", "layers", 30, partial(_load, "keras")),
+    ("`load_model`, ONNX", "inputs", 20_000, partial(_load, "onnx")),
+    ("`load_model`, dimer's own", "layers", 30, partial(_load, "h5")),
+    ("`from_torch`, convolutions", "bases", 2000, _from_torch),
+    ("`from_sklearn`", "inputs", 3000, _from_sklearn),
+    ("`train`, tracks", "examples", 1500, _train_tracks),
+    ("`train`, a table", "inputs", 1500, _train),
+    ("`train`, a table", "classes", 5, _train),
+    ('`method="layerwise"`', "inputs", 10_000, _layerwise),
+    ("`evaluate`", "classes", 2, _evaluate),
+    ("`evaluate`", "classes", 20, _evaluate),
+    ("`features`", "examples", 1000, partial(_of_examples, lambda r, *_: r.features)),
+    ("`hidden`", "examples", 1000, partial(_of_examples, lambda r, *_: r.hidden)),
+    ("`rollup`", "examples", 1000, partial(_of_examples, lambda r, *_: r.rollup())),
+    ("`save`, `load_result`", "classes", 20, partial(_of_labels, _saved_and_loaded)),
+    ("`lp`", "inputs", 5000, partial(_of_labels, lambda r, *_: r.lp(0))),
+    ("`certify`, until it settles", "inputs", 1000, _certify),
+    ("`filter_clusters`", "classes", 10, partial(_of_units, units.filter_clusters)),
+    ("`selectivity`", "examples", 2000, partial(_of_units, units.selectivity)),
+    ("`sparse_coding`", "inputs", 256, partial(_unsupervised, units.sparse_coding)),
+    ("`sparse_autoencoder`", "inputs", 256, _autoencoder),
+]

@@ -1,25 +1,22 @@
-"""Time and memory at a usual size and at ten times that, each in a fresh process.
+"""Time and memory at a usual size and at ten times that: of `extract`, and of other calls."""
 
-The nets are random and the data is simulated, as only their sizes matter here.
-"""
-
+import ctypes
 import json
 import subprocess
 import sys
 import time
 import tracemalloc
 import warnings
-from itertools import pairwise
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import dimer
+from benchmarks.calls import CALLS, USUAL, Call, subject
 from benchmarks.measures import timed
-from dimer.network import Builder
 
-USUAL = {"inputs": 1000, "hidden": 64, "depth": 2, "classes": 2, "examples": 200, "slacks": 20}
 # For each case: what grows, its usual size, and what else differs.
 CASES = {
     "inputs": ("inputs", 5000, {}),
@@ -53,6 +50,7 @@ def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
     }
     return {
         "Ten times the size": pd.DataFrame(rows),
+        "Other calls at ten times the size": _of_calls(quick),
         "A fresh process": pd.DataFrame({"code": [f"`{c}`" for c in starts], "s": starts.values()}),
     }
 
@@ -62,22 +60,33 @@ def _in_process(case: dict) -> dict[str, float]:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def subject(case: dict) -> tuple[dimer.Model, np.ndarray, np.ndarray]:
-    """A random ReLU net whose last layer is fitted to tell clusters of examples apart."""
-    random, classes = np.random.default_rng(0), case["classes"]
-    y = np.arange(case["examples"]) % classes
-    centres = random.standard_normal((classes, case["inputs"]), np.float32)
-    X = centres[y] + 0.3 * random.standard_normal((len(y), case["inputs"]), np.float32)
-    build, x, h = Builder((case["inputs"],)), "input", centres
-    for a, b in pairwise([case["inputs"], *[case["hidden"]] * case["depth"]]):
-        # Past the first layer, the identity keeps a deep net from forgetting its input.
-        kernel = random.normal(0, a**-0.5, (a, b))
-        kernel = kernel if x == "input" else np.eye(a) + 0.2 * kernel
-        x, h = build.activation(build.dense(x, kernel), "relu"), np.maximum(h @ kernel, 0)
-    centred = h - h.mean(axis=0)
-    scale = 12 / (centred**2).sum(axis=1).mean()
-    bias = -scale * (centred @ h.mean(axis=0) + (centred**2).sum(axis=1) / 2)
-    return dimer.Model(build.graph(build.dense(x, scale * centred.T, bias))), X, y
+def _of_calls(quick: bool) -> pd.DataFrame:
+    rows = []
+    for name, key, size, ready in CALLS[:: 5 if quick else 1]:
+        # The small call is repeated, which also keeps its imports out of both times.
+        small = min(_spent(call)[0] for call in [ready(**{key: size})] * 2)
+        large, megabytes = _spent(ready(**{key: 10 * size}))
+        rows.append((name, key.replace("classes", "labels"), size, large, large / small, megabytes))
+    columns = ["call", "ten times the", "from", "s at ten times", "growth in time", "MB"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _spent(call: Call) -> tuple[float, float]:
+    """A call's CPU seconds, and the most megabytes that it adds to the process."""
+    with suppress(OSError):
+        # Linux takes back what earlier calls freed, and forgets the peak so far.
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+    start, before = time.process_time(), _peak()
+    call()
+    return time.process_time() - start, _peak() - before
+
+
+def _peak() -> float:
+    status = Path("/proc/self/status")
+    return (
+        int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024 if status.exists() else np.nan
+    )
 
 
 def _measure(case: dict) -> dict[str, float]:
@@ -88,15 +97,14 @@ def _measure(case: dict) -> dict[str, float]:
     start = time.perf_counter()
     dimer.extract(model, X, y, epsilon=epsilon, **options)
     seconds = time.perf_counter() - start
-    status = Path("/proc/self/status")
-    peak = status.read_text().split("VmHWM:")[1].split()[0] if status.exists() else "nan"
+    peak = _peak()
 
     # Working memory is the most held at once, less what the result keeps.
     tracemalloc.start()
     result = dimer.extract(model, X, y, epsilon=epsilon, **options)
     kept, most = tracemalloc.get_traced_memory()
     assert result.summary.area.max() > 0
-    return {"seconds": seconds, "working": (most - kept) / 2**20, "peak": float(peak) / 1024}
+    return {"seconds": seconds, "working": (most - kept) / 2**20, "peak": peak}
 
 
 if __name__ == "__main__":

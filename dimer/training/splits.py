@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimer.data.cells import is_anndata
 from dimer.data.dataset import Dataset, as_dataset, is_continuous
+from dimer.data.h5ad import is_anndata
 from dimer.data.splits import chromosome_folds, split_by_chromosome
 from dimer.errors import InputError, check_count, check_number, listing
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from dimer.data import seen
-from dimer.data.cells import is_anndata
 from dimer.data.dataset import Dataset, as_dataset, is_continuous
+from dimer.data.h5ad import is_anndata
 from dimer.errors import InputError, listing, require
 from dimer.training import splits
 from dimer.training.architectures import NAMED, Architecture, choose_architecture
