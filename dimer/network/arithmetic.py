@@ -21,16 +21,19 @@ def complete_dense(layer: Layer, shape: Shape) -> tuple[dict, dict, Shape]:
     return weights, {}, (*shape[:-1], kernel.shape[1])
 
 
-def prepare_dense(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
+def prepare_dense(
+    layer: Layer, shapes: Sequence[Shape], dtype: np.dtype, rowwise: bool = False
+) -> Step:
     kernel = np.ascontiguousarray(layer.weights["kernel"], dtype)
     transposed, bias = np.ascontiguousarray(kernel.T), layer.weights["bias"].astype(dtype)
     (inputs, units), places = kernel.shape, shapes[0][:-1]
+    rows = (-1, math.prod(places)) if rowwise else (-1,)
 
     def back(g: np.ndarray) -> Any:
-        return ((g.reshape(-1, units) @ transposed).reshape(-1, *places, inputs),)
+        return ((g.reshape(*rows, units) @ transposed).reshape(-1, *places, inputs),)
 
     def step(x: np.ndarray) -> Any:
-        y = x.reshape(-1, inputs) @ kernel
+        y = x.reshape(*rows, inputs) @ kernel
         y += bias
         return y.reshape(-1, *places, units), back
 

@@ -36,28 +36,34 @@ def _cells(windows: Windows, x: np.ndarray, padding: float) -> np.ndarray:
     return view.copy().view(x.dtype).reshape(math.prod(windows.window), -1)
 
 
+def winners(cells: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """The first of the cells to hold the best value; far quicker than `argmax` along axis 0."""
+    last = len(cells) - 1
+    ranks = np.arange(last, -1, -1, np.min_scalar_type(last)).reshape(-1, *[1] * best.ndim)
+    return last - np.maximum.reduce((cells == best).view(np.uint8) * ranks)
+
+
 def prepare_max_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
     windows, channels = Windows.of(layer, shapes[0]), shapes[0][-1]
     padded, count = (*windows.padded, channels), math.prod(windows.window)
     size = math.prod(padded)
     places = windows.view(np.arange(size).reshape(1, *padded))[0]
     first = (0,) * len(windows.window)
-    corners, offsets = places[..., *first, :].ravel(), places[*first, ..., 0].ravel()[::-1].copy()
-    # Of equal cells the first wins, as it has the highest rank.
-    ranks = np.arange(count, dtype=np.min_scalar_type(count))[::-1, None].copy()
+    corners, offsets = places[..., *first, :].ravel(), places[*first, ..., 0].ravel()
 
     def step(x: np.ndarray) -> Any:
         cells = _cells(windows, x, -np.inf)
         y = np.maximum.reduce(cells)
-        winners = np.maximum.reduce((cells == y).view(np.uint8) * ranks)
+        won = winners(cells, y)
 
         def back(g: np.ndarray) -> Any:
             total = np.zeros(len(g) * size, dtype)
             if count <= _FEW_CELLS and windows.overlap == 1:
+                shares = g.ravel() * (won == np.arange(count, dtype=won.dtype)[:, None])
                 view = _by_cell(windows, total.reshape(-1, *padded))
-                view[...] = (g.ravel() * (winners == ranks)).view(view.dtype).reshape(view.shape)
+                view[...] = shares.view(view.dtype).reshape(view.shape)
             else:
-                index = offsets.take(winners).reshape(len(g), -1)
+                index = offsets.take(won).reshape(len(g), -1)
                 index += corners
                 index += np.arange(0, len(g) * size, size)[:, None]
                 np.add.at(total, index.ravel(), g.ravel())

@@ -1,5 +1,7 @@
 """The one table from a kind of layer to its rule. docs/model-file.md describes each kind."""
 
+from functools import partial
+
 from dimer.network import activations, arithmetic, convolution, moves, pooling, scan
 from dimer.network.layer import Rule
 
@@ -7,8 +9,10 @@ from dimer.network.layer import Rule
 EXTERNAL = "external"
 # Two layers that `simplify` joins.
 SCAN = "scan"
+# A dense layer that has a product of its own for each example.
+ROWWISE = "rowwise"
 # The kinds that the engine makes for itself, and that a file may not name.
-INTERNAL = (EXTERNAL, SCAN)
+INTERNAL = (EXTERNAL, SCAN, ROWWISE)
 
 RULES: dict[str, Rule] = {
     "dense": Rule(arithmetic.complete_dense, arithmetic.prepare_dense, linear=True),
@@ -34,6 +38,7 @@ RULES: dict[str, Rule] = {
     "minimum": Rule(arithmetic.complete_merge, arithmetic.prepare_extreme, merges=True),
     "constant": Rule(arithmetic.complete_constant, arithmetic.prepare_constant, linear=True),
     SCAN: Rule(scan.complete_scan, scan.prepare_scan),
+    ROWWISE: Rule(arithmetic.complete_dense, partial(arithmetic.prepare_dense, rowwise=True)),
     EXTERNAL: Rule(
         lambda layer, shape: ({}, {"module": layer.config["module"]}, layer.config["module"].shape),
         lambda layer, shapes, dtype: layer.config["module"].prepare(dtype),

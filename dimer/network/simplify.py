@@ -14,11 +14,16 @@ import numpy as np
 from dimer.network.activations import is_monotone
 from dimer.network.graph import Graph
 from dimer.network.layer import Layer, Shape
-from dimer.network.rules import SCAN
+from dimer.network.rules import EXTERNAL, ROWWISE, SCAN
 from dimer.network.windows import Windows
 
 # From two layers and the first one's input shape.
 Rewrite = Callable[[Layer, Layer, Shape], list[Layer] | None]
+
+# The kinds that put a whole batch into one matrix product.
+_SHARED = {"dense", "conv", "local", EXTERNAL}
+# Dense layers with this share of the work can afford a product for each example.
+_ROWWISE_SHARE = 1 / 32
 
 
 def simplify(graph: Graph) -> Graph:
@@ -28,7 +33,26 @@ def simplify(graph: Graph) -> Graph:
 
 def fused(graph: Graph) -> Graph:
     """`simplify`, and then the kinds that have no rules but those for running them."""
-    return _rewritten(simplify(graph), {("conv", "max_pool"): _scan})
+    graph = _rewritten(simplify(graph), {("conv", "max_pool"): _scan})
+    dense = sum(layer.weights["kernel"].size for layer in graph.layers if layer.kind == "dense")
+    if not 0 < dense <= _ROWWISE_SHARE * graph.work or _SHARED & _kinds(graph) != {"dense"}:
+        return graph
+    layers = (
+        replace(each, kind=ROWWISE) if each.kind == "dense" else each for each in graph.layers
+    )
+    return Graph(graph.input_shape, layers)
+
+
+def is_rowwise(graph: Graph) -> bool:
+    """Whether no bit of an example's result depends on the rest of its batch, as for motif scans.
+
+    BLAS rounds a row by where it lies in its matrix, so that is so if no product is shared.
+    """
+    return not _SHARED & _kinds(fused(graph))
+
+
+def _kinds(graph: Graph) -> set[str]:
+    return {layer.kind for layer in graph.layers}
 
 
 def _rewritten(graph: Graph, rewrites: dict[tuple[str, str], Rewrite]) -> Graph:
