@@ -136,11 +136,7 @@ def _on_a_device(subject: Subject) -> pd.DataFrame:
     """The path that a GPU takes, on the processor, and with all sequences in one batch as there."""
     rows, sequences = [], subject.sequences[:4]
     for effort in (0.5, 1):
-        with (
-            _counted() as counts,
-            patch("dimer.extraction.sampling.solve.COPIES", 1),
-            patch("dimer.api.extract._block_values", lambda *_: 2**30),
-        ):
+        with _counted() as counts, patch("dimer.api.extract._block_values", lambda *_: 2**30):
             _extract(subject.model, sequences, device="cpu", effort=effort)
         rows.append(
             {

@@ -11,6 +11,8 @@ from dimer.network.windows import Windows, cropped, runs
 
 # In windows this small, to write every cell is quicker than to look up the winner.
 _FEW_CELLS = 3
+# Cells are added one after another, so in float32 a longer sum would lose digits.
+_MANY_CELLS = 2048
 
 
 def complete_pool(layer: Layer, shape: Shape) -> tuple[dict, dict, Shape]:
@@ -83,4 +85,8 @@ def prepare_avg_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> 
         each = runs(np.multiply(g, share, order="C")).repeat(count, -1).view(dtype)
         return (windows.scatter(each.reshape(-1, *windows.output, *windows.window, channels)),)
 
-    return lambda x: (np.add.reduce(_cells(windows, x, 0)).reshape(-1, *output) * share, back)
+    def step(x: np.ndarray) -> Any:
+        total = np.add.reduce(_cells(windows, x, 0), dtype=float if count > _MANY_CELLS else None)
+        return np.multiply(total.reshape(-1, *output), share, dtype=dtype), back
+
+    return step

@@ -19,6 +19,8 @@ _CHUNK_VALUES = 2**20
 _LEAST_WORK = 2**23
 # A value takes about as long to pass through a layer as this many multiply-adds.
 _WORK_PER_VALUE = 8
+# With fewer multiply-adds for each weight, a chunk spends a large part of its time reading them.
+_WORK_PER_WEIGHT = 64
 _EXTERNAL_CHUNK_VALUES = 2**24
 
 
@@ -49,9 +51,10 @@ class Program:
         if modules:
             self._least = self._most = max(1, _EXTERNAL_CHUNK_VALUES // modules[0].values)
         else:
-            self._least = math.ceil(_LEAST_WORK / (graph.work + _WORK_PER_VALUE * graph.values))
             # Each chunk reads all the weights, so with many of them it needs more rows.
             weights = sum(w.size for layer in graph.layers for w in layer.weights.values())
+            work = max(_LEAST_WORK, _WORK_PER_WEIGHT * weights)
+            self._least = math.ceil(work / (graph.work + _WORK_PER_VALUE * graph.values))
             self._most = math.ceil(max(_CHUNK_VALUES, weights) / graph.values)
 
     def forward(self, x: np.ndarray) -> np.ndarray:

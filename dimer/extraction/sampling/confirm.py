@@ -8,6 +8,9 @@ The features that an ε may try are fixed before any is tested: at most 23 rungs
 and the full one. One that misses the bound passes with a chance of 1 in 580, as far as a mean of
 96 or more is normal. So the chance that any of them passes is below 5%, in whatever order they are
 tried and wherever the trials stop.
+
+A glimpse runs a feature on the first few of the shuffles. It only chooses which features are run on
+all of them, and passes none, so it adds nothing to that chance.
 """
 
 from collections.abc import Generator
@@ -16,8 +19,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dimer.extraction.sampling.ladder import Ladder
+from dimer.extraction.sampling.sample import Sample, weights
 from dimer.extraction.sampling.terms import mean_and_error, term_per_margin, terms_of
-from dimer.extraction.targets import Target
+from dimer.extraction.sampling.tuning import TUNING
+from dimer.extraction.targets import KeepLabel, Target
 
 ERRORS = 3.0
 
@@ -29,58 +34,139 @@ class Confirmed(NamedTuple):
     outputs: np.ndarray
 
 
+class Request(NamedTuple):
+    """Gates (G,) for the network to run, on the pairs from `start` up to `stop`."""
+
+    gate: np.ndarray
+    start: int
+    stop: int
+
+
 def surplus(
     target: Target, task: np.ndarray, outputs: np.ndarray, epsilon: np.ndarray
 ) -> np.ndarray:
     """The least that each feature has to spare beyond its sampling error; it passes from 0 on."""
-    mean, error, skew = mean_and_error(terms_of(target, task, outputs, epsilon), target.weight)
+    return _spare(*mean_and_error(terms_of(target, task, outputs, epsilon), target.weight))
+
+
+def _spare(mean: np.ndarray, error: np.ndarray, skew: np.ndarray) -> np.ndarray:
     # The first term of the Edgeworth series for a studentized mean, where it asks for more.
     errors = ERRORS + np.maximum(-skew, 0) * (2 * ERRORS**2 + 1) / 6
     return np.fmax((mean - errors * error).min(axis=1), -1e30)
 
 
-class Climb:
-    """The tests of one task. Its slacks share whatever the network has been asked already."""
+def target_on(sample: Sample, loosest: float) -> Target:
+    """The target for slacks up to this one, with no more shuffles run than it takes.
 
-    def __init__(self, target: Target, task: int, thorough: bool) -> None:
-        self._target, self._task, self._thorough = target, np.array([task]), thorough
-        self._tried: dict[tuple[Ladder, int], Confirmed] = {}
-        self._outputs: dict[bytes, np.ndarray] = {}
+    To keep a label is a bound on the reference alone, so the shuffles themselves only test the
+    empty feature. Where a glimpse shows that to fail, the others' outputs are left as NaN.
+    """
+    task, count = np.arange(len(sample.original)), len(sample.wanted)
+    if sample.kind is not KeepLabel:
+        return sample.target(sample.shuffled(task))
+    few = _glimpse_size(count)
+    first = sample.shuffled(task, slice(few))
+    outputs = np.pad(first, ((0, 0), (0, count - few), (0, 0)), constant_values=np.nan)
+    glimpse = _glimpse(sample.target(outputs))
+    terms = terms_of(glimpse, task, first, np.full(len(task), loosest))
+    mean, error, _ = mean_and_error(terms, glimpse.weight)
+    if len(unsure := np.flatnonzero(~(mean + ERRORS * error < 0).any(axis=1))):
+        outputs[unsure, few:] = sample.shuffled(unsure, slice(few, None))
+    return sample.target(outputs)
+
+
+def _glimpse_size(count: int) -> int:
+    return round(TUNING.glimpse * count)
+
+
+def _glimpse(target: Target) -> Target:
+    pairs = np.arange(_glimpse_size(len(target.weight)))
+    return target.on_pairs(pairs, weights(target.wanted[pairs]))
+
+
+class Climb:
+    """The tests of some tasks. Their slacks share whatever the network has been asked already."""
+
+    def __init__(self, target: Target) -> None:
+        self._target, self._glimpse = target, _glimpse(target)
+        self._gates: dict[tuple[Ladder, int], np.ndarray] = {}
+        self._outputs: dict[tuple[int, bytes], np.ndarray] = {}
 
     def least(
-        self, ladder: Ladder, budget: float, epsilon: float
-    ) -> Generator[np.ndarray, np.ndarray, Confirmed | None]:
+        self, task: int, ladder: Ladder, budget: float, epsilon: float
+    ) -> Generator[Request, np.ndarray, Confirmed | None]:
         """The least rung near this budget that was seen to pass, if any.
 
-        It yields the gates (G,) that it wants run, and is sent their outputs (P, O).
+        It yields what it wants run, and is sent the outputs (pairs, O).
         """
         rungs, place = ladder.rungs(budget)
-        level = self._target.levels(self._task, np.array([epsilon]))
-        gains = ladder.gains[rungs] * term_per_margin(self._target, level)
-        known = [n for n, rung in enumerate(rungs) if (ladder, rung) in self._tried]
-        spare = {n: self._spare(self._tried[ladder, rungs[n]], epsilon) for n in known}
-        following = _following(spare, gains, self._thorough) if spare else place
-        while following is not None:
-            gate = ladder.gate(rungs[following])
-            if np.isnan(gate).any():
-                return None
-            if (name := gate.tobytes()) not in self._outputs:
-                self._outputs[name] = yield gate
-            tried = self._tried[ladder, rungs[following]] = Confirmed(gate, self._outputs[name])
-            spare[following] = self._spare(tried, epsilon)
-            following = _following(spare, gains, self._thorough)
-        passed = [n for n, value in spare.items() if value >= 0]
-        return self._tried[ladder, rungs[min(passed)]] if passed else None
+        slack = np.array([task]), np.array([epsilon])
+        gains = ladder.gains[rungs] * term_per_margin(self._target, self._target.levels(*slack))
+        few, count = len(self._glimpse.weight), len(self._target.weight)
+        waiting = [n for n, rung in enumerate(rungs) if (ladder, rung) in self._gates] or [place]
+        seen: dict[int, Confirmed] = {}
+        forecasts: dict[int, tuple[float, float]] = {}
+        tested: dict[int, float] = {}
+        while True:
+            for n in waiting:
+                if (ladder, rungs[n]) not in self._gates:
+                    self._gates[ladder, rungs[n]] = ladder.gate(rungs[n])
+                if np.isnan(gate := self._gates[ladder, rungs[n]]).any():
+                    return None
+                outputs = yield from self._run(task, gate, count if n in seen else few)
+                seen[n] = Confirmed(gate, outputs)
+                if n not in forecasts:
+                    forecasts[n] = self._forecast(outputs[None, :few], *slack)
+                if len(outputs) == count:
+                    tested[n] = surplus(self._target, slack[0], outputs[None], slack[1])[0]
+            spare = _expected(forecasts, tested)
+            if (following := _following(spare, gains)) is None:
+                following = min((n for n in spare if spare[n] >= 0), default=max(spare))
+                if following in tested:
+                    return seen[following] if tested[following] >= 0 else None
+            waiting = [following]
 
-    def _spare(self, tried: Confirmed, epsilon: float) -> float:
-        return surplus(self._target, self._task, tried.outputs[None], np.array([epsilon]))[0]
+    def _run(
+        self, task: int, gate: np.ndarray, count: int
+    ) -> Generator[Request, np.ndarray, np.ndarray]:
+        """The outputs for these gates, on at least so many of the first pairs."""
+        name = task, gate.tobytes()
+        known = self._outputs.get(name, np.empty((0, self._target.opened.shape[2])))
+        if len(known) < count:
+            self._outputs[name] = np.r_[known, (yield Request(gate, len(known), count))]
+        return self._outputs[name]
+
+    def _forecast(
+        self, outputs: np.ndarray, task: np.ndarray, epsilon: np.ndarray
+    ) -> tuple[float, float]:
+        """The surplus, and its standard error, if all the pairs were like the glimpse's."""
+        terms = terms_of(self._glimpse, task, outputs, epsilon)
+        mean, error, skew = mean_and_error(terms, self._glimpse.weight)
+        shrinking = TUNING.glimpse**0.5
+        return _spare(mean, shrinking * error, shrinking * skew)[0], shrinking * error[0, 0]
 
 
-def _following(spare: dict[int, float], gains: np.ndarray, thorough: bool) -> int | None:
-    """The next rung to try, given what those tried have to spare; None once it is not worth it.
+def _expected(
+    forecasts: dict[int, tuple[float, float]], tested: dict[int, float]
+) -> dict[int, float]:
+    """What each rung has to spare, or should have.
+
+    Neighbours fare alike on the same shuffles, so a forecast is as far off as the nearest rung's
+    that has been tested.
+    """
+    spare = dict(tested)
+    for n in forecasts.keys() - tested.keys():
+        near = min(sorted(tested), key=lambda other: abs(other - n), default=None)
+        off = 0 if near is None else tested[near] - forecasts[near][0]
+        spare[n] = np.fmax(forecasts[n][0] + off + TUNING.hope * forecasts[n][1], -1e30)
+    return spare
+
+
+def _following(spare: dict[int, float], gains: np.ndarray) -> int | None:
+    """The next rung to glimpse, given what others have to spare; None once there is no gap.
 
     That is the first which should pass, by a line through the nearest results on each side or else
-    by the search's scores. To be thorough is to try the rung below even if it should fail.
+    by the search's scores. Those can err, so the rung below the least to pass is always glimpsed.
     """
     high = min((n for n, value in spare.items() if value >= 0), default=len(gains))
     low = max((n for n in spare if n < high), default=-1)
@@ -99,6 +185,5 @@ def _following(spare: dict[int, float], gains: np.ndarray, thorough: bool) -> in
     if high not in spare:
         # Scores are least sure far from the budget, so the stride is bounded, and grows.
         return min(max(place, low + len(spare)), low + 2 + 2 * len(spare), high - 1)
-    if place == high:
-        return high - 1 if thorough else None
+    place = min(place, high - 1)
     return place if low in spare else max(place, high - 2 - 2 * len(spare))

@@ -1,66 +1,55 @@
-"""Set the search up for some tasks, and bring its rankings back as ladders."""
+"""Set the search up for some tasks, and bring its rankings back to the host."""
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from dimer.extraction.features import Settings
+from dimer.extraction.problem import Pairs
 from dimer.extraction.sampling import terms
 from dimer.extraction.sampling.draws import Array
 from dimer.extraction.sampling.ladder import cheapest
 from dimer.extraction.sampling.runner import Runner
-from dimer.extraction.sampling.sample import Bench, Sample, is_cheap
+from dimer.extraction.sampling.sample import Bench, Sample, is_cheap, weights
 from dimer.extraction.sampling.search import Course, Ranking, search
 from dimer.extraction.sampling.stream import PILOTING
 from dimer.extraction.sampling.trials import Trials
 from dimer.extraction.sampling.tuning import TUNING
-from dimer.network import Model
+from dimer.extraction.solve import solve
 from dimer.solvers import Shaping
 
 
-def stages_of(count: int) -> np.ndarray:
-    """The places, among so many rising slacks, of those that the search visits."""
-    return np.unique(np.linspace(0, count - 1, TUNING.most_stages).round().astype(int))
-
-
-class Prior(NamedTuple):
-    """What is known of T tasks before their search."""
-
-    usual: np.ndarray  # (T × R, D): each reference's mean shuffle
-    cost: np.ndarray  # (T, G)
-    live: np.ndarray  # (T, G): whether the gate changes anything
-    sign: np.ndarray  # (T,): which way a number is to move
-
-
-def rank(
-    bench: Bench,
-    prior: Prior,
-    shaping: Shaping | None,
-    epsilons: np.ndarray,
-    settings: Settings,
-    model: Model,
-) -> list[Ranking]:
-    """The tasks' ranking for each of these slacks, on the host."""
-    usual, cost, live, sign = prior
-    tasks, runner = bench.tasks, bench.runner
-    draws = TUNING.cheap_draws if is_cheap(model) else TUNING.draws
-    draws = TUNING.cohort_draws if len(tasks.wanted) > 1 else draws
-    steps = [max(4, round(n * settings.effort)) for n in (TUNING.steps, TUNING.further_steps)]
-    shaped = None
-    if shaping and shaping.is_placed:
-        shaped = partial(_through_highs, runner, cost, replace(shaping, whole=False))
-    stages = (steps[0], *steps[1:] * (len(epsilons) - 1))
-    course = Course(stages, draws, bool(shaping and shaping.whole), shaped)
-
+def rank(bench: Bench, sign: np.ndarray, epsilons: np.ndarray) -> list[Ranking]:
+    """The tasks' ranking at each of these slacks. `sign` says which way each number is to move."""
+    tasks, runner, course = bench.tasks, bench.runner, _course(bench, len(epsilons))
     turns = tasks.turns()
-    pilot = Sample(bench, PILOTING, np.resize(turns, TUNING.pilot_steps * draws)).target
-    aim = terms.aim_of(pilot, sign, epsilons, pilot.wanted[:draws])
-    trials = Trials(runner, bench.stream, bench.switches, usual, turns, aim, course)
-    on_device = runner.put(cost), runner.put(live), bench.stream.keys
-    rankings = list(search(trials, *on_device, course))
-    return [Ranking(*map(runner.get, ranking)) for ranking in rankings]
+    sample = Sample(bench, PILOTING, np.resize(turns, TUNING.pilot_steps * course.draws))
+    pilot = sample.target(sample.shuffled(np.arange(len(tasks.label))))
+    aim = terms.aim_of(pilot, sign, epsilons, pilot.wanted[: course.draws])
+    trials = Trials(runner, bench.stream, bench.switches, bench.usual, turns, aim, course)
+    gates = runner.put(bench.unit_cost), runner.put(bench.inputs > 0)
+    on_device = list(search(trials, *gates, bench.stream.keys, course))
+    rankings = [Ranking(*map(runner.get, ranking)) for ranking in on_device]
+    if bench.settings.method != "layerwise":
+        return rankings
+    return [
+        Ranking(ranking.score, gate, np.maximum(np.vecdot(gate, bench.unit_cost), 1))
+        for ranking, gate in zip(rankings, _layerwise(bench, epsilons), strict=True)
+    ]
+
+
+def _course(bench: Bench, stages: int) -> Course:
+    shaping, effort, shaped = bench.shaping, bench.settings.effort, None
+    draws = TUNING.cheap_draws if is_cheap(bench.runner.model) else TUNING.draws
+    draws = TUNING.cohort_draws if len(bench.tasks.wanted) > 1 else draws
+    first, further = (max(4, round(n * effort)) for n in (TUNING.steps, TUNING.further_steps))
+    if shaping and shaping.is_placed:
+        shaped = partial(
+            _through_highs, bench.runner, bench.unit_cost, replace(shaping, whole=False)
+        )
+    return Course(
+        (first, *[further] * (stages - 1)), draws, bool(shaping and shaping.whole), shaped
+    )
 
 
 def _through_highs(
@@ -70,3 +59,15 @@ def _through_highs(
     # One program for each task, since HiGHS may break ties by what else it is given.
     gates = [cheapest(cost[[n]], scores[[n]], needs[[n]], shaping) for n in range(len(cost))]
     return runner.put(np.nan_to_num(np.concatenate(gates)))
+
+
+def _layerwise(bench: Bench, epsilons: np.ndarray) -> np.ndarray:
+    """That method's gates (slacks, T, G) on a few shuffles, for a ladder to start from."""
+    tasks, runner, (count, size) = bench.tasks, bench.runner, bench.cost.shape
+    rows = np.resize(tasks.turns(), TUNING.layerwise_pairs)
+    hand = bench.stream.deal(PILOTING + np.arange(len(rows)), rows, runner.room)
+    reference, shuffle = (runner.get(end).astype(float) for end in bench.stream.pairs(hand))
+    pairs = Pairs(tasks.label, reference, shuffle, weights(tasks.wanted[rows]), tasks.wanted[rows])
+    found = solve(runner.model, pairs, bench.wiring, None, epsilons, bench.settings)
+    gates = np.nan_to_num(found.gates(np.arange(len(found.lps)), size))
+    return gates.reshape(count, len(epsilons), size).swapaxes(0, 1)

@@ -1,25 +1,30 @@
 """The network where the sampled search runs it: in NumPy, or on a PyTorch device."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, cast
+from itertools import starmap
+from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace
 
 from dimer.extraction.sampling.draws import Array
-
-if TYPE_CHECKING:
-    from dimer.network import Model
+from dimer.network import Model
+from dimer.network.simplify import is_rowwise
 
 # The floats that one call may hold. A processor is fastest with few, and a GPU with many.
 _PROCESSOR_VALUES, _ACCELERATOR_VALUES = 2**24, 2**31
 # A quarter of the free memory, in floats: gradients and PyTorch's workspaces need room too.
 _BYTES_PER_VALUE = 16
+# Building inputs holds about this many arrays of their size.
+_COPIES = 8
+# NumPy builds them fastest within a core's cache, but its threads need some rows to share.
+_CACHED_VALUES, _LEAST_ROWS = 2**18, 32
 
 
-def device_for(model: "Model", device: Any) -> str | None:
+def device_for(model: Model, device: Any) -> str | None:
     """The checked name of the PyTorch device for a search, or None where NumPy runs it."""
     if device is None:
         return None if model.device == "cpu" else model.device
@@ -28,7 +33,7 @@ def device_for(model: "Model", device: Any) -> str | None:
     return str(model.on(device).device)
 
 
-def on_device(model: "Model", device: str | None) -> Any:
+def on_device(model: Model, device: str | None) -> Any:
     """The model for a search on the host, whose steps in float32 run on this device."""
     return model if device is None else _Lent(model, Runner(model, device), model.on(device))
 
@@ -37,7 +42,7 @@ def on_device(model: "Model", device: str | None) -> Any:
 class _Lent:
     """A model whose passes in float32 go to a device and back. Float64 stays where it was."""
 
-    model: "Model"
+    model: Model
     runner: "Runner"
     engine: Any
 
@@ -57,6 +62,12 @@ class _Lent:
         return get(outputs), lambda pull: get(pullback(put(pull)))
 
 
+def pieces(count: int, most: int) -> list[slice]:
+    """So many items, in runs of `most` and the rest; of one, at the least."""
+    most = max(1, most)
+    return [slice(start, min(start + most, count)) for start in range(0, count, most)]
+
+
 class Runner:
     """Runs inputs of the shape (tasks, draws, D), in pieces that fit in memory.
 
@@ -64,16 +75,24 @@ class Runner:
     ----------
     room : int
         The floats that a piece of work may hold.
+    rows_to_build : int
+        How many inputs are best put together at once.
     """
 
-    def __init__(self, model: "Model", device: str | None, dtype: type = np.float32) -> None:
-        self._dtype = dtype
-        self._engine: Any = cast(Any, model if device is None else model.on(device))
+    def __init__(self, model: Model, device: str | None, dtype: type = np.float32) -> None:
+        self.model, self._dtype = model, dtype
+        self._engine: Any = model if device is None else model.on(device)
         self._device = None if device is None else self._engine.device
-        self.room = _room(self._device)
-        self._rows = (
-            model.batch_size if device is None else max(1, self.room // self._engine.values)
-        )
+        self.room, size = _room(self._device), math.prod(model.input_shape)
+        if device is None:
+            # BLAS rounds a row by where it lies in its batch, and a search magnifies the last bit.
+            # Each task then has calls of its own, which no other task can change.
+            self._apart = model.logit_graph is None or not is_rowwise(model.logit_graph)
+            self._rows = model.batch_size
+            self.rows_to_build = max(_CACHED_VALUES // size, _LEAST_ROWS)
+        else:
+            self._apart, self._rows = False, self.room // self._engine.values
+            self.rows_to_build = self.room // (_COPIES * size)
 
     def put(self, values: np.ndarray) -> Array:
         """An array of the host's, where the network is."""
@@ -90,9 +109,8 @@ class Runner:
 
     def forward(self, x: Array) -> Array:
         """The outputs, (tasks, draws, outputs)."""
-        xp, rows = array_namespace(x), x.reshape(-1, x.shape[2])
-        parts = [self._engine.forward(rows[piece]) for piece in self._pieces(*x.shape[:2])]
-        return xp.concat(parts).reshape(*x.shape[:2], -1)
+        parts = [self._engine.forward(rows) for _, rows in self._calls(x)]
+        return array_namespace(x).concat(parts).reshape(*x.shape[:2], -1)
 
     def gradient(
         self, x: Array, measure: Callable[[Array, slice], tuple[Array, Array]]
@@ -102,23 +120,25 @@ class Runner:
         From the outputs of some rows of the flattened x, `measure` gives their values, and the
         gradient of those by the outputs.
         """
-        xp, rows = array_namespace(x), x.reshape(-1, x.shape[2])
 
-        def run(piece: slice) -> tuple[Array, Array]:
-            outputs, pullback = self._engine.linearize(rows[piece])
+        def run(piece: slice, rows: Array) -> tuple[Array, Array]:
+            outputs, pullback = self._engine.linearize(rows)
             value, pull = measure(outputs, piece)
             return value, pullback(pull)
 
-        values, gradients = zip(*map(run, self._pieces(*x.shape[:2])), strict=True)
+        xp, (values, gradients) = (
+            array_namespace(x),
+            zip(*starmap(run, self._calls(x)), strict=True),
+        )
         return xp.concat(values).reshape(x.shape[:2]), xp.concat(gradients).reshape(x.shape)
 
-    def _pieces(self, tasks: int, draws: int) -> Iterator[slice]:
-        # BLAS rounds a row by where it lies in its batch, and a search magnifies the last bit.
-        # In NumPy each task therefore has calls of its own, which no other task can change.
-        run = draws if self._device is None else tasks * draws
-        for first in range(0, tasks * draws, run):
-            for start in range(first, first + run, self._rows):
-                yield slice(start, min(start + self._rows, first + run))
+    def _calls(self, x: Array) -> Iterator[tuple[slice, Array]]:
+        rows = x.reshape(-1, x.shape[2])
+        together = x.shape[1] if self._apart else len(rows)
+        for first in range(0, len(rows), together):
+            for piece in pieces(together, self._rows):
+                place = slice(first + piece.start, first + piece.stop)
+                yield place, rows[place]
 
 
 def _room(device: Any) -> int:

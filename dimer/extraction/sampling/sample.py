@@ -1,24 +1,25 @@
 """Tasks against shuffles, and the network's outputs on a fixed sample of those."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from array_api_compat import array_namespace
 
+from dimer.extraction.features import Settings
 from dimer.extraction.gates import Wiring
 from dimer.extraction.sampling import shuffles
-from dimer.extraction.sampling.draws import keys_of
-from dimer.extraction.sampling.runner import Runner
+from dimer.extraction.sampling.draws import Array, keys_of
+from dimer.extraction.sampling.runner import Runner, pieces
 from dimer.extraction.sampling.stream import Stream
 from dimer.extraction.sampling.trials import Switches
 from dimer.extraction.sampling.tuning import TUNING
-from dimer.extraction.targets import Target
+from dimer.extraction.targets import Target, target_type
 from dimer.network import Model
+from dimer.solvers import Shaping
 
-# Building a batch of features holds about this many arrays of its size.
-COPIES = 8
 # Fewer shuffles than the first do not make a mean normal. Small nets can afford the second.
 _SHUFFLES, _CHEAP_SHUFFLES = 96, 512
 # What the greatest effort asks for.
@@ -62,10 +63,11 @@ class Shuffled(NamedTuple):
         return self._replace(label=self.label[tasks], reference=self.reference[tasks])
 
     def expected(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each reference's mean shuffle (T × R, D), and each task's `spread`."""
+        """Each reference's mean shuffle (T, R, D), and each task's `spread`."""
         flat = self.reference.reshape(-1, self.reference.shape[2])
-        usual, distance = shuffles.expected(flat, self.places)
-        distance = distance.reshape(self.reference.shape)
+        usual, distance = np.reshape(
+            shuffles.expected(flat, self.places), (2, *self.reference.shape)
+        )
         return usual, np.sum(distance * weights(self.wanted)[:, None], axis=1)
 
     def spread(self) -> np.ndarray:
@@ -91,17 +93,52 @@ def weights(wanted: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Bench:
-    """Some tasks, set up where the network runs."""
+    """T tasks with G gates, and what is asked of them, set up where the network runs."""
 
     tasks: Shuffled
     runner: Runner
     wiring: Wiring
-    kind: type[Target]
-    seed: int
+    shaping: Shaping | None
+    settings: Settings
+    usual: np.ndarray  # (T, R, D): each reference's mean shuffle
+    spread: np.ndarray  # (T, D): each input's mean distance from its shuffles
+
+    def take(self, tasks: np.ndarray) -> "Bench":
+        """Some of the tasks."""
+        if len(tasks) == len(self.spread):
+            return self
+        some = self.tasks.take(tasks)
+        return replace(self, tasks=some, usual=self.usual[tasks], spread=self.spread[tasks])
+
+    @property
+    def kind(self) -> type[Target]:
+        return target_type(self.settings.question, self.runner.model.is_number)
+
+    @cached_property
+    def cost(self) -> np.ndarray:
+        """Each gate's area, (T, G)."""
+        return self.wiring.cost(self.spread)
+
+    @cached_property
+    def cost_unit(self) -> np.ndarray:
+        """The cost of a typical gate, (T,)."""
+        typical = np.mean if self.shaping and self.shaping.smoothness else np.median
+        return np.array([typical(own[own > 0]) if own.any() else 1 for own in self.cost])
+
+    @cached_property
+    def unit_cost(self) -> np.ndarray:
+        """`cost` in that unit, positive and within the range of float32."""
+        return np.clip(self.cost / self.cost_unit[:, None], 1e-9, 1e20)
+
+    @cached_property
+    def inputs(self) -> np.ndarray:
+        """How many inputs each gate changes, (T, G)."""
+        return self.wiring.to_gates(1.0 * (self.spread > 0))
 
     @cached_property
     def stream(self) -> Stream:
-        return Stream(self.tasks.reference, self.tasks.places, self.seed, self.runner.put)
+        tasks = self.tasks
+        return Stream(tasks.reference, tasks.places, self.settings.seed, self.runner.put)
 
     @cached_property
     def switches(self) -> Switches:
@@ -109,32 +146,48 @@ class Bench:
 
 
 class Sample:
-    """The shuffles from the number `first` on, of these references (P,), and the target on them."""
+    """The network's outputs on the shuffles from the number `first` on, of these references (P,).
+
+    `original` (T, P or 1, O) has those of the references themselves.
+    """
 
     def __init__(self, bench: Bench, first: int, rows: np.ndarray) -> None:
-        tasks, runner = bench.tasks, bench.runner
-        self._bench, everyone = bench, np.arange(len(tasks.label))
+        self._bench, runner = bench, bench.runner
         self._hand = bench.stream.deal(first + np.arange(len(rows)), rows, runner.room)
-        original = runner.get(runner.forward(bench.stream.references))
-        original = original[:, rows] if original.shape[1] > 1 else original
-        ends = [end.astype(float) for end in (original, self._run(everyone, None))]
-        opened, shut = ends[::-1] if bench.kind.removes else ends
-        wanted = tasks.wanted[rows]
-        self.target = bench.kind(tasks.label, weights(wanted), wanted, opened, shut)
+        original = runner.get(runner.forward(bench.stream.references)).astype(float)
+        self.original = original[:, rows] if original.shape[1] > 1 else original
+        self.kind, self.wanted = bench.kind, bench.tasks.wanted[rows]
 
-    def outputs(self, task: np.ndarray, gate: np.ndarray) -> np.ndarray:
-        """The network's outputs (n, P, O) at these gates (n, G)."""
-        return self._run(task, 1 - gate if self._bench.kind.removes else gate).astype(float)
+    def target(self, shuffled: np.ndarray) -> Target:
+        """The target, given the outputs (T, P, O) of the shuffles."""
+        ends = (shuffled, self.original) if self.kind.removes else (self.original, shuffled)
+        return self.kind(self._bench.tasks.label, weights(self.wanted), self.wanted, *ends)
 
-    def _run(self, task: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
-        bench, runner, size = self._bench, self._bench.runner, self._bench.tasks.reference.shape[2]
-        chosen, parts = runner.put(task), []
+    def shuffled(self, task: np.ndarray, pairs: slice = slice(None)) -> np.ndarray:
+        """The outputs (n, pairs, O) of these tasks' shuffles."""
+        return self._run(task, None, pairs)
+
+    def outputs(self, task: np.ndarray, gate: np.ndarray, pairs: slice) -> np.ndarray:
+        """The outputs (n, pairs, O) at these gates (n, G)."""
+        return self._run(task, 1 - gate if self.kind.removes else gate, pairs)
+
+    def _run(self, task: np.ndarray, kept: np.ndarray | None, pairs: slice) -> np.ndarray:
+        bench, runner, hand = self._bench, self._bench.runner, self._hand.part(pairs)
+        chosen = runner.put(task)
         share = None if kept is None else bench.switches.to_inputs(runner.put(kept))[:, None]
-        # Cut by the size of one input alone, so that no other task changes a task's batches.
-        step = max(1, runner.room // (COPIES * size))
-        for start in range(0, self._hand.source.shape[1], step):
-            reference, x = bench.stream.pairs(self._hand.part(slice(start, start + step), chosen))
+
+        def run(tasks: slice, draws: slice) -> Array:
+            reference, x = bench.stream.pairs(hand.part(draws, chosen[tasks]))
             if share is not None:
-                x += share * (reference - x)
-            parts.append(runner.get(runner.forward(x)))
-        return np.concatenate(parts, axis=1)
+                x *= 1 - share[tasks]
+                x += share[tasks] * reference
+            return runner.forward(x)
+
+        # Cut by the size of one input alone, so that no other task changes a task's batches.
+        count, rows = hand.source.shape[1], runner.rows_to_build
+        xp, draws = array_namespace(chosen), pieces(count, rows)
+        parts = [
+            xp.concat([run(tasks, some) for some in draws], axis=1)
+            for tasks in pieces(len(task), rows // count)
+        ]
+        return runner.get(xp.concat(parts)).astype(float)

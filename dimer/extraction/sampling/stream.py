@@ -8,12 +8,15 @@ from array_api_compat import array_namespace
 
 from dimer.extraction.sampling import shuffles
 from dimer.extraction.sampling.draws import Array
+from dimer.extraction.sampling.runner import pieces
 from dimer.solvers.records import pick
 
 # Each use of shuffles counts from a number of its own, so that no two uses share one.
 CONFIRMING, PILOTING, SEARCHING, GATING = (number * 2**40 for number in range(4))
 # Making a shuffle holds about this many floats for each place.
 _VALUES_PER_PLACE = 8
+# NumPy makes them twice as fast while their arrays stay in the cache.
+_HOST_SHUFFLES = 2048
 
 
 class Hand(NamedTuple):
@@ -64,9 +67,9 @@ class Stream:
         xp, counts = array_namespace(deck.key), self._put(numbers)
         many = self._each > 1
         row = self._put(rows[None] if many else np.arange(self._tasks)[:, None])
-        step, parts = max(1, room // (_VALUES_PER_PLACE * length * self._tasks)), []
-        for start in range(0, len(numbers), step):
-            some = slice(start, start + step)
+        most, parts = room // (_VALUES_PER_PLACE * length), []
+        most = min(most, _HOST_SHUFFLES) if isinstance(counts, np.ndarray) else most
+        for some in pieces(len(numbers), most // self._tasks):
             if many:
                 order = shuffles.orders(pick(deck, row[0, some]), counts[some, None], self._spelled)
                 parts.append(order[None, :, 0])

@@ -61,7 +61,7 @@ class Switches:
 class Trials:
     """Tries gates on a stream's pairs, each of which is used once.
 
-    `usual` (T × R, D) is each reference's mean shuffle. A cohort's references come in `turns`.
+    `usual` (T, R, D) is each reference's mean shuffle. A cohort's references come in `turns`.
     """
 
     def __init__(
@@ -75,11 +75,12 @@ class Trials:
         course: Course,
     ) -> None:
         self._runner, self._stream, self._switches, self._turns = runner, stream, switches, turns
-        self._usual, self._removes, self._draws = runner.put(usual), aim.removes, course.draws
+        self._usual = runner.put(usual.reshape(-1, usual.shape[2]))
+        self._removes, self._draws = aim.removes, course.draws
         self._own = None if aim.own is None else runner.put(aim.own.repeat(course.draws, axis=0))
         self._factor, self._level, self._reach = map(runner.put, aim[1:4])
         # Shuffles are made for many steps at once, since a path takes a step for each base.
-        values = course.draws * len(aim.reach) * usual.shape[1]
+        values = course.draws * len(aim.reach) * usual.shape[2]
         self._pool = int(np.clip(runner.room // values, 1, sum(course.stages)))
         self._step, self._hand = 0, Hand(None, None)
 

@@ -61,5 +61,11 @@ class SamplingTuning:
     # A total score below this share of the best gate's is as good as none.
     least_need: float = 0.01
 
+    # ---- Choosing the rungs to test
+    # A glimpse takes this share of the shuffles. With fewer, more rungs are tested in vain.
+    glimpse: float = 0.25
+    # A rung is tested if it should miss by no more than this many standard errors.
+    hope: float = 0.3
+
 
 TUNING = SamplingTuning()
