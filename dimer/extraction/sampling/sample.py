@@ -10,6 +10,7 @@ from array_api_compat import array_namespace
 
 from dimer.extraction.features import Settings
 from dimer.extraction.gates import Wiring
+from dimer.extraction.problem import typical_cost
 from dimer.extraction.sampling import shuffles
 from dimer.extraction.sampling.draws import Array, keys_of
 from dimer.extraction.sampling.runner import Runner, pieces
@@ -122,13 +123,12 @@ class Bench:
     @cached_property
     def cost_unit(self) -> np.ndarray:
         """The cost of a typical gate, (T,)."""
-        typical = np.mean if self.shaping and self.shaping.smoothness else np.median
-        return np.array([typical(own[own > 0]) if own.any() else 1 for own in self.cost])
+        return typical_cost(self.cost, self.shaping)
 
     @cached_property
     def unit_cost(self) -> np.ndarray:
         """`cost` in that unit, positive and within the range of float32."""
-        return np.clip(self.cost / self.cost_unit[:, None], 1e-9, 1e20)
+        return np.clip(self.cost / self.cost_unit[:, None], 1e-20, 1e20)
 
     @cached_property
     def inputs(self) -> np.ndarray:
