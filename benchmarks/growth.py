@@ -63,12 +63,19 @@ def _in_process(case: dict) -> dict[str, float]:
 def _of_calls(quick: bool) -> pd.DataFrame:
     rows = []
     for name, key, size, ready in CALLS[:: 5 if quick else 1]:
-        # The small call is repeated, which also keeps its imports out of both times.
-        small = min(_spent(call)[0] for call in [ready(**{key: size})] * 2)
-        large, megabytes = _spent(ready(**{key: 10 * size}))
+        small, _ = _quickest(ready(**{key: size}))
+        large, megabytes = _quickest(ready(**{key: 10 * size}), budget=2)
         rows.append((name, key.replace("classes", "labels"), size, large, large / small, megabytes))
     columns = ["call", "ten times the", "from", "s at ten times", "growth in time", "MB"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def _quickest(call: Call, budget: float = np.inf) -> tuple[float, float]:
+    """The quickest of three runs, which leaves out imports; of fewer, past a budget of seconds."""
+    runs = [_spent(call)]
+    while len(runs) < 3 and sum(seconds for seconds, _ in runs) < budget:
+        runs.append(_spent(call))
+    return min(runs)
 
 
 def _spent(call: Call) -> tuple[float, float]:

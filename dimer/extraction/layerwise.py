@@ -22,11 +22,11 @@ from dimer.extraction.ends import Ends
 from dimer.extraction.features import Features, LastLP, Settings
 from dimer.extraction.joint import solve_joint
 from dimer.extraction.layerwise_chain import Box, Conditions, Stage, chain_of, refuse
-from dimer.extraction.layerwise_lp import solve_packing
 from dimer.extraction.matrices import gate_matrices
 from dimer.extraction.problem import Lanes, Problem
 from dimer.extraction.steps import Solver, land, marginal_price
 from dimer.network import Builder, Model
+from dimer.solvers.packing import solve_packing
 
 # An edge that some row lets move less than this share of its way stays at the reference.
 _PINNED = 1e-6

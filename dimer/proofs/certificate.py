@@ -11,7 +11,6 @@ from tqdm import tqdm
 from dimer.data.axes import shape_of
 from dimer.errors import InputError
 from dimer.extraction import features, finish
-from dimer.extraction.problem import pose
 from dimer.extraction.tasks import model_for
 from dimer.network import Model, one_blas_thread
 from dimer.progress import progress_bar
@@ -20,6 +19,7 @@ from dimer.proofs.clock import Deadline, OutOfTime
 from dimer.proofs.prover import GAP, Prover, cases_of
 from dimer.proofs.rules import bounded_graph, circuit_of
 from dimer.result import Sweep
+from dimer.result.index import posed
 
 # Less time than this proves little, so with many features some get it and the others none.
 _LEAST_SECONDS = 0.1
@@ -124,8 +124,7 @@ class _Ledger:
 
     def prove(self, row: int, network: Circuit, share: Deadline, deadline: Deadline) -> None:
         sweep, (task, place) = self._sweep, divmod(row, self._slacks)
-        pairs = sweep.tasks.pairs(self._model, np.array([task]))
-        problem = pose(self._model, sweep.question, pairs, sweep.tasks.wiring)
+        problem = posed(sweep, self._model, np.array([task]))
         capped = replace(problem, cost=np.minimum(problem.cost, _DEAREST * self.least[row]))
         lane, unit = capped.lanes(np.zeros(1, int), sweep.epsilons[[place]]), capped.cost_unit[0]
         known = self.bound[row] / unit, self.least[row] / unit
@@ -189,9 +188,7 @@ def _check_same_model(model: Model, result: Sweep) -> None:
     same = model.is_number == result.numeric and (known is None or known.classes == model.classes)
     tasks = np.unique(np.linspace(0, len(result.tasks) - 1, _COMPARED_TASKS, dtype=int))
     if same:
-        problem = pose(
-            model, result.question, result.tasks.pairs(model, tasks), result.tasks.wiring
-        )
+        problem = posed(result, model, tasks)
         name = "reference_output" if result.numeric else "reference_cross_entropy"
         measured = problem.target.figures(np.arange(len(tasks)), problem.target.opened)[name]
         recorded = result.found.figures[name][tasks * len(result.epsilons)]

@@ -15,6 +15,11 @@ import numpy as np
 
 from dimer.proofs.relaxation import Relaxation, chord
 
+# The weight of the newest gradient in Adam's two means. They are short, as the lines keep moving.
+_NEW_MEAN, _NEW_SQUARE = 0.4, 0.05
+# Keeps γ and its products within float32.
+_MOST_LOG_GAMMA = 30
+
 # Given v and z, a layer's values on its lines. It also notes the gradient by its multipliers.
 Rise = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -60,13 +65,14 @@ class Multipliers:
         """One step of Adam."""
         self._steps += 1
         gradient = gradient.astype(np.float32, copy=False)
-        self._mean += max(0.4, 1 / self._steps) * (gradient - self._mean)
-        self._square += max(0.05, 1 / self._steps) * (gradient * gradient + 1e-30 - self._square)
+        self._mean += max(_NEW_MEAN, 1 / self._steps) * (gradient - self._mean)
+        self._square += max(_NEW_SQUARE, 1 / self._steps) * (gradient**2 + 1e-30 - self._square)
         move = self._mean / np.sqrt(self._square)
         lines = self.values[: 2 * self.units]
         lines -= rate * move[: 2 * self.units]
         np.clip(lines, 0, 1, out=lines)
-        np.clip(self.log_gamma - gamma_rate * move[2 * self.units :], -30, 30, out=self.log_gamma)
+        moved = self.log_gamma - gamma_rate * move[2 * self.units :]
+        np.clip(moved, -_MOST_LOG_GAMMA, _MOST_LOG_GAMMA, out=self.log_gamma)
 
 
 def walk_down(

@@ -17,7 +17,7 @@ from dimer.extraction.targets import Case
 from dimer.extraction.tuning import Schedule
 from dimer.proofs.circuit import Affine, Circuit
 from dimer.proofs.clock import Deadline
-from dimer.proofs.program import Statement
+from dimer.proofs.milp import Statement
 from dimer.proofs.relaxation import ROUNDING, Goal, Relaxation
 from dimer.proofs.tighten import Tightening
 from dimer.solvers.highs import bound_below
@@ -66,9 +66,9 @@ class Prover:
         self._tighten(root, Deadline(share.left / (3 if _is_small(circuit) else 10)))
         if not self.proved and share.left > 0:
             self._polish(root.point[: circuit.inputs])
-        for whole in (False, True):
-            if not self.proved and _suits_highs(root.relaxation, whole, share):
-                self._solve(root, whole, Deadline(share.left / 2))
+        for exact in (False, True):
+            if not self.proved and _suits_highs(root.relaxation, exact, share):
+                self._solve(root, exact, Deadline(share.left / 2))
 
         # The first descent goes on from the root, and later ones from a copy of it, more slowly.
         trial, root, rounds = root, root.branch(self.area), _FIRST_DESCENT_ROUNDS
@@ -106,13 +106,11 @@ class Prover:
         if not self.proved and share.left > 0:
             self._polish(trial.point[: relaxation.circuit.inputs])
 
-    def _solve(self, root: Tightening, whole: bool, share: Deadline) -> None:
+    def _solve(self, root: Tightening, exact: bool, share: Deadline) -> None:
         """HiGHS's LP or MILP, with tangents added until its solution meets the log-sum-exp."""
-        statement, goal = Statement(root.relaxation, whole), root.relaxation.goal
-        shares = [special.softmax(-goal.leads.at(root.point))]
-        shares.append(
-            special.softmax(root.multipliers.log_gamma[: len(shares[0]), 0].astype(float))
-        )
+        statement, goal = Statement(root.relaxation, exact), root.relaxation.goal
+        tuned = root.multipliers.log_gamma[: len(goal.leads.offset), 0].astype(float)
+        shares = [special.softmax(-goal.leads.at(root.point)), special.softmax(tuned)]
         for _ in range(_MOST_TANGENTS):
             program = statement.program(np.array(shares))
             bound, x = bound_below(program, share.left, GAP / 2)
@@ -156,9 +154,9 @@ def _is_small(circuit: Circuit) -> bool:
     return circuit.entries <= _MOST_ENTRIES and circuit.size - circuit.inputs <= _MOST_UNITS
 
 
-def _suits_highs(relaxation: Relaxation, whole: bool, share: Deadline) -> bool:
+def _suits_highs(relaxation: Relaxation, exact: bool, share: Deadline) -> bool:
     return (
         _is_small(relaxation.circuit)
         and share.left > (0.1 if "cvxpy" in sys.modules else _CVXPY_IMPORT_SECONDS)
-        and (not whole or 0 < relaxation.open_kinks().sum() <= _MOST_BINARIES)
+        and (not exact or 0 < relaxation.open_kinks().sum() <= _MOST_BINARIES)
     )

@@ -73,12 +73,8 @@ class Relaxation:
     def within(self, budget: float) -> "Relaxation":
         """A copy to tighten under a smaller budget, for which all that is known still holds."""
         other = copy(self)
-        other.budget, other.cuts, other.hulls = (
-            budget,
-            self.cuts.copy(),
-            list(map(copy, self.hulls)),
-        )
-        for name in ("low", "high", "least", "most"):
+        other.budget, other.hulls = budget, list(map(copy, self.hulls))
+        for name in ("cuts", "low", "high", "least", "most"):
             setattr(other, name, getattr(self, name).copy())
         return other
 

@@ -16,6 +16,13 @@ _BOUND_STEPS, _RANGE_STEPS = 10, 4
 _ROUNDS_PER_CHOICE = 3
 # Ranges are narrowed for as many units at once as keep a step within these sizes.
 _VALUES_AT_ONCE, _WORK_AT_ONCE = 2**20, 2**27
+# Adam's first rate for the lines, and the rounds after which it has halved: for the bound, and for
+# the ranges, which get fewer steps. Then its first rate for log γ.
+_BOUND_RATE, _BOUND_ROUNDS = 0.1, 30
+_RANGE_RATE, _RANGE_ROUNDS = 0.25, 20
+_GAMMA_RATE = 0.3
+# The first step of the hull cuts, which falls with the square root of the rounds.
+_CUT_STEP = 0.7
 _MOST_PRICE = np.array([1e12])
 
 
@@ -82,7 +89,7 @@ class Tightening:
     def _raise_bound(self) -> None:
         """Some steps on the multipliers, and then one on the hull cuts."""
         relaxation, cost = self.relaxation, self.relaxation.goal.cost
-        gates, rate = slice(len(cost)), 0.1 / (1 + self.rounds / 30)
+        gates, slow = slice(len(cost)), 1 / (1 + self.rounds / _BOUND_ROUNDS)
         total = np.zeros(relaxation.circuit.size)
         for _ in range(_BOUND_STEPS):
             linear = walk_down(relaxation, self.multipliers, np.float64)
@@ -94,12 +101,12 @@ class Tightening:
             least = knapsack.dual_bound(price)[0]
             self.bound = min(np.fmax(self.bound, least), relaxation.budget)
             v, gradient = linear.rise(gate.T)
-            self.multipliers.descend(gradient, rate, 3 * rate)
+            self.multipliers.descend(gradient, _BOUND_RATE * slow, _GAMMA_RATE * slow)
             total += v[:, 0]
         self.point = total / _BOUND_STEPS
         if self.gap > 0:
             relaxation.confine(cost - knapsack.worth(price)[0], relaxation.budget - least)
-            relaxation.recut(self.point, 0.7 / np.sqrt(self.rounds))
+            relaxation.recut(self.point, _CUT_STEP / np.sqrt(self.rounds))
 
 
 class RangeBounds:
@@ -139,7 +146,8 @@ class RangeBounds:
         linear = walk_down(relaxation, self._multipliers, dtype, seeds, constrained)
         gate, most = spend(linear.weight[: len(cost)].T.copy(), cost, relaxation.budget)
         if constrained:
-            slow = 1 / (1 + self.rounds / 20)
-            self._multipliers.descend(linear.rise(gate.T)[1], 0.25 * slow, 0.3 * slow**0.5)
+            slow = 1 / (1 + self.rounds / _RANGE_ROUNDS)
+            gradient = linear.rise(gate.T)[1]
+            self._multipliers.descend(gradient, _RANGE_RATE * slow, _GAMMA_RATE * slow**0.5)
         if dtype is np.float64:
             relaxation.narrow(*seeds, most + linear.constant)

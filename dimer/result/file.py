@@ -63,9 +63,8 @@ def read(file: h5py.Group) -> tuple[Tasks, np.ndarray, Features, Model | None, d
     settings = {"question": "sufficient"} | json.loads(file.attrs["settings"])
     mode, wiring = str(file.attrs["mode"]), storage.read_columns(file["layout"])
     # The paired baselines of averages and cohorts are kept as each label's mean.
-    name = (
-        "array" if settings["baseline"] == "paired" and mode != "example" else settings["baseline"]
-    )
+    name = settings["baseline"]
+    name = "array" if name == "paired" and mode != "example" else name
     references = Dataset.read(file["references"])
     baselines: Baselines | Shuffles
     if "shuffles" in file.attrs:

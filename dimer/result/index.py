@@ -10,7 +10,9 @@ import pandas as pd
 from dimer.data.axes import as_column
 from dimer.errors import InputError, listing
 from dimer.extraction.features import Features
+from dimer.extraction.problem import Problem, pose
 from dimer.extraction.tasks import Tasks
+from dimer.network import Model
 
 _VALUES_AT_ONCE = 2**21
 
@@ -117,6 +119,11 @@ class Index:
         if len(places := self.places(epsilon)) > 1:
             raise InputError(f"Say which slack with epsilon=, one of {listing(self.epsilons, 25)}.")
         return places
+
+
+def posed(sweep: Index, model: Model, tasks: np.ndarray) -> Problem:
+    """The problem that these tasks' features solve, without the shaping of their gates."""
+    return pose(model, sweep.question, sweep.tasks.pairs(model, tasks), sweep.tasks.wiring)
 
 
 def _several(values: Any) -> np.ndarray:

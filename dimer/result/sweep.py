@@ -13,8 +13,9 @@ from dimer.extraction.features import STATUSES, Features
 from dimer.extraction.tasks import Tasks
 from dimer.files import storage
 from dimer.network import Model
-from dimer.result import evaluation, file, hidden, program, tables
+from dimer.result import evaluation, file, hidden, tables
 from dimer.result.index import Index
+from dimer.result.lp import last_lp
 
 if TYPE_CHECKING:
     import cvxpy
@@ -169,7 +170,7 @@ class Sweep(Index):
         (1.5, 2.0)
         """
         row = self.rows_of(self.one_task(label, example), self.one_place(epsilon))[0]
-        return program.last_lp(self, row, self._model, self.settings, self._constraints)
+        return last_lp(self, row, self._model, self.settings, self._constraints)
 
     def save(self, path: PathLike) -> None:
         """Write the result as HDF5, whole or not at all. `dimer.load_result` opens it."""

@@ -143,10 +143,8 @@ def _blend(count: int, x: torch.Tensor, wanted: torch.Tensor, shares: torch.Tens
     own = torch.rand(count, dtype=x.dtype)
     x[:count] = x[:count].roll(1, 0).lerp(x[:count], own.view(-1, *[1] * (x.ndim - 1)))
     mine, partners = own * shares[:count], (1 - own) * shares[:count].roll(1, 0)
-    shares[:count] = mine + partners
-    wanted[:count] = (
-        wanted[:count].roll(1, 0).lerp(wanted[:count], (mine / shares[:count])[:, None])
-    )
+    shares[:count], weight = mine + partners, mine / (mine + partners)
+    wanted[:count] = wanted[:count].roll(1, 0).lerp(wanted[:count], weight[:, None])
 
 
 @torch.no_grad()

@@ -133,6 +133,6 @@ def by_track(net: nn.Module, axes: Axes) -> Grouped | None:
 
 def as_model(net: nn.Module, axes: Axes, classes: list[Any] | None, last: nn.Module) -> Model:
     """The trained net as an ordinary model, with `last` to give probabilities or y's units."""
-    whole = sequence(*net.named_children(), ("softmax" if classes else "units", last)).eval()
+    ended = sequence(*net.named_children(), ("softmax" if classes else "units", last)).eval()
     native = None if hasattr(net, OWN) else True
-    return from_torch(whole, shape_of(axes), classes, native=native).replace(input_axes=axes)
+    return from_torch(ended, shape_of(axes), classes, native=native).replace(input_axes=axes)

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,17 +57,16 @@ class Recipe:
         self, fitting: Dataset, checking: Dataset
     ) -> tuple[tuple[Labelled, Labelled], nn.Module]:
         """Both parts with their targets, and the layer from the net's outputs to the model's."""
-        if classes := self.classes:
-            fit, check = (
-                Labelled.of_classes(p, classes, self.balance) for p in (fitting, checking)
-            )
-            return (fit, check), nn.Softmax(dim=1)
-        y = np.asarray(fitting.y, float)
-        mean, spread = y.mean(), y.std() or 1.0
-        fit, check = (Labelled.of_numbers(part, mean, spread) for part in (fitting, checking))
-        return (fit, check), networks.Standardize(
-            np.array([-mean / spread]), np.array([1 / spread])
-        )
+        last: nn.Module
+        if self.classes:
+            labelled = partial(Labelled.of_classes, classes=self.classes, balance=self.balance)
+            last = nn.Softmax(dim=1)
+        else:
+            y = np.asarray(fitting.y, float)
+            mean, spread = y.mean(), y.std() or 1.0
+            labelled = partial(Labelled.of_numbers, mean=mean, spread=spread)
+            last = networks.Standardize(np.array([-mean / spread]), np.array([1 / spread]))
+        return (labelled(fitting), labelled(checking)), last
 
     def _body(self, data: Dataset, examples: Labelled) -> list[tuple[str, nn.Module]]:
         outputs = len(self.classes) if self.classes else 1

@@ -74,9 +74,9 @@ def signal_test(
         found += further
         together = (_p_values(found) / (1 - _FIRST_SHARE)).clip(max=1)
         p_values[doubted] = np.minimum(p_values, together)[doubted]
-    whole, *each = p_values.tolist()
+    overall, *each = p_values.tolist()
     examples = sum(int(part.examples[0]) for part in found[: None if doubted[0] else 1])
-    figures = {"signal_p_value": whole, "signal_examples": examples}
+    figures = {"signal_p_value": overall, "signal_examples": examples}
     return figures | ({"label_p_values": each} if each else {})
 
 

@@ -30,8 +30,8 @@ class Units:
         self.shape = self.model.until(layer).output_shape
         self.width = math.prod(self.shape)
         self.numbers = np.arange(self.width) if unit is None else np.ravel(unit)
-        whole = self.numbers.dtype.kind in "iu" and len(self.numbers) > 0
-        if not whole or self.numbers.min() < 0 or self.numbers.max() >= self.width:
+        integral = self.numbers.dtype.kind in "iu" and len(self.numbers) > 0
+        if not integral or self.numbers.min() < 0 or self.numbers.max() >= self.width:
             raise InputError(
                 f"unit=[{listing(self.numbers)}] does not fit the layer {layer!r}, of the shape "
                 f"{self.shape}. Give one or more whole numbers from 0 to {self.width - 1}."

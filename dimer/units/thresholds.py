@@ -69,7 +69,7 @@ def selectivity(
     rest, held = split(data, holdout=holdout, seed=seed)
     classes = classes_of(rest)
     targets = np.concatenate([label_numbers(part, classes) for part in (rest, held)])
-    scores = _scores(units.activations(rest, held), targets, len(rest), whole=True)
+    scores = _scores(units.activations(rest, held), targets, len(rest), on_all=True)
     chosen = scores["fitted"].argmax(0)
     columns = {
         "unit": units.numbers[:, None],
@@ -86,16 +86,19 @@ def selectivity(
 
 
 def _scores(
-    activations: Iterable[np.ndarray], targets: np.ndarray, fitted: int, whole: bool
+    activations: Iterable[np.ndarray], targets: np.ndarray, fitted: int, on_all: bool
 ) -> dict[str, np.ndarray]:
-    """Arrays (units, labels). The first `fitted` examples choose, and the others are held out."""
+    """Arrays (units, labels). The first `fitted` examples choose, and the others are held out.
+
+    With `on_all`, thresholds are also chosen and scored on all examples, from the same sort.
+    """
     small = targets.astype(np.min_scalar_type(targets.max()))
     found = []
     for values in activations:
-        order = values[:, : None if whole else fitted].argsort(axis=1)
+        order = values[:, : None if on_all else fitted].argsort(axis=1)
         ranked, labels = np.take_along_axis(values, order, axis=1), small[order]
         row = {}
-        if whole:
+        if on_all:
             row["threshold"], row["accuracy"] = best_thresholds(ranked, labels)
             keep = np.flatnonzero(order < fitted)
             ranked, labels = (a.take(keep).reshape(len(a), -1) for a in (ranked, labels))
@@ -150,7 +153,7 @@ def _controls(
             return (to_sphere(x) if cosine else x) @ filters.T
 
         found = by_unit(respond, len(filters), np.arange(len(filters)), rest, held)
-        scores = _scores(found, targets, n, whole=False)
+        scores = _scores(found, targets, n, on_all=False)
         return np.take_along_axis(scores["held_out"], scores["fitted"].argmax(0)[None], axis=0)
 
     constant = np.where(np.bincount(targets[:n]) > n / 2, -np.inf, np.inf)[None]

@@ -13,7 +13,7 @@ from benchmarks.big_m import solve_big_m
 from dimer.extraction.problem import pose
 from dimer.proofs import curves
 from dimer.proofs.clock import Deadline
-from dimer.proofs.program import Statement
+from dimer.proofs.milp import Statement
 from dimer.proofs.prover import Prover, cases_of, goal_of
 from dimer.proofs.relaxation import Relaxation
 from dimer.proofs.rules import BOUND_RULES, bounded_graph, circuit_of
@@ -85,7 +85,7 @@ def test_no_accepted_gates_on_a_grid_escape_the_relaxation(kind, seed, classes, 
             assert not cuts or (np.maximum(units.z.at(v), 0) <= cuts[0].at(v) + 1e-9).all()
 
     shares = np.full((1, classes - 1), 1 / (classes - 1))
-    for statement in (Statement(relaxation, whole) for whole in (False, True)):
+    for statement in (Statement(relaxation, exact) for exact in (False, True)):
         bound = bound_below(statement.program(shares), 5)[0]
         assert -1e-5 < bound <= least * (1 + 1e-9)
 

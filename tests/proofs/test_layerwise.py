@@ -6,8 +6,8 @@ from scipy import optimize, sparse
 
 import dimer
 from dimer.extraction import layerwise
-from dimer.extraction.layerwise_lp import solve_packing
 from dimer.network import Builder, Model
+from dimer.solvers.packing import solve_packing
 from tests.proofs import nets
 
 EPSILONS = [0, 1e-12, 0.05, 10]

@@ -17,8 +17,8 @@ _PAD_MODES = ("constant", "reflect", "edge", "wrap")
 
 def _arithmetic(operation: str, build: Importer, *xs: Value, broadcast: int = 1) -> Value:
     result = xs[0] if len(xs) == 1 else arithmetic(build, operation, *xs)
-    whole = not isinstance(result, str) and all(known(x).dtype.kind in "iu" for x in xs)
-    return np.trunc(result).astype(np.int64) if whole and operation == "divide" else result
+    integral = not isinstance(result, str) and all(known(x).dtype.kind in "iu" for x in xs)
+    return np.trunc(result).astype(np.int64) if integral and operation == "divide" else result
 
 
 def _mean(build: Importer, *xs: Value) -> Value:
@@ -65,8 +65,8 @@ def _cast(build: Importer, x: Value, *, to: int, saturate: int = 1) -> Value:
 
 
 def _cast_like(build: Importer, x: Value, like: Value, *, saturate: int = 1) -> Value:
-    whole = not isinstance(like, str) and known(like).dtype.kind in "iu"
-    return _cast(build, x, to=7 if whole else 1)
+    integral = not isinstance(like, str) and known(like).dtype.kind in "iu"
+    return _cast(build, x, to=7 if integral else 1)
 
 
 def _flatten(build: Importer, x: Value, *, axis: int = 1) -> Value:

@@ -9,11 +9,10 @@ from dimer.errors import InputError, warn
 from dimer.extraction.features import BASELINE_SUFFICES, STATUSES, LastLP
 from dimer.extraction.finish import finish_by_cuts, lps_at, trusted_reach
 from dimer.extraction.gates import neighbours
-from dimer.extraction.problem import pose
 from dimer.extraction.steps import Solver
 from dimer.extraction.tasks import model_for
 from dimer.network import Model
-from dimer.result.index import Index
+from dimer.result.index import Index, posed
 from dimer.solvers import LP, Shaping
 
 if TYPE_CHECKING:
@@ -68,8 +67,7 @@ def _posed_again(sweep: Index, row: int, model: Model, settings: dict[str, Any])
         )
     task, place = divmod(row, len(sweep.epsilons))
     model = model_for(model, sweep.tasks.references.axes)
-    pairs, gate = sweep.tasks.pairs(model, np.array([task])), sweep.gates(np.array([row]))
-    problem = pose(model, sweep.question, pairs, sweep.tasks.wiring)
+    problem, gate = posed(sweep, model, np.array([task])), sweep.gates(np.array([row]))
     lane = problem.lanes(np.zeros(1, int), sweep.epsilons[[place]])
     if model.is_linear and problem.target.is_concave and not settings.get("shaped"):
         return finish_by_cuts(lane, gate, Solver(), in_bulk=False).lps[0]

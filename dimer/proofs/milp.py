@@ -27,10 +27,10 @@ _SLOPES = 7
 class Statement:
     """The variables [m, r, z, δ] and the rows that do not depend on the label's bound."""
 
-    def __init__(self, relaxation: Relaxation, whole: bool) -> None:
+    def __init__(self, relaxation: Relaxation, exact: bool) -> None:
         circuit = relaxation.circuit
         self._relaxation, self._gates, size = relaxation, circuit.inputs, circuit.size
-        self._open = np.flatnonzero(relaxation.open_kinks() & whole)
+        self._open = np.flatnonzero(relaxation.open_kinks() & exact)
         self.binaries = len(self._open)
         variables = sparse.eye_array(2 * size - self._gates + self.binaries, format="csr")
         self._all = Affine(variables, np.zeros(variables.shape[0]))
