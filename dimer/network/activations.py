@@ -146,7 +146,7 @@ ACTIVATIONS: dict[str, Activation] = {
         _gelu_gate, lambda x, s: s * (1 - s) * 2 * _GELU_ROOT * (1 + 3 * _GELU_CUBE * x * x)
     ),
 }
-_PLAIN_RELU = {"function": "relu", **ACTIVATIONS["relu"].defaults}
+PLAIN_RELU = {"function": "relu", **ACTIVATIONS["relu"].defaults}
 
 
 def _parts(layer: Layer) -> tuple[Activation, dict[str, Any]]:
@@ -185,7 +185,7 @@ def _plain_relu(x: np.ndarray) -> Any:
 
 
 def prepare_activation(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
-    if layer.config == _PLAIN_RELU:
+    if layer.config == PLAIN_RELU:
         return _plain_relu
     activation, settings = _parts(layer)
 

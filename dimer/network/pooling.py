@@ -32,17 +32,10 @@ def _by_cell(windows: Windows, padded: np.ndarray) -> np.ndarray:
     )
 
 
-def _cells(windows: Windows, x: np.ndarray, padding: float) -> np.ndarray:
+def cell_rows(windows: Windows, x: np.ndarray, padding: float) -> np.ndarray:
     """A contiguous matrix with a row for each cell of a window, and a column for each output."""
     view = _by_cell(windows, windows.pad(x, padding))
     return view.copy().view(x.dtype).reshape(math.prod(windows.window), -1)
-
-
-def winners(cells: np.ndarray, best: np.ndarray) -> np.ndarray:
-    """The first of the cells to hold the best value; far quicker than `argmax` along axis 0."""
-    last = len(cells) - 1
-    ranks = np.arange(last, -1, -1, np.min_scalar_type(last)).reshape(-1, *[1] * best.ndim)
-    return last - np.maximum.reduce((cells == best).view(np.uint8) * ranks)
 
 
 def prepare_max_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
@@ -51,21 +44,22 @@ def prepare_max_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> 
     size = math.prod(padded)
     places = windows.view(np.arange(size).reshape(1, *padded))[0]
     first = (0,) * len(windows.window)
-    corners, offsets = places[..., *first, :].ravel(), places[*first, ..., 0].ravel()
+    corners, offsets = places[..., *first, :].ravel(), places[*first, ..., 0].ravel()[::-1].copy()
+    # Of equal cells the first wins, as it has the highest rank.
+    ranks = np.arange(count, dtype=np.min_scalar_type(count))[::-1, None].copy()
 
     def step(x: np.ndarray) -> Any:
-        cells = _cells(windows, x, -np.inf)
+        cells = cell_rows(windows, x, -np.inf)
         y = np.maximum.reduce(cells)
-        won = winners(cells, y)
+        winners = np.maximum.reduce((cells == y).view(np.uint8) * ranks)
 
         def back(g: np.ndarray) -> Any:
             total = np.zeros(len(g) * size, dtype)
             if count <= _FEW_CELLS and windows.overlap == 1:
-                shares = g.ravel() * (won == np.arange(count, dtype=won.dtype)[:, None])
                 view = _by_cell(windows, total.reshape(-1, *padded))
-                view[...] = shares.view(view.dtype).reshape(view.shape)
+                view[...] = (g.ravel() * (winners == ranks)).view(view.dtype).reshape(view.shape)
             else:
-                index = offsets.take(won).reshape(len(g), -1)
+                index = offsets.take(winners).reshape(len(g), -1)
                 index += corners
                 index += np.arange(0, len(g) * size, size)[:, None]
                 np.add.at(total, index.ravel(), g.ravel())
@@ -79,14 +73,16 @@ def prepare_max_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> 
 def prepare_avg_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
     windows, channels = Windows.of(layer, shapes[0]), shapes[0][-1]
     output, count = (*windows.output, channels), math.prod(windows.window)
-    share = 1 / _cells(windows, np.ones((1, *shapes[0]), dtype), 0).sum(0).reshape(output)
+    share = 1 / cell_rows(windows, np.ones((1, *shapes[0]), dtype), 0).sum(0).reshape(output)
 
     def back(g: np.ndarray) -> Any:
         each = runs(np.multiply(g, share, order="C")).repeat(count, -1).view(dtype)
         return (windows.scatter(each.reshape(-1, *windows.output, *windows.window, channels)),)
 
     def step(x: np.ndarray) -> Any:
-        total = np.add.reduce(_cells(windows, x, 0), dtype=float if count > _MANY_CELLS else None)
+        total = np.add.reduce(
+            cell_rows(windows, x, 0), dtype=float if count > _MANY_CELLS else None
+        )
         return np.multiply(total.reshape(-1, *output), share, dtype=dtype), back
 
     return step

@@ -8,22 +8,26 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from dimer.network.activations import is_monotone
+from dimer.network.activations import PLAIN_RELU, is_monotone
 from dimer.network.graph import Graph
 from dimer.network.layer import Layer, Shape
-from dimer.network.rules import EXTERNAL, ROWWISE, SCAN
+from dimer.network.rules import EXTERNAL, POOLED, ROWWISE, SCAN
 from dimer.network.windows import Windows
 
 # From two layers and the first one's input shape.
 Rewrite = Callable[[Layer, Layer, Shape], list[Layer] | None]
 
 # The kinds that put a whole batch into one matrix product.
-_SHARED = {"dense", "conv", "local", EXTERNAL}
+_SHARED = {"dense", "conv", "local", POOLED, EXTERNAL}
 # Dense layers with this share of the work can afford a product for each example.
 _ROWWISE_SHARE = 1 / 32
+# A loop over the winning windows beats a product of them all if one in so many wins, or fewer
+# behind a ReLU, and if the product would take so many multiply-adds for each.
+_LEAST_CELLS, _LEAST_SKIPPED = 4, 512
 
 
 def simplify(graph: Graph) -> Graph:
@@ -33,7 +37,9 @@ def simplify(graph: Graph) -> Graph:
 
 def fused(graph: Graph) -> Graph:
     """`simplify`, and then the kinds that have no rules but those for running them."""
-    graph = _rewritten(simplify(graph), {("conv", "max_pool"): _scan})
+    graph = simplify(graph)
+    rectified = {layer.inputs[0] for layer in graph.layers if layer.config == PLAIN_RELU}
+    graph = _rewritten(graph, {("conv", "max_pool"): partial(_pooled, rectified=rectified)})
     dense = sum(layer.weights["kernel"].size for layer in graph.layers if layer.kind == "dense")
     if not 0 < dense <= _ROWWISE_SHARE * graph.work or _SHARED & _kinds(graph) != {"dense"}:
         return graph
@@ -158,14 +164,19 @@ def _pool_first(first: Layer, second: Layer, shape: Shape) -> list[Layer] | None
     return [pool, replace(first, name=second.name, inputs=second.inputs)]
 
 
-def _scan(first: Layer, second: Layer, shape: Shape) -> list[Layer] | None:
-    places = Windows.of(first, shape).output
-    whole = Windows.of(second, (*places, 1)).is_global
-    # With more filters than places, the gradient is not sparse enough to gain from.
-    sparse = len(places) == 1 and len(first.weights["bias"]) <= places[0]
-    if not (whole and sparse) or first.config["groups"] > 1:
+def _pooled(first: Layer, second: Layer, shape: Shape, rectified: set[str]) -> list[Layer] | None:
+    """Joins a convolution and its max pooling, where the way back gains from skipping windows."""
+    places, kernel = Windows.of(first, shape).output, first.weights["kernel"]
+    pool = Windows.of(second, (*places, kernel.shape[-1]))
+    cells = math.prod(pool.window)
+    # With more filters than places, a product for each example would be slow.
+    scans = pool.is_global and len(places) == 1 and kernel.shape[-1] <= cells
+    sparse = cells >= _LEAST_CELLS or second.name in rectified
+    gains = sparse and cells * kernel[..., 0].size >= _LEAST_SKIPPED
+    if first.config["groups"] > 1 or not (scans or gains):
         return None
-    return [replace(first, name=second.name, kind=SCAN)]
+    config = {**first.config, "pool": pool}
+    return [replace(first, name=second.name, kind=SCAN if scans else POOLED, config=config)]
 
 
 _REWRITES: dict[tuple[str, str], Rewrite] = {
