@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from dimer.errors import InputError, PathLike, check_choice, listing
-from dimer.files.cells import find_column, plain_name
+from dimer.files.cells import find_column, plain_name, spelling
 from dimer.genomics import expression
 from dimer.genomics.expression import TOOLS, ExpressionTable
 from dimer.genomics.names import as_names
-from dimer.genomics.stacked import signs_of, spelling
+from dimer.genomics.stacked import signs_of
 
 _NATURAL = [tool.fold for tool in TOOLS if tool.natural]
 _FOLDS = [*(one.fold for one in TOOLS if one.fold and not one.natural), *_NATURAL]

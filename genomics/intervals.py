@@ -13,7 +13,7 @@ import pandas as pd
 
 from dimer.errors import InputError, listing
 from dimer.files import text
-from dimer.files.cells import is_rounded, numbers
+from dimer.files.cells import TOTALS, is_rounded, numbers, plain_name
 from dimer.files.storage import understanding
 from dimer.genomics import bbi, layouts
 from dimer.genomics.layouts import Cells, Layout
@@ -145,6 +145,8 @@ def checked(frame: pd.DataFrame, source: Any, *, one_based: bool) -> pd.DataFram
             f"chromosome, and whole numbers with {int(one_based)} ≤ start ≤ end < 2**36, "
             "parted like the other rows."
         )
+    if len(frame) and plain_name(frame["chrom"].iloc[-1]) in TOTALS:
+        raise InputError(f"{place(source, frame.index[-1])} is a row of totals. Remove it.")
     return frame.assign(start=start.astype(np.int64), end=end.astype(np.int64))
 
 

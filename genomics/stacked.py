@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.errors import InputError, listing
-from dimer.files.cells import plain_name
+from dimer.files.cells import plain_name, spelling
 from dimer.genomics import expression
 from dimer.genomics.expression import TOOLS, ExpressionTable
 from dimer.genomics.names import as_names
@@ -23,11 +23,6 @@ _MOST_GROUPS = 30
 _SLIP_ROWS, _SLIP_SHARE, _SLIP_LIKENESS = 2, 0.02, 0.75
 # What tells the names of a series apart: T1 and T2, CD4+ and CD4-, A_vs_B and A_vs_C, TypeA.
 _SERIAL = re.compile(r"[\d+-]|(?<![^\W\d_])[^\W\d_](?![^\W\d_])|(?<=[a-z])[A-Z](?![A-Za-z])")
-
-
-def spelling(name: Any) -> str:
-    """A comparison's name without case or spacing. Its signs stay, and the point of 1.1."""
-    return re.sub(r"(?<!\d)[\s_.]|[\s_.](?!\d)", "", str(name).casefold())
 
 
 def signs_of(

@@ -16,7 +16,7 @@ from dimer.data.dataset import Dataset, load_dataset
 from dimer.data.rows import IN_MEMORY_BYTES, StoredRows
 from dimer.errors import InputError, PathLike, listing
 from dimer.files import storage, text
-from dimer.files.cells import find_column, numbers
+from dimer.files.cells import find_column, numbers, spelling
 from dimer.files.decoding import WORKBOOKS, suffix_of
 from dimer.files.guard import Watch
 from dimer.files.pipes import rereadable
@@ -31,6 +31,7 @@ _OPTIONS = {
     "table": ("label_column", "id_column", "ignore", "transpose", "length"),
 }
 _FIGURE = r"\W*\d[\d\W]*([eE][-+]?\d+)?"
+_SLIP_ROWS = 2
 # What R and `reset_index` call the row numbers of a table that was saved with them.
 _ROW_NUMBERS = ("X", "index")
 
@@ -245,6 +246,15 @@ def _complete(labels: pd.Series, path: PathLike) -> np.ndarray:
             f"{path}, row {missing.argmax() + 1}: the column {labels.name!r} has no label. Fill it "
             f"in or remove the row ({missing.sum():,} in all)."
         )
+    counts = labels.value_counts()
+    usual = {spelling(label): label for label in counts.index[::-1] if isinstance(label, str)}
+    # Common ones, such as the genotypes Aa and AA, are classes of their own.
+    for label, count in counts.items():
+        if (other := usual.get(spelling(label), label)) != label and count <= _SLIP_ROWS:
+            raise InputError(
+                f"{path}, row {(labels == label).argmax() + 1}: the label {label!r} seems to be a "
+                f"slip for {other!r}. Spell them alike, or give it a name of its own."
+            )
     return labels.to_numpy()
 
 

@@ -12,6 +12,7 @@ from dimer.errors import InputError
 
 SEPARATORS = ("\t", ";", ",", " ")
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "-nan", "NULL", "null", "None", ".")
+TOTALS = ("total", "totals", "grandtotal")
 # A spreadsheet runs a cell that begins like this, unless an apostrophe comes first.
 FORMULA = r"'*(?:[=@\t\r]|[-+](?![\d.]*$))"
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
@@ -50,6 +51,11 @@ def is_rounded(cell: str) -> bool:
 def plain_name(name: Any) -> str:
     """A column's name without case, spaces or punctuation, for comparison."""
     return re.sub(r"[\W_]", "", str(name).lower().replace("₂", "2"))
+
+
+def spelling(name: Any) -> str:
+    """A label without case or spacing. Its signs stay, as in CD4+, and so does the point of 1.1."""
+    return re.sub(r"(?<!\d)[\s_.]|[\s_.](?!\d)", "", str(name).casefold())
 
 
 def find_column(columns: Any, *names: str) -> Any:

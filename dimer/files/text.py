@@ -25,7 +25,6 @@ _SAMPLE_LINES = 200
 _JUDGED = 2**28
 _COMPRESSING = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 _MARKED_ABROAD = r"[-\d.]+,[-+\deE]+|[-\d]+(?:\.\d{3}){2,}"
-_TOTALS = ("total", "totals", "grandtotal")
 _ESCAPED = re.compile(f"^'(?={cells.FORMULA})")
 _PANDAS_UNNAMED = re.compile(r"Unnamed: \d+")
 # What pandas and readr call a column of row names that they were not told of.
@@ -174,7 +173,7 @@ def _tidy(frame: pd.DataFrame, path: PathLike) -> pd.DataFrame:
             f"{path} has several columns called {listing(frame.columns[repeats].unique())}. Give "
             "it one header row, with a name of its own for each column."
         )
-    if frame.size and cells.plain_name(last := frame.iat[-1, 0]) in _TOTALS:
+    if frame.size and cells.plain_name(last := frame.iat[-1, 0]) in cells.TOTALS:
         raise InputError(f"{path} ends in a row of totals ({last!r}). Remove that row.")
     first = next((names[at] for at in row_names if at not in spare), None)
     return frame if first is None else frame.set_index(first).rename_axis(None)

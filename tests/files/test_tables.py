@@ -87,6 +87,14 @@ def test_a_large_npy_that_is_copied_over_is_noticed(tmp_path, monkeypatch):
         data.X[:]
 
 
+def test_a_slip_in_a_label_makes_no_class(tmp_path):
+    genotypes = ["AA", "Aa", "aa"] * 3
+    path = save(tmp_path / "y.csv", "\n".join(["label", *genotypes]))
+    assert inputs.read_labels(path).tolist() == genotypes
+    with pytest.raises(DimerError, match=r"row 4: the label 'Up\.' .* for 'up'"):
+        inputs.read_labels(save(path, "label\nup\nup\ndown\nUp.\n"))
+
+
 def test_a_track_is_named_without_its_endings():
     files = ["a/GATA1.bed.xz", "TAL1.rep1.BW", "x=y.bed", "plain"]
     assert list(inputs.named_files(files)) == ["GATA1", "TAL1.rep1", "x", "plain"]

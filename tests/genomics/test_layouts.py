@@ -558,6 +558,7 @@ def test_a_round_position_as_r_writes_it_is_exact(tmp_path):
     ("content", "message"),
     [
         ("chr1|12.000|13.000|a|0|+", "'12.000' seems to have a thousands mark"),
+        ("chr|start|end|strand\nchr1|100|900|+\nTotal|100|900|", "line 3 is a row of totals"),
         ("A|chr1|101|900|1", "a header that names"),
         ("A|chr1|101|900|1\nB|chr1|101|900|-1", "a header that names"),
         ("gene|where|from|to|way\nA|chr1|100|900|+", "a header that names"),
