@@ -44,12 +44,15 @@ class Rule:
         Whether the output is affine in the inputs.
     merges
         Whether the layer takes any number of inputs rather than one.
+    shares
+        Whether examples may share a matrix product. BLAS rounds a row by where it lies in that.
     """
 
     complete: Callable[..., tuple[dict[str, np.ndarray], dict[str, Any], Shape]]
     prepare: Callable[[Layer, Sequence[Shape], np.dtype], Step]
     linear: bool = False
     merges: bool = False
+    shares: bool = False
 
 
 def expect(condition: Any, problem: str) -> None:

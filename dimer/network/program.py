@@ -35,7 +35,13 @@ def _keep_freed_memory() -> None:
 
 
 class Program:
-    """Runs a graph on flat rows, (n, inputs), of one dtype."""
+    """Runs a graph on flat rows, (n, inputs), of one dtype.
+
+    Attributes
+    ----------
+    is_rowwise : bool
+        Whether no bit of a row's result depends on the other rows.
+    """
 
     def __init__(self, graph: Graph, dtype: np.dtype) -> None:
         _keep_freed_memory()
@@ -44,6 +50,7 @@ class Program:
             for layer, sources, spent in graph.wiring()
         ]
         self._dtype = dtype
+        self.is_rowwise = not any(RULES[layer.kind].shares for layer in graph.layers)
         self._input_shape, self._output_shape = graph.input_shape, graph.output_shape
         self._inputs, self._outputs = math.prod(graph.input_shape), math.prod(graph.output_shape)
         modules = [layer.config["module"] for layer in graph.layers if layer.kind == EXTERNAL]

@@ -24,16 +24,16 @@ Cut = tuple[Layer, Box, list[Any]]
 
 def prune(graph: Graph) -> Graph:
     """An equal graph that computes only what its output depends on."""
-    wanted = {graph.output: _whole(graph.output_shape)}
+    wanted = {graph.output: _all_of(graph.output_shape)}
     cuts: list[Cut] = []
     for layer in (layer for layer in reversed(graph.layers) if layer.name in wanted):
         shapes = graph.input_shapes(layer)
         cut = _RULES.get(layer.kind, lambda *_: None)(layer, wanted[layer.name], *shapes)
-        cuts.append(cut or (layer, _whole(graph.shapes[layer.name]), list(map(_whole, shapes))))
+        cuts.append(cut or (layer, _all_of(graph.shapes[layer.name]), list(map(_all_of, shapes))))
         for name, box in zip(layer.inputs, cuts[-1][2], strict=True):
             if box is not None:
                 wanted[name] = tuple(map(_hull, box, wanted.get(name, box)))
-    pruned, made = Graph(graph.input_shape), {INPUT: (INPUT, _whole(graph.input_shape))}
+    pruned, made = Graph(graph.input_shape), {INPUT: (INPUT, _all_of(graph.input_shape))}
     for layer, box, reads in reversed(cuts):
         pairs = [pair for pair in zip(layer.inputs, reads, strict=True) if pair[1] is not None]
         inputs = tuple(_narrowed(pruned, *made[name], read) for name, read in pairs)
@@ -43,7 +43,7 @@ def prune(graph: Graph) -> Graph:
     return pruned.until(made[graph.output][0])
 
 
-def _whole(shape: Shape) -> Box:
+def _all_of(shape: Shape) -> Box:
     return tuple(map(range, shape))
 
 
@@ -102,7 +102,7 @@ def _elementwise(layer: Layer, box: Box, *shapes: Shape) -> Cut:
 
 
 def _constant(layer: Layer, box: Box, shape: Shape) -> Cut:
-    return _elementwise(layer, box)[0], box, [_whole(shape)]
+    return _elementwise(layer, box)[0], box, [_all_of(shape)]
 
 
 def _along(layer: Layer, box: Box, shape: Shape) -> Cut:

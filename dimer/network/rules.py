@@ -15,9 +15,9 @@ ROWWISE = "rowwise"
 INTERNAL = (EXTERNAL, POOLED, SCAN, ROWWISE)
 
 RULES: dict[str, Rule] = {
-    "dense": Rule(arithmetic.complete_dense, arithmetic.prepare_dense, linear=True),
-    "conv": Rule(convolution.complete_conv, convolution.prepare_conv, linear=True),
-    "local": Rule(convolution.complete_local, convolution.prepare_local, linear=True),
+    "dense": Rule(arithmetic.complete_dense, arithmetic.prepare_dense, linear=True, shares=True),
+    "conv": Rule(convolution.complete_conv, convolution.prepare_conv, linear=True, shares=True),
+    "local": Rule(convolution.complete_local, convolution.prepare_local, linear=True, shares=True),
     "max_pool": Rule(pooling.complete_pool, pooling.prepare_max_pool),
     "avg_pool": Rule(pooling.complete_pool, pooling.prepare_avg_pool, linear=True),
     "affine": Rule(arithmetic.complete_affine, arithmetic.prepare_affine, linear=True),
@@ -37,11 +37,12 @@ RULES: dict[str, Rule] = {
     "maximum": Rule(arithmetic.complete_merge, arithmetic.prepare_extreme, merges=True),
     "minimum": Rule(arithmetic.complete_merge, arithmetic.prepare_extreme, merges=True),
     "constant": Rule(arithmetic.complete_constant, arithmetic.prepare_constant, linear=True),
-    POOLED: Rule(scan.complete_pooled, scan.prepare_pooled),
+    POOLED: Rule(scan.complete_pooled, scan.prepare_pooled, shares=True),
     SCAN: Rule(scan.complete_pooled, scan.prepare_scan),
     ROWWISE: Rule(arithmetic.complete_dense, partial(arithmetic.prepare_dense, rowwise=True)),
     EXTERNAL: Rule(
         lambda layer, shape: ({}, {"module": layer.config["module"]}, layer.config["module"].shape),
         lambda layer, shapes, dtype: layer.config["module"].prepare(dtype),
+        shares=True,
     ),
 }

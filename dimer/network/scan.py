@@ -61,7 +61,8 @@ def _maximum(
 ) -> Step:
     """The step, given the convolution with each cell of the pool's windows first."""
     windows, pool, kernel = Windows.of(layer, shape), layer.config["pool"], layer.weights["kernel"]
-    padded, filters, first = (*windows.padded, shape[-1]), kernel.shape[-1], [0] * len(windows.size)
+    padded, filters = (*windows.padded, shape[-1]), kernel.shape[-1]
+    first: Any = (0,) * len(windows.size)
     places = windows.view(np.arange(math.prod(padded)).reshape(1, *padded))
     # A window is so many lines, each of which is contiguous in the padded input.
     window = places[0, *first, ..., 0]

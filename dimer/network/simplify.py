@@ -15,14 +15,12 @@ import numpy as np
 from dimer.network.activations import PLAIN_RELU, is_monotone
 from dimer.network.graph import Graph
 from dimer.network.layer import Layer, Shape
-from dimer.network.rules import EXTERNAL, POOLED, ROWWISE, SCAN
+from dimer.network.rules import POOLED, ROWWISE, RULES, SCAN
 from dimer.network.windows import Windows
 
 # From two layers and the first one's input shape.
 Rewrite = Callable[[Layer, Layer, Shape], list[Layer] | None]
 
-# The kinds that put a whole batch into one matrix product.
-_SHARED = {"dense", "conv", "local", POOLED, EXTERNAL}
 # Dense layers with this share of the work can afford a product for each example.
 _ROWWISE_SHARE = 1 / 32
 # A loop over the winning windows beats a product of them all if one in so many wins, or fewer
@@ -40,25 +38,18 @@ def fused(graph: Graph) -> Graph:
     graph = simplify(graph)
     rectified = {layer.inputs[0] for layer in graph.layers if layer.config == PLAIN_RELU}
     graph = _rewritten(graph, {("conv", "max_pool"): partial(_pooled, rectified=rectified)})
-    dense = sum(layer.weights["kernel"].size for layer in graph.layers if layer.kind == "dense")
-    if not 0 < dense <= _ROWWISE_SHARE * graph.work or _SHARED & _kinds(graph) != {"dense"}:
+    return _rowwise(graph)
+
+
+def _rowwise(graph: Graph) -> Graph:
+    """Gives each example its own products in the small dense layers that end a motif scan."""
+    shared = [layer for layer in graph.layers if RULES[layer.kind].shares]
+    if {layer.kind for layer in shared} != {"dense"}:
         return graph
-    layers = (
-        replace(each, kind=ROWWISE) if each.kind == "dense" else each for each in graph.layers
-    )
+    if sum(layer.weights["kernel"].size for layer in shared) > _ROWWISE_SHARE * graph.work:
+        return graph
+    layers = (replace(each, kind=ROWWISE) if each in shared else each for each in graph.layers)
     return Graph(graph.input_shape, layers)
-
-
-def is_rowwise(graph: Graph) -> bool:
-    """Whether no bit of an example's result depends on the rest of its batch, as for motif scans.
-
-    BLAS rounds a row by where it lies in its matrix, so that is so if no product is shared.
-    """
-    return not _SHARED & _kinds(fused(graph))
-
-
-def _kinds(graph: Graph) -> set[str]:
-    return {layer.kind for layer in graph.layers}
 
 
 def _rewritten(graph: Graph, rewrites: dict[tuple[str, str], Rewrite]) -> Graph:

@@ -28,7 +28,7 @@ def runs(x: np.ndarray) -> np.ndarray:
     return x.view(_item(x.shape[-1] * x.itemsize))
 
 
-def _rows(x: np.ndarray) -> np.ndarray:
+def _lines(x: np.ndarray) -> np.ndarray:
     """Runs along the last two axes together, which must be contiguous."""
     return runs(x.reshape(*x.shape[:-2], -1))
 
@@ -36,7 +36,7 @@ def _rows(x: np.ndarray) -> np.ndarray:
 def cropped(x: np.ndarray, index: tuple[slice, ...]) -> np.ndarray:
     """A contiguous copy of a part of a contiguous batch, with all its channels."""
     part = x[index]
-    return x if part.shape == x.shape else _rows(part).copy().view(x.dtype).reshape(part.shape)
+    return x if part.shape == x.shape else _lines(part).copy().view(x.dtype).reshape(part.shape)
 
 
 def embedded(x: np.ndarray, size: Shape, index: tuple[slice, ...], value: float = 0) -> np.ndarray:
@@ -45,9 +45,9 @@ def embedded(x: np.ndarray, size: Shape, index: tuple[slice, ...], value: float 
     if x.shape[1:-1] == size:
         return x
     shape = (len(x), *size, x.shape[-1])
-    whole = np.full(shape, value, x.dtype) if value else np.zeros(shape, x.dtype)
-    _rows(whole[index])[...] = _rows(x)
-    return whole
+    outer = np.full(shape, value, x.dtype) if value else np.zeros(shape, x.dtype)
+    _lines(outer[index])[...] = _lines(x)
+    return outer
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class Windows:
 
     def copy(self, target: np.ndarray, source: np.ndarray) -> None:
         """Copy between windows and an array of their shape, in the longest runs there are."""
-        as_runs = _rows if self.dilation[-1] == 1 else runs
+        as_runs = _lines if self.dilation[-1] == 1 else runs
         as_runs(target)[...] = as_runs(source)
 
     def scatter(self, patches: np.ndarray) -> np.ndarray:

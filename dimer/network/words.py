@@ -38,8 +38,8 @@ class Words:
         letters = np.zeros((len(x), windows.padded[0] + size), np.float32)
         # The product's top byte is 1 for the first base, and so on to 4.
         letters[windows.inside] = _flags(x == 1) * np.uint32(0x01020304) >> 24
-        words = np.convolve(letters.ravel(), _LETTERS ** np.arange(size, dtype=np.float32))
-        words = words[size - 1 :].astype(np.intp).reshape(letters.shape)
+        numbers = np.convolve(letters.ravel(), _LETTERS ** np.arange(size, dtype=np.float32))
+        words = numbers[size - 1 :].astype(np.intp).reshape(letters.shape)
 
         def looked_up(number: int) -> np.ndarray:
             chosen = words[:, number * size :: windows.strides[0]][:, : windows.output[0]]

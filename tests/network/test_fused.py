@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dimer.network import INPUT, Builder, Model
 from dimer.network.program import Program
-from dimer.network.simplify import fused, is_rowwise
+from dimer.network.simplify import fused
 
 ODDITIES = {
     "N": [0, 0, 0, 0],
@@ -74,7 +74,7 @@ def test_no_bit_of_a_motif_scan_depends_on_the_batch(filters):
     model = Model(
         build.graph(build.dense(build.activation(y, "tanh"), random.normal(size=(19, 3))))
     )
-    assert is_rowwise(model.graph)
+    assert Program(fused(model.graph), np.dtype("f")).is_rowwise
     x, g = dna(random, 45, 101, "f"), random.normal(size=(45, 3))
     x[::4, 50] = 0.25
 

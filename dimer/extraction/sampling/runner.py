@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import starmap
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from array_api_compat import array_namespace
 
 from dimer.extraction.sampling.draws import Array
 from dimer.network import Model
-from dimer.network.simplify import is_rowwise
 
 # The floats that one call may hold. A processor is fastest with few, and a GPU with many.
 _PROCESSOR_VALUES, _ACCELERATOR_VALUES = 2**24, 2**31
@@ -81,13 +80,13 @@ class Runner:
 
     def __init__(self, model: Model, device: str | None, dtype: type = np.float32) -> None:
         self.model, self._dtype = model, dtype
-        self._engine: Any = model if device is None else model.on(device)
+        self._engine = cast(Any, model if device is None else model.on(device))
         self._device = None if device is None else self._engine.device
         self.room, size = _room(self._device), math.prod(model.input_shape)
         if device is None:
             # BLAS rounds a row by where it lies in its batch, and a search magnifies the last bit.
             # Each task then has calls of its own, which no other task can change.
-            self._apart = model.logit_graph is None or not is_rowwise(model.logit_graph)
+            self._apart = not model._program(None, np.dtype(dtype)).is_rowwise
             self._rows = model.batch_size
             self.rows_to_build = max(_CACHED_VALUES // size, _LEAST_ROWS)
         else:
