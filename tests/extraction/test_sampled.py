@@ -6,10 +6,15 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from threadpoolctl import threadpool_limits
 
 import dimer
 from dimer import Gates
 from dimer.extraction.sampling import confirm, runner
+from dimer.extraction.sampling.ladder import Ladder
+from dimer.extraction.sampling.search import Ranking
 from dimer.extraction.targets import KeepEffect
 from dimer.genomics import read_sequences
 from dimer.network import Builder
@@ -293,3 +298,66 @@ def test_no_step_reads_from_the_device(monkeypatch, kind, options):
     with pytest.raises(Searched) as caught:
         extract(detector(kind), data, device="meta", effort=0.1, **options)
     assert caught.value.args[0][0].score.device.type == "meta"
+
+
+def climbed(spare, budget, seed):
+    """The rung that a climb returns, or None; which rungs would pass; and how many pairs it ran.
+
+    Rung n keeps the share 0.9 + spare[n] of the effect, give or take noise that all rungs share.
+    """
+    random, count, size = np.random.default_rng(seed), 96, len(spare)
+    weight, wanted = np.full(count, 1 / count), np.ones(count, bool)
+    target = KeepEffect(np.zeros(1, int), weight, wanted, np.ones((1, 1, 1)), np.zeros((1, 1, 1)))
+    noise = 0.1 * random.normal(size=(count, 1)) + 0.02 * random.normal(size=(size, count, 1))
+    outputs, ran = 0.9 + spare[:, None, None] + noise, np.zeros(size, int)
+    ranking = Ranking(np.linspace(0.03, 0.01, size), np.zeros(size), np.array(budget))
+    ladder = Ladder(ranking, np.ones(size), np.ones(size, bool), whole=True)
+    climb, reply = confirm.Climb(target).least(0, ladder, budget, 0.1), None
+    try:
+        while True:
+            gate, start, stop = climb.send(reply)
+            rung = int(gate.sum()) - 1
+            assert ran[rung] == start
+            ran[rung], reply = stop, outputs[rung, start:stop]
+    except StopIteration as done:
+        passes = confirm.surplus(target, np.zeros(size, int), outputs, np.full(size, 0.1)) >= 0
+        return done.value and int(done.value.gate.sum()) - 1, passes, ran
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 2**16), st.floats(1, 20), st.floats(-0.5, 0.1), st.floats(0, 0.1))
+def test_a_glimpse_passes_no_feature(seed, budget, first, wobble):
+    spare = first + 0.02 * np.arange(20) + wobble * np.random.default_rng(seed).normal(size=20)
+    rung, passes, ran = climbed(spare, budget, seed)
+    assert rung is None or (passes[rung] and ran[rung] == 96)
+    assert rung is not None or not passes[ran == 96].any()
+
+
+def test_glimpses_find_the_least_rung_in_fewer_passes_than_two_tests():
+    runs = [climbed(0.03 * (np.arange(20) - 9.0), 7 + seed % 8, seed) for seed in range(60)]
+    assert np.mean([rung == passes.argmax() for rung, passes, _ in runs]) > 0.9
+    assert np.mean([ran.sum() for *_, ran in runs]) < 2 * 96
+
+
+def test_a_label_that_the_shuffles_have_gets_an_empty_feature_on_all_of_them():
+    model, data = detector("classes"), planted(2, starts=(), seed=3).replace(y=["free"] * 2)
+    with pytest.warns(dimer.DimerWarning):
+        result = extract(model, data, epsilon=1.0)
+    assert result.summary.status.eq("baseline_suffices").all()
+    wanted = [model.predict(result.baselines(example=n))[:, 0].mean() for n in range(2)]
+    assert result.summary.probability.tolist() == pytest.approx(wanted, abs=1e-5)
+
+
+def test_a_deep_net_s_answers_depend_on_neither_threads_nor_other_sequences():
+    random, build = np.random.default_rng(0), Builder((LENGTH, 4))
+    x = "input"
+    for shape in ((7, 4, 64), (11, 64, 64)):
+        x = build.conv(x, random.normal(size=shape) / 8, padding="same")
+        x = build.activation(build.pool(x, "max", 2), "relu")
+    model = dimer.Model(build.graph(build.dense(build.flatten(x), random.normal(size=(960, 1)))))
+    data, found = planted(3), []
+    for threads, rows in ((1, [0, 1, 2]), (2, [2, 1, 0]), (2, [1])):
+        with threadpool_limits(threads):
+            summary = extract(model, data[rows], effort=0.25).summary.set_index("example")
+        found.append(summary.loc[1, ["n_gates", "kept", "standard_error"]].tolist())
+    assert found[0] == found[1] == found[2] and 0 < found[0][0] < LENGTH

@@ -42,6 +42,13 @@ class Request(NamedTuple):
     stop: int
 
 
+class _Forecast(NamedTuple):
+    """What a feature's test would give, if all the pairs were like those of its glimpse."""
+
+    surplus: float
+    error: float
+
+
 def surplus(
     target: Target, task: np.ndarray, outputs: np.ndarray, epsilon: np.ndarray
 ) -> np.ndarray:
@@ -89,7 +96,8 @@ class Climb:
 
     def __init__(self, target: Target) -> None:
         self._target, self._glimpse = target, _glimpse(target)
-        self._gates: dict[tuple[Ladder, int], np.ndarray] = {}
+        # The outputs so far, by rung and by gates, which rungs of two ladders may share.
+        self._tried: dict[tuple[Ladder, int], np.ndarray] = {}
         self._outputs: dict[tuple[int, bytes], np.ndarray] = {}
 
     def least(
@@ -97,34 +105,34 @@ class Climb:
     ) -> Generator[Request, np.ndarray, Confirmed | None]:
         """The least rung near this budget that was seen to pass, if any.
 
-        It yields what it wants run, and is sent the outputs (pairs, O).
+        A rung is glimpsed when it is first chosen, tested the next time, and then is the answer.
+        This yields what it wants run, and is sent the outputs (pairs, O).
         """
         rungs, place = ladder.rungs(budget)
         slack = np.array([task]), np.array([epsilon])
         gains = ladder.gains[rungs] * term_per_margin(self._target, self._target.levels(*slack))
         few, count = len(self._glimpse.weight), len(self._target.weight)
-        waiting = [n for n, rung in enumerate(rungs) if (ladder, rung) in self._gates] or [place]
-        seen: dict[int, Confirmed] = {}
-        forecasts: dict[int, tuple[float, float]] = {}
+        forecasts: dict[int, _Forecast] = {}
         tested: dict[int, float] = {}
+
+        def note(n: int, outputs: np.ndarray) -> None:
+            if n not in forecasts:
+                forecasts[n] = self._forecast(outputs[None, :few], *slack)
+            if len(outputs) == count:
+                tested[n] = surplus(self._target, slack[0], outputs[None], slack[1])[0]
+
+        for n, rung in enumerate(rungs):
+            if (ladder, rung) in self._tried:
+                note(n, self._tried[ladder, rung])
         while True:
-            for n in waiting:
-                if (ladder, rungs[n]) not in self._gates:
-                    self._gates[ladder, rungs[n]] = ladder.gate(rungs[n])
-                if np.isnan(gate := self._gates[ladder, rungs[n]]).any():
-                    return None
-                outputs = yield from self._run(task, gate, count if n in seen else few)
-                seen[n] = Confirmed(gate, outputs)
-                if n not in forecasts:
-                    forecasts[n] = self._forecast(outputs[None, :few], *slack)
-                if len(outputs) == count:
-                    tested[n] = surplus(self._target, slack[0], outputs[None], slack[1])[0]
-            spare = _expected(forecasts, tested)
-            if (following := _following(spare, gains)) is None:
-                following = min((n for n in spare if spare[n] >= 0), default=max(spare))
-                if following in tested:
-                    return seen[following] if tested[following] >= 0 else None
-            waiting = [following]
+            place = _following(_expected(forecasts, tested), gains) if forecasts else place
+            if np.isnan(gate := ladder.gate(rungs[place])).any():
+                return None
+            outputs = yield from self._run(task, gate, count if place in forecasts else few)
+            if place in tested:
+                return Confirmed(gate, outputs) if tested[place] >= 0 else None
+            self._tried[ladder, rungs[place]] = outputs
+            note(place, outputs)
 
     def _run(
         self, task: int, gate: np.ndarray, count: int
@@ -136,19 +144,15 @@ class Climb:
             self._outputs[name] = np.r_[known, (yield Request(gate, len(known), count))]
         return self._outputs[name]
 
-    def _forecast(
-        self, outputs: np.ndarray, task: np.ndarray, epsilon: np.ndarray
-    ) -> tuple[float, float]:
-        """The surplus, and its standard error, if all the pairs were like the glimpse's."""
+    def _forecast(self, outputs: np.ndarray, task: np.ndarray, epsilon: np.ndarray) -> _Forecast:
         terms = terms_of(self._glimpse, task, outputs, epsilon)
         mean, error, skew = mean_and_error(terms, self._glimpse.weight)
         shrinking = TUNING.glimpse**0.5
-        return _spare(mean, shrinking * error, shrinking * skew)[0], shrinking * error[0, 0]
+        error, skew = shrinking * error, shrinking * skew
+        return _Forecast(_spare(mean, error, skew)[0], error[0, 0])
 
 
-def _expected(
-    forecasts: dict[int, tuple[float, float]], tested: dict[int, float]
-) -> dict[int, float]:
+def _expected(forecasts: dict[int, _Forecast], tested: dict[int, float]) -> dict[int, float]:
     """What each rung has to spare, or should have.
 
     Neighbours fare alike on the same shuffles, so a forecast is as far off as the nearest rung's
@@ -157,13 +161,13 @@ def _expected(
     spare = dict(tested)
     for n in forecasts.keys() - tested.keys():
         near = min(sorted(tested), key=lambda other: abs(other - n), default=None)
-        off = 0 if near is None else tested[near] - forecasts[near][0]
-        spare[n] = np.fmax(forecasts[n][0] + off + TUNING.hope * forecasts[n][1], -1e30)
+        off = 0 if near is None else tested[near] - forecasts[near].surplus
+        spare[n] = np.fmax(forecasts[n].surplus + off + TUNING.hope * forecasts[n].error, -1e30)
     return spare
 
 
-def _following(spare: dict[int, float], gains: np.ndarray) -> int | None:
-    """The next rung to glimpse, given what others have to spare; None once there is no gap.
+def _following(spare: dict[int, float], gains: np.ndarray) -> int:
+    """The next rung to choose, given what some have to spare.
 
     That is the first which should pass, by a line through the nearest results on each side or else
     by the search's scores. Those can err, so the rung below the least to pass is always glimpsed.
@@ -171,7 +175,7 @@ def _following(spare: dict[int, float], gains: np.ndarray) -> int | None:
     high = min((n for n, value in spare.items() if value >= 0), default=len(gains))
     low = max((n for n in spare if n < high), default=-1)
     if high - low == 1:
-        return None
+        return high if high in spare else low
     between = np.arange(low + 1, high)
     if low in spare and high in spare:
         guess = np.interp(between, (low, high), (spare[low], spare[high]))

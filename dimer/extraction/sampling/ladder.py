@@ -75,6 +75,7 @@ class ShapedLadder(Ladder):
     ) -> None:
         super().__init__(ranking, cost, live, shaping.whole)
         self._shaping = shaping
+        self._solved: dict[int, np.ndarray] = {}
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -90,6 +91,11 @@ class ShapedLadder(Ladder):
 
     def gate(self, rung: int) -> np.ndarray:
         """A rung's gates, (G,); NaN where the constraints admit none."""
+        if rung not in self._solved:
+            self._solved[rung] = self._solve(rung)
+        return self._solved[rung]
+
+    def _solve(self, rung: int) -> np.ndarray:
         problem = (self.cost[None], self.score[None], self.sizes[[rung]])
         gate = cheapest(*problem, replace(self._shaping, whole=False))
         if not self._whole or np.isnan(gate).any():
