@@ -109,6 +109,14 @@ def _merged(motifs: list[tuple[Sites, bool]], letters: np.ndarray) -> list[tuple
     return merged
 
 
+def _stands_out(places: np.ndarray, values: np.ndarray, reach: int) -> np.ndarray:
+    """Which positive values, at rising places, are the largest within `reach` on either side."""
+    # Gaps out of reach are closed up, so the time follows the values and not the sequences.
+    places = np.diff(places, prepend=0).clip(max=reach + 1).cumsum()
+    line = np.bincount(places, values, minlength=1)
+    return maximum_filter1d(line, 2 * reach + 1)[places] == values
+
+
 class _Search:
     def __init__(self, letters: np.ndarray, worth: np.ndarray) -> None:
         self._all_letters, self._letters = letters, letters.copy()
@@ -265,9 +273,9 @@ class _Search:
         start, cost, matching = start[some], cost[level[some]], matching[:, some]
         scores = np.where(matching, window_scores(weights, self._letters, start), -np.inf)
         # A palindrome matches both strands, and a repeat matches at several shifts.
-        best = np.zeros(len(self._kept))
-        best[start] = scores.max(axis=0) - cost - margin - 1e-9 * (start % 1024)
-        chosen = ((best > 0) & (best == maximum_filter1d(best, 2 * (2 * width // 3) + 1)))[start]
+        gain = scores.max(axis=0) - cost - margin - 1e-9 * (start % 1024)
+        chosen = gain > 0
+        chosen[chosen] = _stands_out(start[chosen], gain[chosen], 2 * width // 3)
         minus = scores.argmax(axis=0)[chosen]
         found = Sites(start[chosen] + minus * (width - 1), 1 - 2 * minus, width)
         return found, float(cost[chosen].sum() + chosen.sum() / np.log(2))
