@@ -136,6 +136,7 @@ CALLS: list[tuple[str, str, int, Callable[..., Call]]] = [
     ('`method="layerwise"`', "inputs", 10_000, _layerwise),
     ("`evaluate`", "classes", 2, _evaluate),
     ("`evaluate`", "classes", 20, _evaluate),
+    ("`evaluate`", "inputs", 1000, _evaluate),
     ("`features`", "examples", 1000, partial(_of_examples, lambda r, *_: r.features)),
     ("`hidden`", "examples", 1000, partial(_of_examples, lambda r, *_: r.hidden)),
     ("`rollup`", "examples", 1000, partial(_of_examples, lambda r, *_: r.rollup())),

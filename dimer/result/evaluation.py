@@ -1,5 +1,6 @@
 """How gates do where they were not fitted: on other examples, or on new baselines."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -121,11 +122,32 @@ def _try(
         change = np.subtract(reference, baseline, dtype=np.float32)
         wanted = own[place].repeat(copies)
         sides = np.c_[wanted, ~wanted].astype(float)
-        for gate, total in zip(gates, sums, strict=True):
-            y = model.forward(baseline + gate * change)
+        for y, total in zip(_outputs(model, gates, baseline, change), sums, strict=True):
             total += (y.T if model.is_number else _per_pair(y[None], number, wanted)[:, 0]) @ sides
     counts = np.array([own.sum(), (~own).sum()]) * copies
     return sums / np.where(counts > 0, counts, np.nan)
+
+
+def _outputs(
+    model: Model, gates: np.ndarray, baseline: np.ndarray, change: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The network's outputs at baseline + gate × change, for each gate in turn.
+
+    A feature moves few inputs off the baseline, and its removal few off the reference. So only
+    those pass through a first dense layer.
+    """
+    if not model.split:
+        yield from (model.forward(baseline + gate * change) for gate in gates)
+        return
+    layer, rest = model.split
+    kernel, bias = (np.asarray(layer.weights[name], np.float32) for name in ("kernel", "bias"))
+    shut = baseline @ kernel + bias
+    ends = shut, shut + change @ kernel
+    for gate in gates:
+        nearer = int(gate.mean() > 0.5)
+        moved = np.flatnonzero(gate != nearer)
+        step = (gate[moved] - nearer) * change[:, moved]
+        yield rest.forward(ends[nearer] + step @ kernel[moved])
 
 
 def _per_pair(logits: np.ndarray, label: np.ndarray, wanted: np.ndarray) -> np.ndarray:
