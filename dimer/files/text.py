@@ -97,7 +97,12 @@ def read_table(path: PathLike, headless: header.Headless | None = None) -> pd.Da
 
 def _body(text: str, separator: str, width: int, above: int, path: PathLike) -> bytes:
     """The rows that hold anything, once each is known to have every cell."""
-    physical = [(line.strip() if separator == " " else line) + "\n" for line in text.split("\n")]
+    physical = text.rstrip("\n").split("\n")
+    # Counting separators is far quicker than parting cells, and most tables are sound.
+    sound = (line.count(separator) == width - 1 and line.strip(header.BLANK) for line in physical)
+    if separator != " " and '"' not in text and all(sound):
+        return text.rstrip("\n").encode()
+    physical = [(line.strip() if separator == " " else line) + "\n" for line in physical]
     reader = csv.reader(physical, delimiter=separator, skipinitialspace=True)
     kept, done = [], 0
     for row in reader:
