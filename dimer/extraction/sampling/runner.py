@@ -12,6 +12,7 @@ from array_api_compat import array_namespace
 
 from dimer.extraction.sampling.draws import Array
 from dimer.network import Model
+from dimer.network.threads import even_parts
 
 # The floats that one call may hold. A processor is fastest with few, and a GPU with many.
 _PROCESSOR_VALUES, _ACCELERATOR_VALUES = 2**24, 2**31
@@ -61,12 +62,6 @@ class _Lent:
         return get(outputs), lambda pull: get(pullback(put(pull)))
 
 
-def pieces(count: int, most: int) -> list[slice]:
-    """So many items, in runs of `most` and the rest; of one, at the least."""
-    most = max(1, most)
-    return [slice(start, min(start + most, count)) for start in range(0, count, most)]
-
-
 class Runner:
     """Runs inputs of the shape (tasks, draws, D), in pieces that fit in memory.
 
@@ -84,14 +79,14 @@ class Runner:
         self._device = None if device is None else self._engine.device
         self.room, size = _room(self._device), math.prod(model.input_shape)
         if device is None:
-            # BLAS rounds a row by where it lies in its batch, and a search magnifies the last bit.
-            # Each task then has calls of its own, which no other task can change.
+            # A search magnifies the last bit. So unless other rows cannot change that, each task
+            # has calls of its own.
             self._apart = not model._program(None, np.dtype(dtype)).is_rowwise
             self._rows = model.batch_size
             self.rows_to_build = max(_CACHED_VALUES // size, _LEAST_ROWS)
         else:
-            self._apart, self._rows = False, self.room // self._engine.values
-            self.rows_to_build = self.room // (_COPIES * size)
+            self._apart, self._rows = False, max(1, self.room // self._engine.values)
+            self.rows_to_build = max(1, self.room // (_COPIES * size))
 
     def put(self, values: np.ndarray) -> Array:
         """An array of the host's, where the network is."""
@@ -135,7 +130,7 @@ class Runner:
         rows = x.reshape(-1, x.shape[2])
         together = x.shape[1] if self._apart else len(rows)
         for first in range(0, len(rows), together):
-            for piece in pieces(together, self._rows):
+            for piece in even_parts(together, self._rows, shared=False):
                 place = slice(first + piece.start, first + piece.stop)
                 yield place, rows[place]
 

@@ -13,12 +13,13 @@ from dimer.extraction.gates import Wiring
 from dimer.extraction.problem import typical_cost
 from dimer.extraction.sampling import shuffles
 from dimer.extraction.sampling.draws import Array, keys_of
-from dimer.extraction.sampling.runner import Runner, pieces
+from dimer.extraction.sampling.runner import Runner
 from dimer.extraction.sampling.stream import Stream
 from dimer.extraction.sampling.trials import Switches
 from dimer.extraction.sampling.tuning import TUNING
 from dimer.extraction.targets import Target, target_type
 from dimer.network import Model
+from dimer.network.threads import even_parts
 from dimer.solvers import Shaping
 
 # Fewer shuffles than the first do not make a mean normal. Small nets can afford the second.
@@ -185,9 +186,9 @@ class Sample:
 
         # Cut by the size of one input alone, so that no other task changes a task's batches.
         count, rows = hand.source.shape[1], runner.rows_to_build
-        xp, draws = array_namespace(chosen), pieces(count, rows)
+        xp, draws = array_namespace(chosen), even_parts(count, rows, shared=False)
         parts = [
             xp.concat([run(tasks, some) for some in draws], axis=1)
-            for tasks in pieces(len(task), rows // count)
+            for tasks in even_parts(len(task), max(1, rows // count), shared=False)
         ]
         return runner.get(xp.concat(parts)).astype(float)

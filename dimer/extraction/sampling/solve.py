@@ -42,6 +42,10 @@ class _Answer(NamedTuple):
     ladder: Ladder
 
 
+# One task's tests: they yield requests, are sent the outputs, and end with its answers.
+_Tests = Generator[Request, Any, list[_Answer]]
+
+
 def solve_sampled(
     model: Model,
     tasks: Shuffled,
@@ -130,8 +134,8 @@ class _Batch:
         return not shaping or shaping.admits(np.full(shaping.size, gate))
 
     def _answers(self) -> list[_Answer]:
-        """Search, and then test all tasks side by side, so that the network gets full batches."""
-        target, answers = self._target, []
+        """Search where the ends have left it open, and test what the search finds."""
+        target = self._target
         if not len(searched := np.flatnonzero((self._status == VERIFIED).any(axis=1))):
             return []
         sign = np.sign(target.effect[searched]) if isinstance(target, KeepEffect) else np.ones(1)
@@ -140,6 +144,11 @@ class _Batch:
             task: self._tests(task, [Ranking(*(v[n] for v in each)) for each in rankings])
             for n, task in enumerate(searched.tolist())
         }
+        return self._side_by_side(tests)
+
+    def _side_by_side(self, tests: dict[int, _Tests]) -> list[_Answer]:
+        """Run the tasks' tests together, so that the network gets full batches."""
+        answers: list[_Answer] = []
         asked: dict[int, Request] = {}
         replies: dict[int, Any] = dict.fromkeys(tests)
         while True:
@@ -157,9 +166,7 @@ class _Batch:
             outputs = self._sample.outputs(np.array(tasks), gates, slice(*pairs))
             replies = dict(zip(tasks, outputs, strict=True))
 
-    def _tests(
-        self, task: int, rankings: list[Ranking]
-    ) -> Generator[Request, np.ndarray, list[_Answer]]:
+    def _tests(self, task: int, rankings: list[Ranking]) -> _Tests:
         """A task's tests at each ε in turn. See `Climb.least`."""
         bench, shaping, answers = self._bench, self._bench.shaping, []
         gates = bench.unit_cost[task], bench.inputs[task] > 0

@@ -8,7 +8,7 @@ from array_api_compat import array_namespace
 
 from dimer.extraction.sampling import shuffles
 from dimer.extraction.sampling.draws import Array
-from dimer.extraction.sampling.runner import pieces
+from dimer.network.threads import even_parts
 from dimer.solvers.records import pick
 
 # Each use of shuffles counts from a number of its own, so that no two uses share one.
@@ -69,7 +69,7 @@ class Stream:
         row = self._put(rows[None] if many else np.arange(self._tasks)[:, None])
         most, parts = room // (_VALUES_PER_PLACE * length), []
         most = min(most, _HOST_SHUFFLES) if isinstance(counts, np.ndarray) else most
-        for some in pieces(len(numbers), most // self._tasks):
+        for some in even_parts(len(numbers), max(1, most // self._tasks), shared=False):
             if many:
                 order = shuffles.orders(pick(deck, row[0, some]), counts[some, None], self._spelled)
                 parts.append(order[None, :, 0])

@@ -49,7 +49,8 @@ def mean_and_error(terms: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, .
     mean = np.sum(terms * weight, axis=-1)
     moved = (terms - mean[..., None]) * weight
     error = np.sqrt(np.sum(moved**2, axis=-1) * len(weight) / (len(weight) - 1))
-    return mean, error, np.sum((moved / np.where(error > 0, error, 1)[..., None]) ** 3, axis=-1)
+    moved /= np.where(error > 0, error, 1)[..., None]
+    return mean, error, np.vecdot(moved, moved**2)
 
 
 def standard_error(target: Target, task: np.ndarray, outputs: np.ndarray) -> np.ndarray:

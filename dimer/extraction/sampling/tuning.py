@@ -64,8 +64,9 @@ class SamplingTuning:
     # ---- Choosing the rungs to test
     # A glimpse takes this share of the shuffles. With fewer, more rungs are tested in vain.
     glimpse: float = 0.25
-    # A rung is tested if it should miss by no more than this many standard errors.
-    hope: float = 0.3
+    # A neighbour's test lowers a forecast by this many standard errors at most. A larger gap comes
+    # from one bad background, which one more base may mend.
+    most_doubt: float = 2.0
 
 
 TUNING = SamplingTuning()
