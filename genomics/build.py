@@ -21,6 +21,7 @@ from dimer.genomics.opening import open_table
 from dimer.genomics.sites import ORIGINS, read_examples
 from dimer.genomics.tracks import Column, Track, interval_means, open_track
 from dimer.genomics.windows import Window, sequence_key
+from dimer.network.threads import allowed_cores
 from dimer.progress import progress_bar
 
 _VALUES_A_TASK = 2**19
@@ -79,7 +80,7 @@ def build_dataset(
         Refuse files that do not belong together: few labels name a gene, the assemblies differ,
         or a large chromosome is missing.
     n_jobs : int, optional
-        Processes, as in joblib. By default all cores, if the job is large enough to gain.
+        Processes, as in joblib. By default all cores allowed, if the job is large enough to gain.
     progress : bool, optional
         Show a progress bar; by default in a terminal or notebook, after two seconds.
 
@@ -218,10 +219,12 @@ def _fill(
         else joblib.delayed(interval_means)(track, keys[rows], lefts[rows], window, stated[number])
         for number, rows in tasks
     )
-    answers = _parallel(_processes(n_jobs, tracks, len(sites) * window.width))(calls)
+    # The files are this machine's, so its own processes read them, whatever backend is configured.
+    processes = _processes(n_jobs, tracks, len(sites) * window.width)
+    parallel = joblib.Parallel(processes, "loky", "generator", max_nbytes=None, batch_size=1)
     X, extents = np.zeros((len(sites), len(groups), window.n_bins), np.float32), list(stated)
     with progress_bar(progress, "windows", total=len(sites) * len(tracks)) as bar:
-        for means, (number, rows) in zip(answers, tasks, strict=True):
+        for means, (number, rows) in zip(parallel(calls), tasks, strict=True):
             if tracks[number].table is not None:
                 means, extents[number] = means
             _check_finite(means, sites.index[rows], tracks[number])
@@ -242,14 +245,6 @@ def _tasks(tracks: list[Track], order: np.ndarray, window: Window) -> Iterator[t
             yield from ((number, order[at : at + step]) for at in range(0, len(order), step))
 
 
-def _parallel(n_jobs: int) -> joblib.Parallel:
-    try:
-        return joblib.Parallel(n_jobs, return_as="generator", max_nbytes=None, batch_size=1)
-    except ValueError:
-        # The multiprocessing backend can only hand over all of its answers at once.
-        return joblib.Parallel(n_jobs, max_nbytes=None, batch_size=1)
-
-
 def _processes(n_jobs: Any, tracks: list[Track], bases: int) -> int:
     if n_jobs is not None:
         if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
@@ -263,7 +258,7 @@ def _processes(n_jobs: Any, tracks: list[Track], bases: int) -> int:
     packed = [os.path.getsize(track.path) for track in tracks if not track.table]
     work = sum(min(bases, 10 * size) for size in packed), sum(sizes) - max(sizes, default=0)
     worth = any(amount > least for amount, least in zip(work, _WORTH_PROCESSES, strict=True))
-    return min(joblib.cpu_count(), 16) if worth else 1
+    return min(allowed_cores(), 16) if worth else 1
 
 
 def _check_finite(means: np.ndarray, names: pd.Index, track: Track) -> None:

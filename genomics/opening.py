@@ -22,6 +22,8 @@ _BED_SUFFIXES = (".bed", ".bed6", ".narrowpeak", ".broadpeak", *BEDGRAPH_SUFFIXE
 _HEAD_LINES, _HEAD_WIDTH, _SAMPLE_ROWS = 10_000, 20_000, 20
 # So many starts end in 1 by chance once in 100,000 times.
 _FEWEST_WINDOWS = 5
+# What R calls the columns of a table that had no header.
+_UNNAMED = ["V1", "V2", "V3"], ["X1", "X2", "X3"]
 # What bedToBigBed calls columns that were given no names.
 _UNDECLARED = re.compile(r"thick(Start|End)|reserved|block(Count|Sizes)|chromStarts|field\d+")
 
@@ -163,19 +165,7 @@ def _beneath(
             counted = _counts_from_one(layout, header, rows)
             return Table(path, layout, header, counted, rows, notes, separator, number + 1)
         break
-    for number, top in above:
-        cells = _cells(top, separator)
-        least = max(3, len(rows[0]) * (separator == " "))
-        if (
-            len(cells) >= least
-            and re.search(r"\d", cells[1] + cells[2])
-            and not re.match(NOTE, top)
-            and cells[:3] not in (["V1", "V2", "V3"], ["X1", "X2", "X3"])  # R's, for no header
-        ):
-            raise InputError(
-                f"{path}, line {number}: {listing(cells, 4)} is not an interval or a header. "
-                "Give a start and an end as whole numbers, or put # before the line."
-            )
+    _check_titles(above, path, separator, len(rows[0]))
     # Under a header that is not known, a name before the chromosome need not be HOMER's.
     titles = [_cells(top, separator) for _, top in above[-1:] if not re.match(NOTE, top)]
     headed = list(map(len, titles)) == [len(rows[0])]
@@ -187,6 +177,20 @@ def _beneath(
         )
     counted = None if headed and not bare.one_based else bare.one_based
     return Table(path, bare, _columns(bare, rows), counted, rows, notes, separator, line)
+
+
+def _check_titles(above: list[tuple[int, str]], path: PathLike, separator: str, width: int) -> None:
+    """Refuse what was passed over as a title, if it may be a first row with a faulty position."""
+    least = max(3, width) if separator == " " else 3
+    for number, top in above:
+        cells = _cells(top, separator)
+        if len(cells) < least or re.match(NOTE, top) or cells[:3] in _UNNAMED:
+            continue
+        if re.search(r"\d", cells[1] + cells[2]):
+            raise InputError(
+                f"{path}, line {number}: {listing(cells, 4)} is not an interval or a header. "
+                "Give a start and an end as whole numbers, or put # before the line."
+            )
 
 
 def _columns(layout: Layout, rows: Cells) -> list[str]:

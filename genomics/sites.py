@@ -2,7 +2,7 @@
 
 import re
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,18 +23,11 @@ _TRANSCRIPT = re.compile(r"[NX][MR]_\d|ENS[A-Z]*T\d|uc\d{3}[a-z]{3}|FBtr\d")
 _PLACE = re.compile(r".+([:_-])\d+([-_])\d+")
 
 
-class Examples(NamedTuple):
-    """Sites indexed by name, their labels, (name, reason) for the rest, and the table's rows."""
-
-    sites: pd.DataFrame
-    y: np.ndarray | None
-    dropped: list[Any]
-    rows: pd.DataFrame
-
-
 def read_sites(source: PathLike | pd.DataFrame, anchor: str = "tss") -> pd.DataFrame:
     """The `chrom`, `strand` and `tss`, the anchor's base, of each gene or peak, indexed by name."""
-    return _sites(open_table(source), anchor, None, False)[0].sites
+    table = open_table(source)
+    sites, _ = _anchored(_named_rows(table, anchor, None)[0], table, anchor)
+    return _distinct(sites)
 
 
 def read_peaks(source: PathLike | pd.DataFrame, one_based: bool | None = None) -> pd.DataFrame:
@@ -48,49 +41,55 @@ def read_peaks(source: PathLike | pd.DataFrame, one_based: bool | None = None) -
     summits = _summits(rows, table)
     sites = _at(rows, np.where(summits < 0, _anchors(rows, "center"), summits))
     sites["width"] = (rows["end"] - rows["start"]).to_numpy()
-    return sites.set_axis(numbered(sites.index)).rename(columns={"tss": "position"})
+    return _distinct(sites).rename(columns={"tss": "position"})
 
 
-def read_examples(table: Table, labels: Any, anchor: str, check: bool) -> Examples:
-    """The sites that have a label, of which isoforms at one base are one."""
-    examples, are_transcripts = _sites(table, anchor, labels, check)
-    return _without_isoforms(examples, ORIGINS[anchor]) if are_transcripts else examples
+def read_examples(
+    table: Table, labels: Any, anchor: str, check: bool
+) -> tuple[pd.DataFrame, np.ndarray | None, list[Any], pd.DataFrame]:
+    """The sites that have a label, their labels, (name, reason) for the rest, and all the rows."""
+    rows, dropped, labels = _named_rows(table, anchor, labels)
+    sites, lost = _anchored(rows, table, anchor)
+    y, dropped = None, dropped + lost
+    if labels is not None:
+        found, y, unmatched = join_labels(sites.index, labels)
+        if check:
+            check_labels(sites.index, found, labels.index, rows)
+        sites, dropped = sites[found], dropped + unmatched
+    by_transcript = "transcript" in rows and rows["name"].equals(rows["transcript"])
+    if by_transcript or _are_transcripts(sites.index):
+        sites, y, isoforms = _without_isoforms(_distinct(sites), y, ORIGINS[anchor])
+        dropped += isoforms
+    return _distinct(sites), y, dropped, rows
 
 
-def _sites(table: Table, anchor: str, labels: Any, check: bool) -> tuple[Examples, bool]:
+def _distinct(sites: pd.DataFrame) -> pd.DataFrame:
+    return sites if sites.index.is_unique else sites.set_axis(numbered(sites.index))
+
+
+def _named_rows(table: Table, anchor: str, labels: Any) -> tuple[pd.DataFrame, list[Any], Any]:
+    """The rows under the names that suit the labels best, what is left out, and checked labels."""
     check_choice("anchor", anchor, ORIGINS)
-    stranded = anchor in ("tss", "tes")
+    stranded, by = anchor in ("tss", "tes"), table.layout.by
+    read = partial(genes.read_rows, table, stranded=stranded, summits=anchor == "summit")
+    if labels is None:
+        rows, dropped = read()
+        return genes.named(rows, by), dropped, None
     by_row = table.is_frame and isinstance(labels, pd.Series)
     by_row = by_row and labels.index.equals(table.source.index)
-    labels = None if labels is None else checked_labels(labels)
-    read = partial(genes.read_rows, table, stranded=stranded, summits=anchor == "summit")
-    transcripts = labels is not None and _are_transcripts(labels.index)
-    (rows, dropped), by = read(transcripts=transcripts), table.layout.by
-    if labels is not None:
-        if by_row and not genes.naming_columns(rows):
-            rows = rows.assign(id=as_names(table.source.index)[rows.index - 1])
-        rows = rows.assign(**_named_by_place(rows, labels.index))
-    if labels is not None and (table.layout is GFF or len(genes.naming_columns(rows)) > 1):
+    labels = checked_labels(labels)
+    rows, dropped = read(transcripts=(transcripts := _are_transcripts(labels.index)))
+    if by_row and not genes.naming_columns(rows):
+        rows = rows.assign(id=as_names(table.source.index)[rows.index - 1])
+    rows = rows.assign(**_named_by_place(rows, labels.index))
+    if table.layout is GFF or len(genes.naming_columns(rows)) > 1:
         by, count = _best_named(rows, by, labels.index)
         # A GFF file's transcripts are read only where its genes do not answer to the labels.
         if table.layout is GFF and not transcripts and 2 * count < min(len(labels), len(rows)):
             isoforms = read(transcripts=True)
             if (best := _best_named(isoforms[0], by, labels.index))[1] > count:
                 (rows, dropped), by = isoforms, best[0]
-    rows = genes.named(rows, by)
-    sites, lost = _anchored(rows, table, anchor)
-    y = None
-    if labels is not None:
-        names = sites.index
-        found, y, unmatched = join_labels(names, labels)
-        if check:
-            check_labels(names, found, labels.index, rows)
-        sites, lost = sites[found], lost + unmatched
-    is_transcript = "transcript" in rows and rows["name"].equals(rows["transcript"])
-    are_transcripts = is_transcript or _are_transcripts(sites.index)
-    if not sites.index.is_unique:
-        sites = sites.set_axis(pd.Index(numbered(sites.index), dtype=object))
-    return Examples(sites, y, dropped + lost, rows), are_transcripts
+    return genes.named(rows, by), dropped, labels
 
 
 def _are_transcripts(names: pd.Index) -> bool:
@@ -175,9 +174,10 @@ def _at(rows: pd.DataFrame, bases: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.Index(rows["name"].to_numpy(), dtype=object))
 
 
-def _without_isoforms(examples: Examples, origin: str) -> Examples:
+def _without_isoforms(
+    sites: pd.DataFrame, y: Any, origin: str
+) -> tuple[pd.DataFrame, Any, list[Any]]:
     """Isoforms that share a base have one window, and would count as several examples of it."""
-    sites, y, dropped, rows = examples
     groups = sites.groupby(["chrom", "tss", "strand"], sort=False).ngroup()
     torn = np.zeros(len(sites), bool)
     if y is not None:
@@ -187,8 +187,8 @@ def _without_isoforms(examples: Examples, origin: str) -> Examples:
         else:
             torn = shared.transform("nunique").to_numpy() > 1
     repeated = groups.duplicated().to_numpy() & ~torn
-    dropped += [(n, f"isoforms at one {origin} disagree") for n in sites.index[torn]]
+    dropped = [(n, f"isoforms at one {origin} disagree") for n in sites.index[torn]]
     dropped += [(n, f"same {origin} as an isoform that is kept") for n in sites.index[repeated]]
     if not (keep := ~torn & ~repeated).any():
         raise InputError(f"All isoforms share a {origin} with one of another label. Label genes.")
-    return Examples(sites[keep], None if y is None else y[keep], dropped, rows)
+    return sites[keep], None if y is None else y[keep], dropped
