@@ -12,7 +12,6 @@ import numpy as np
 from dimer.network import winograd
 from dimer.network.layer import Layer, Shape, Step, bias_of, expect, whole_numbers
 from dimer.network.windows import Windows, cropped, embedded
-from dimer.network.words import Words
 
 # Groups are run together, with zeros between them, up to this many channels.
 _BUNDLE_CHANNELS = 32
@@ -110,15 +109,12 @@ def _convolution(windows: Windows, kernel: np.ndarray, bias: np.ndarray) -> Step
     patch = (-1, *tiles.output, *tiles.window, channels)
     covered = (*tiles.output[:-1], tiles.output[-1] * width)
     wanted = (slice(None), *map(slice, windows.output))
-    words = Words(windows, kernel, bias)
 
     def back(g: np.ndarray) -> Any:
         g = embedded(g, covered, wanted).reshape(-1, len(transposed))
         return (tiles.scatter((g @ transposed).reshape(patch)),)
 
     def step(x: np.ndarray) -> Any:
-        if words.readable(x).all():
-            return words.scores(x), back
         rows = np.empty((len(x) * math.prod(tiles.output), len(matrix)), x.dtype)
         tiles.copy(rows[:, :-1].reshape(patch), tiles.view(tiles.pad(x)))
         rows[:, -1] = 1

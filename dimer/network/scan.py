@@ -34,17 +34,17 @@ def prepare_scan(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step
     windows = Windows.of(layer, shapes[0])
     kernel, bias = (layer.weights[name].astype(dtype, order="C") for name in ("kernel", "bias"))
     (places,), (width, channels, filters) = windows.output, kernel.shape
-    words, matrix = Words(windows, kernel, np.zeros_like(bias)), kernel.reshape(-1, filters)
+    words, matrix = Words(windows, kernel), kernel.reshape(-1, filters)
 
     def scores_of(x: np.ndarray) -> np.ndarray:
         if (readable := words.readable(x)).all():
-            return words.scores(x, places_first=True)
+            return words.scores(x)
         rows = np.empty((len(x), places, width, channels), dtype)
         windows.copy(rows, windows.view(windows.pad(x)))
         scores = np.empty((places, len(x), filters), dtype)
         np.matmul(rows.reshape(len(x), places, -1), matrix, out=scores.swapaxes(0, 1))
         if readable.any():
-            scores[:, readable] = words.scores(x[readable], places_first=True)
+            scores[:, readable] = words.scores(x[readable])
         return scores
 
     unbiased = _maximum(layer, shapes[0], dtype, scores_of)

@@ -1,4 +1,4 @@
-"""A convolution of one-hot DNA, looked up a word at a time.
+"""A motif scan's convolution of one-hot DNA, looked up a word at a time.
 
 A few bases can spell only so many words, so what each word adds to every filter is worked out once.
 A window of 15 bases then takes three look-ups, in the place of 60 multiply-adds.
@@ -19,10 +19,11 @@ _SIZES, _TABLE_VALUES = (3, 4, 5), 2**17
 class Words:
     """The words in a convolution's windows, and the filters' scores for them."""
 
-    def __init__(self, windows: Windows, kernel: np.ndarray, bias: np.ndarray) -> None:
-        self._windows, self._kernel, self._bias = windows, kernel, bias
-        suits = kernel.shape[1:-1] == (_BASES,) and windows.dilation == (1,)
-        fitting = (n for n in _SIZES if _BASES**n * len(kernel) / n * len(bias) <= _TABLE_VALUES)
+    def __init__(self, windows: Windows, kernel: np.ndarray) -> None:
+        self._windows, self._kernel = windows, kernel
+        width, channels, filters = kernel.shape
+        suits = channels == _BASES and windows.dilation == (1,)
+        fitting = (n for n in _SIZES if _BASES**n * width / n * filters <= _TABLE_VALUES)
         self._size = max(fitting, default=0) if suits else 0
 
     def readable(self, x: np.ndarray) -> np.ndarray:
@@ -32,8 +33,8 @@ class Words:
         ones, others = _flags(x == 1), _flags(x != 0)
         return ~((ones ^ others) | (ones & (ones - 1))).any(axis=1)
 
-    def scores(self, x: np.ndarray, places_first: bool = False) -> np.ndarray:
-        """The convolution of readable examples: (n, places, filters), or (places, n, filters)."""
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        """The convolution of readable examples, (places, n, filters)."""
         windows, size = self._windows, self._size
         letters = np.zeros((len(x), windows.padded[0] + size), np.float32)
         # The product's top byte is 1 for the first base, and so on to 4.
@@ -43,7 +44,7 @@ class Words:
 
         def looked_up(number: int) -> np.ndarray:
             chosen = words[:, number * size :: windows.strides[0]][:, : windows.output[0]]
-            return self._tables[number].take(chosen.T if places_first else chosen, axis=0)
+            return self._tables[number].take(chosen.T, axis=0)
 
         total = looked_up(0)
         for number in range(1, len(self._tables)):
@@ -52,13 +53,13 @@ class Words:
 
     @cached_property
     def _tables(self) -> list[np.ndarray]:
-        """For each word of a window, its scores (spellings, filters). The first holds the bias."""
+        """For each word of a window, its scores (spellings, filters)."""
         lettered = np.pad(self._kernel, ((0, -len(self._kernel) % self._size), (1, 0), (0, 0)))
-        tables: list[np.ndarray] = []
+        tables = []
         for word in np.split(lettered, len(lettered) // self._size):
-            table = self._bias[None] * (not tables)
-            for letters in word:
-                table = (table[:, None] + letters).reshape(-1, len(self._bias))
+            table, *others = word
+            for letters in others:
+                table = (table[:, None] + letters).reshape(-1, letters.shape[1])
             tables.append(np.ascontiguousarray(table))
         return tables
 

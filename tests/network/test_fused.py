@@ -22,15 +22,15 @@ def dna(random, count, length, dtype=float):
     return np.eye(4, dtype=dtype)[random.integers(4, size=(count, length))]
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
     *(st.integers(1, 17), st.integers(1, 3), st.integers(1, 2), st.integers(0, 9)),
-    *(st.sampled_from([3, 70, 300]), st.sampled_from(sorted(ODDITIES)), st.booleans()),
+    *(st.sampled_from([3, 70, 110]), st.sampled_from(sorted(ODDITIES))),
 )
-def test_dna_is_convolved_as_any_input_is(width, stride, gap, pad, filters, oddity, scan):
-    random, build = np.random.default_rng(width), Builder((40, 4))
+def test_dna_is_scanned_as_any_input_is(width, stride, gap, pad, filters, oddity):
+    random, build = np.random.default_rng(width), Builder((370, 4))
     kernel, bias = random.normal(size=(width, 4, filters)), random.normal(size=filters)
-    x = dna(random, 3, 40)
+    x = dna(random, 3, 370)
     x[1, 17] = ODDITIES[oddity]
     padded, span = np.pad(x, ((0, 0), (pad, 1), (0, 0))), (width - 1) * gap + 1
     starts = range(0, padded.shape[1] - span + 1, stride)
@@ -38,8 +38,7 @@ def test_dna_is_convolved_as_any_input_is(width, stride, gap, pad, filters, oddi
         [np.tensordot(padded[:, n : n + span : gap], kernel) for n in starts], 1
     )
     y = build.conv(INPUT, kernel, bias, strides=stride, dilation=gap, padding=[(pad, 1)])
-    if scan:
-        y, wanted = build.pool(y, "max", len(starts)), wanted.max(axis=1, keepdims=True)
+    y, wanted = build.pool(y, "max", len(starts)), wanted.max(axis=1, keepdims=True)
     model = Model(build.graph(y), head="track")
     np.testing.assert_allclose(model.predict(x), wanted, atol=1e-9)
     np.testing.assert_allclose(model.predict(x[:1].astype("f")), wanted[:1], atol=1e-4)
