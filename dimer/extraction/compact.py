@@ -1,5 +1,6 @@
-"""Reductions: each makes a problem cheaper, and has an inverse that maps its answer back."""
+"""Reductions that make a problem cheaper: to the gates that count, or to some of its pairs."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from dimer.extraction.features import Features
 from dimer.extraction.gates import summed
 from dimer.extraction.problem import Lanes, Problem
-from dimer.extraction.steps import Point, Solver, point_at
 from dimer.extraction.tuning import TUNING
 
 
@@ -49,27 +49,18 @@ def _live_first(live: np.ndarray) -> np.ndarray:
     return np.argsort(~live, axis=1, kind="stable")[:, : max(1, live.sum(axis=1).max())]
 
 
-class Thinning:
-    """Keep at most so many pairs, evenly from the label's own and the others, at the same costs."""
+def thinned(lanes: Lanes, most: int, turn: int = 0) -> Lanes:
+    """The lanes on at most so many pairs, evenly from the label's own and the others.
 
-    def __init__(self, lanes: Lanes, most: int) -> None:
-        problem, wanted = lanes.problem, lanes.problem.target.wanted
-        self._all = self.lanes = lanes
-        if len(wanted) <= most:
-            return
-        sides = [np.flatnonzero(side) for side in (wanted, ~wanted) if side.any()]
-        share = most // len(sides)
-        kept = [s[np.linspace(0, len(s) - 1, min(share, len(s)), dtype=int)] for s in sides]
-        pairs = np.concatenate(kept)
-        weight = np.concatenate([np.full(len(side), 1 / len(side) / len(kept)) for side in kept])
-        ends, target = problem.ends.on_pairs(pairs), problem.target.on_pairs(pairs, weight)
-        self.lanes = replace(problem, ends=ends, target=target).lanes(lanes.task, lanes.epsilon)
-
-    @property
-    def is_thinner(self) -> bool:
-        """Whether any pair was left out."""
-        return self.lanes is not self._all
-
-    def invert(self, point: Point, solver: Solver) -> Point:
-        """A point of each thin lane, as it stands with all the pairs."""
-        return point_at(self._all, point.gate, solver, point.price) if self.is_thinner else point
+    Costs stay as they are. Each turn takes the next pairs, and so all have theirs in time.
+    """
+    problem, wanted = lanes.problem, lanes.problem.target.wanted
+    if len(wanted) <= most:
+        return lanes
+    sides = [np.flatnonzero(side) for side in (wanted, ~wanted) if side.any()]
+    strides = [math.ceil(len(side) * len(sides) / most) for side in sides]
+    kept = [side[turn % stride :: stride] for side, stride in zip(sides, strides, strict=True)]
+    pairs = np.concatenate(kept)
+    weight = np.concatenate([np.full(len(side), 1 / len(side) / len(kept)) for side in kept])
+    ends, target = problem.ends.on_pairs(pairs), problem.target.on_pairs(pairs, weight)
+    return replace(problem, ends=ends, target=target).lanes(lanes.task, lanes.epsilon)

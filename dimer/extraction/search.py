@@ -11,8 +11,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from dimer.extraction.compact import Thinning
+from dimer.extraction.compact import thinned
 from dimer.extraction.features import Settings
+from dimer.extraction.glide import glide
 from dimer.extraction.problem import Lanes
 from dimer.extraction.steps import Cuts, Point, Solver, descend, merit, point_at
 from dimer.extraction.tuning import TUNING, Schedule
@@ -36,13 +37,20 @@ class Pool(NamedTuple):
 
 def explore(lanes: Lanes, settings: Settings) -> Point:
     """A promising point for each lane. Lanes are sorted by task and ε."""
-    solver = Solver(settings.solver == "highs")
-    middle = Thinning(lanes, TUNING.refine_pairs)
-    thin = Thinning(middle.lanes, TUNING.scout_pairs)
-    point = thin.invert(_scouted(thin.lanes, settings, solver), solver)
-    if middle.is_thinner:
-        point = follow(middle.lanes, point, TUNING.scout.reaches(settings.effort), solver)
-    return middle.invert(point, solver)
+    thin = thinned(lanes, TUNING.scout_pairs)
+    point = _scouted(thin, settings, Solver(settings.solver == "highs"))
+
+    def with_all_pairs(some: Lanes, part: slice) -> Point:
+        start = pick(point, part)
+        if _glides(some):
+            return glide(some, start, settings.effort)
+        return point_at(some, start.gate, Solver(), start.price)
+
+    return point if thin is lanes else stack(in_pieces(with_all_pairs, lanes))
+
+
+def _glides(lanes: Lanes) -> bool:
+    return len(lanes.problem.target.weight) > TUNING.glide.fewest_pairs
 
 
 def _scouted(lanes: Lanes, settings: Settings, solver: Solver) -> Point:
@@ -71,7 +79,7 @@ def _scouted(lanes: Lanes, settings: Settings, solver: Solver) -> Point:
         rounds = [(_spread_out(lanes, rugged, TUNING.spread_slacks), width)]
         for some, count in rounds + [(rugged, math.ceil(width / 2))] * int(sharing.max() > 1):
             rows, point = some.repeat(count), _promising(lanes, pool, some, count)
-            point = follow(lanes.take(rows), point, TUNING.spread.reaches(settings.effort), solver)
+            point = _follow(lanes.take(rows), point, TUNING.spread.reaches(settings.effort), solver)
             pool = pool.joined(Pool(rows, point))
     return _promising(lanes, pool, everyone, 1, last=True)
 
@@ -79,34 +87,36 @@ def _scouted(lanes: Lanes, settings: Settings, solver: Solver) -> Point:
 def refined(lanes: Lanes, point: Point, settings: Settings) -> tuple[Point, Cuts, np.ndarray]:
     """The best point from here, the tangents near it, and how far (n, 1) those are trusted."""
     solver = Solver(settings.solver == "highs")
-    reach = np.full((len(lanes.task), 1), TUNING.finish_reach)
-    point, cuts = descend(lanes, point, TUNING.refine.reaches(settings.effort), solver)
-    rough = np.flatnonzero(_promise(lanes, point) > TUNING.settled / settings.effort)
-    reach[rough] = TUNING.polished_reach
+    plan = TUNING.refine_glided if _glides(lanes) else TUNING.refine
+    reach = np.full((len(lanes.task), 1), plan.finish_reach)
+    point, cuts = descend(lanes, point, plan.steps.reaches(settings.effort), solver)
+    promise = _promise(lanes, point, plan.promise_reach)
+    rough = np.flatnonzero(promise > TUNING.settled / settings.effort)
+    reach[rough] = plan.polished_reach
     for _ in range(TUNING.most_polishes):
         if not len(rough):
             break
         some, start = lanes.take(rough), pick(point, rough)
-        better, near = descend(some, start, TUNING.polish.reaches(settings.effort), solver)
+        better, near = descend(some, start, plan.polish.reaches(settings.effort), solver)
         put((*point, *cuts), rough, (*better, *near))
         before, after = (
             merit(p.objective, some.margin(p.standing), better.price) for p in (start, better)
         )
-        rough = rough[after < (1 - TUNING.polish_again) * before]
+        rough = rough[after < (1 - plan.polish_again) * before]
     area = lanes.cost_for(point.gate) * point.gate
     felt = area > TUNING.dust_share * area.sum(axis=1, keepdims=True)
     return point._replace(gate=point.gate * (felt | (point.gate > TUNING.dust_gate))), cuts, reach
 
 
-def _promise(lanes: Lanes, point: Point) -> np.ndarray:
+def _promise(lanes: Lanes, point: Point, reach: float) -> np.ndarray:
     """The share of the area that one more step would save, if the tangent held."""
     cost, margin = lanes.cost_for(point.gate), lanes.margin(point.standing)
-    gate, _ = Solver().step(cost, point.gate, point.slope, -margin, (TUNING.promise_reach,) * 2)
+    gate, _ = Solver().step(cost, point.gate, point.slope, -margin, (reach, reach))
     guess = merit(point.objective, margin, point.price)
     return np.abs(1 - np.vecdot(cost, gate) / np.maximum(guess, 1e-30))
 
 
-def follow(lanes: Lanes, point: Point, reaches: np.ndarray, solver: Solver) -> Point:
+def _follow(lanes: Lanes, point: Point, reaches: np.ndarray, solver: Solver) -> Point:
     """Go on from one point in each lane."""
     parts = in_pieces(lambda some, part: descend(some, pick(point, part), reaches, solver), lanes)
     return stack([point for point, _ in parts])

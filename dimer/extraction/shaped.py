@@ -44,7 +44,7 @@ def solve_shaped(lanes: Lanes, shaping: Shaping, settings: Settings) -> Features
             haze = TUNING.haze * best.gate.max(axis=1, keepdims=True) * (not solver.highs)
             gate = best.gate * (best.gate > haze)
             if not (solver.highs or settings.in_bulk):
-                reach = (TUNING.finish_reach,) * 2
+                reach = (TUNING.refine.finish_reach,) * 2
                 batch = programs_around(
                     some.cost, gate, *cuts, reach, TUNING.price_range * best.price
                 )

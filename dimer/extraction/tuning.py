@@ -19,6 +19,40 @@ class Schedule(NamedTuple):
         return self.first * (self.last / self.first) ** (np.arange(count) / (count - 1))
 
 
+class Refinement(NamedTuple):
+    """The steps from a promising point to the last LP."""
+
+    steps: Schedule
+    # A point is polished if its tangent promises a saving over this reach.
+    promise_reach: float
+    polish: Schedule
+    # A polish that saves this share was still on its way, and is repeated.
+    polish_again: float
+    # The last LP's box. A point that needed polishing lies where tangents hold only a short way.
+    finish_reach: float
+    polished_reach: float
+
+
+class Glide(NamedTuple):
+    """The small steps on batches of a cohort's pairs."""
+
+    steps: Schedule = Schedule(0.25, 0.015, 120)
+    # With fewer pairs, batches would be too noisy, and LPs on all of them are cheap.
+    fewest_pairs: int = 1024
+    # A batch has this many pairs at most, and at most this share of them.
+    pairs: int = 512
+    batches: int = 8
+    # A batch's weight in the running slope and margin, which so remember about five.
+    news: float = 0.2
+    # At a tight ε area buys little margin, so the price must also feel the margin's own scale.
+    room_weight: float = 0.2
+    # The price's logarithm moves by this share of the shortfall, and leads by the second.
+    price_pace: float = 0.3
+    price_lead: float = 0.5
+    # At the highest price, gates open by this share of a step. More overshoots into a worse basin.
+    draw: float = 0.3
+
+
 class Tuning(NamedTuple):
     """The search's constants. The benchmark `sweeps` shows what a change does to area and time."""
 
@@ -39,7 +73,7 @@ class Tuning(NamedTuple):
     far_start_densities: tuple[float, ...] = (1.0, 0.3)
     # The slope over this many of a cohort's pairs points the same way as over all of them.
     scout_pairs: int = 256
-    refine_pairs: int = 1024
+    glide: Glide = Glide()
 
     # ---- Rugged networks, whose starts end with different slopes (1 − the least cosine)
     # Below this, more starts save well under 1% of the area; above the second, no more is learnt.
@@ -77,13 +111,15 @@ class Tuning(NamedTuple):
     price_doubt: float = 0.5
 
     # ---- Refining
-    refine: Schedule = Schedule(0.4, 0.08, 6)
-    # A feature gets no more steps once its tangent, over this reach, promises less than this share.
+    refine: Refinement = Refinement(
+        Schedule(0.4, 0.08, 6), 0.3, Schedule(0.15, 0.015, 10), 0.06, 0.1, 0.03
+    )
+    # A point that glided is near its optimum, and long steps would only shake it.
+    refine_glided: Refinement = Refinement(
+        Schedule(0.01, 0.004, 3), 0.006, Schedule(0.05, 0.006, 10), 0.025, 0.004, 0.004
+    )
+    # A feature gets no more steps once its tangent promises less than this share.
     settled: float = 0.02
-    promise_reach: float = 0.3
-    polish: Schedule = Schedule(0.15, 0.015, 10)
-    # A polish that saves this share was still on its way, and is repeated.
-    polish_again: float = 0.06
     most_polishes: int = 4
     # Gates below this, with less than this share of the area, add rows to a table and nothing else.
     dust_gate: float = 0.02
@@ -92,10 +128,7 @@ class Tuning(NamedTuple):
     # ---- The last LP
     # Three tangents see a ridge from both sides, and older ones are from too far away.
     gathered_tangents: int = 3
-    # The LP's box. A point that needed polishing lies where tangents hold only a short way.
-    finish_reach: float = 0.1
-    polished_reach: float = 0.03
-    # Its optimum may differ from the confirmed area by this share; else it is posed again, nearer.
+    # The optimum may differ from the confirmed area by this share; else it is posed again, nearer.
     finish_agreement: float = 0.015
     # With effort or starts to spare, it is posed again this often, until it agrees to this share.
     finish_rounds: int = 5
