@@ -1,8 +1,10 @@
-"""A short and a long job on one core, and on all cores without being asked."""
+"""Jobs on one core and on all of them without being asked; and what a fresh process pays first."""
 
+import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -15,26 +17,28 @@ from dimer.network.threads import allowed_cores
 
 
 def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
+    with tempfile.TemporaryDirectory() as cache:
+        first, later = (_in_a_fresh_process([20, 20], NUMBA_CACHE_DIR=cache) for _ in range(2))
+    calls = ["the first after installing", "the first in a process", "any later one"]
+    _in_a_fresh_process([20])
     rows = []
     for examples in (500, 4_000) if quick else (500, 5_000, 60_000):
-        one, all_cores = (_in_a_fresh_process(examples, cores) for cores in (1, allowed_cores()))
-        rows.append(
-            {
-                "examples": examples,
-                "cores": allowed_cores(),
-                "one core, s": one,
-                "all cores, s": all_cores,
-                "times faster": one / all_cores,
-            }
+        # The cores are granted as a scheduler grants them.
+        (one,), (every,) = (
+            _in_a_fresh_process([examples], SLURM_CPUS_PER_TASK=str(cores))
+            for cores in (1, allowed_cores())
         )
-    return {"All cores against one": pd.DataFrame(rows)}
+        figures = {"one core, s": one, "all cores, s": every, "times faster": one / every}
+        rows.append({"examples": examples, "cores": allowed_cores()} | figures)
+    return {
+        "Starting up": pd.DataFrame({"call": calls, "seconds": [first[0], *later]}),
+        "All cores against one": pd.DataFrame(rows),
+    }
 
 
-def _in_a_fresh_process(examples: int, cores: int) -> float:
-    """Seconds, with the cores granted as a scheduler grants them."""
-    command = [sys.executable, "-m", "benchmarks.cores", str(examples)]
-    environment = os.environ | {"SLURM_CPUS_PER_TASK": str(cores)}
-    return float(subprocess.check_output(command, env=environment))
+def _in_a_fresh_process(sizes: list[int], **variables: str) -> list[float]:
+    command = [sys.executable, "-m", "benchmarks.cores", *map(str, sizes)]
+    return json.loads(subprocess.check_output(command, env=os.environ | variables))
 
 
 def _seconds(examples: int) -> float:
@@ -51,4 +55,4 @@ def _seconds(examples: int) -> float:
 
 
 if __name__ == "__main__":
-    print(_seconds(int(sys.argv[1])))
+    print([_seconds(int(size)) for size in sys.argv[1:]])

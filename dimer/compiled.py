@@ -1,7 +1,7 @@
 """Loops that Numba compiles, for steps too short and too many for NumPy's calls.
 
-They let go of Python's lock, so that threads run side by side. Give each one C-ordered arrays in
-few dtypes, since every other mix is compiled anew.
+They let go of Python's lock, so that threads run side by side. They check no index, so the caller
+must. Give each one C-ordered arrays in few dtypes, since every other mix is compiled anew.
 """
 
 from collections.abc import Callable

@@ -18,6 +18,11 @@ def solve_knapsack(batch: Batch) -> Solution:
     ratio, offer = np.empty((2, x.shape[1]), dtype)
     need, rank = batch.need[:, 0].astype(float), ratio.view(f"i{dtype.itemsize}")
     cost, gain, lower, upper = [np.ascontiguousarray(array, dtype) for array in arrays]
+    # Compiled code does not check its indices.
+    if not cost.shape == gain.shape == upper.shape == x.shape or not len(need) == len(price) == len(
+        x
+    ):
+        raise ValueError("The arrays of a batch of programs differ in their shapes.")
     _fill(cost, gain, lower, upper, need, x, price, ratio, rank, offer)
     return Solution(x, price[:, None])
 

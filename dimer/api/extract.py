@@ -97,7 +97,7 @@ def extract(
     method : {"joint", "layerwise"}
         Map the bound back through all layers at once, or one layer at a time, which is looser.
     solver : {"auto", "highs"}
-        With "highs" even the steps that a sort can solve go through HiGHS, except against shuffles.
+        With "highs" even the LPs of one row go through HiGHS, except against shuffles.
     effort : float
         Scales the joint search's steps and starts, trading time for area. It also scales the
         number of shuffles that confirm a feature.

@@ -51,6 +51,7 @@ class Ends:
 
     def _in(self, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
         if dtype not in self._in_dtypes:
+            assert self.shut.shape[2] == self.inputs, "compiled code does not check its indices"
             shut, change = (np.require(e, dtype, ("C", "W")) for e in (self.shut, self.change))
             self._in_dtypes[dtype] = shut, change
         return self._in_dtypes[dtype]

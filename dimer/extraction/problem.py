@@ -81,7 +81,7 @@ class Problem:
 
     def lanes(self, task: np.ndarray, epsilon: np.ndarray) -> "Lanes":
         """The lanes of these tasks at these slacks, one slack each."""
-        return Lanes(self, task, epsilon, self.target.levels(task, epsilon))
+        return Lanes(self, task, epsilon, np.ascontiguousarray(self.target.levels(task, epsilon)))
 
     def outputs(self, task: np.ndarray, gate: np.ndarray) -> np.ndarray:
         """The network's outputs (n, P, O) at these gates (n, K), in their dtype."""

@@ -16,7 +16,7 @@ from dimer.extraction.features import Settings
 from dimer.extraction.glide import glide
 from dimer.extraction.problem import Lanes
 from dimer.extraction.steps import Cuts, Point, Solver, descend, merit, point_at
-from dimer.extraction.tuning import TUNING, Schedule
+from dimer.extraction.tuning import TUNING, Gait, Schedule
 from dimer.network.threads import even_parts, share_out
 from dimer.solvers.records import pick, put, stack
 
@@ -54,10 +54,12 @@ def _glides(lanes: Lanes) -> bool:
 
 
 def _scouted(lanes: Lanes, settings: Settings, solver: Solver) -> Point:
-    def run(rows: np.ndarray, start: np.ndarray, schedule: Schedule) -> Pool:
+    def run(
+        rows: np.ndarray, start: np.ndarray, schedule: Schedule, gait: Gait | None = None
+    ) -> Pool:
         def piece(some: Lanes, part: slice) -> Point:
             point = point_at(some, _starts(some, start[part], settings.seed), solver)
-            return descend(some, point, schedule.reaches(settings.effort), solver)[0]
+            return descend(some, point, schedule.reaches(settings.effort), solver, gait)[0]
 
         return Pool(rows, stack(in_pieces(piece, lanes.take(rows))))
 
@@ -72,7 +74,7 @@ def _scouted(lanes: Lanes, settings: Settings, solver: Solver) -> Point:
         rows = scouts.repeat(np.ceil(wanted[scouts] / np.sqrt(sharing)).astype(int))
         # Each start of a task is another, whichever of its slacks it is for.
         start = first + np.arange(len(rows)) - np.searchsorted(lanes.task[rows], lanes.task[rows])
-        pool = pool.joined(run(rows, start, TUNING.rugged))
+        pool = pool.joined(run(rows, start, TUNING.rugged, TUNING.roaming))
 
         # Some slacks follow their few best points. What they find then spreads to all the others.
         width = int(np.clip(np.sqrt(wanted.max()) / 2, 1, TUNING.most_followed).round())
@@ -118,7 +120,9 @@ def _promise(lanes: Lanes, point: Point, reach: float) -> np.ndarray:
 
 def _follow(lanes: Lanes, point: Point, reaches: np.ndarray, solver: Solver) -> Point:
     """Go on from one point in each lane."""
-    parts = in_pieces(lambda some, part: descend(some, pick(point, part), reaches, solver), lanes)
+    parts = in_pieces(
+        lambda some, part: descend(some, pick(point, part), reaches, solver, TUNING.roaming), lanes
+    )
     return stack([point for point, _ in parts])
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from dimer.compiled import compiled
 from dimer.extraction.problem import Lanes, Tangent
-from dimer.extraction.tuning import TUNING
+from dimer.extraction.tuning import TUNING, Gait
 from dimer.solvers import Batch, Shaping, Solution, solve_batch, solve_knapsack
 from dimer.solvers.records import put
 from dimer.solvers.smooth import solve_smooth
@@ -43,12 +43,14 @@ class Solver(NamedTuple):
     shaping: Shaping | None = None
 
     def __call__(self, batch: Batch) -> Solution:
-        by_sort = solve_knapsack(batch)
+        unshaped = solve_knapsack(batch)
         if self.highs:
-            return solve_batch(batch, by_sort.prices[:, 0], self.shaping)
+            return solve_batch(batch, unshaped.prices[:, 0], self.shaping)
         if self.shaping:
-            return solve_smooth(batch, by_sort.prices[:, 0], self.shaping, TUNING.smooth_iterations)
-        return by_sort
+            return solve_smooth(
+                batch, unshaped.prices[:, 0], self.shaping, TUNING.smooth_iterations
+            )
+        return unshaped
 
     def objective(self, cost: np.ndarray, gate: np.ndarray) -> np.ndarray:
         """The area of each gate vector, plus any price on its roughness."""
@@ -107,7 +109,9 @@ def merit(objective: Any, margin: Any, price: Any, doubt: float = TUNING.price_d
     return np.maximum(objective + price * (doubt * np.abs(margin) - margin), objective * doubt)
 
 
-def descend(lanes: Lanes, start: Point, reaches: np.ndarray, solver: Solver) -> tuple[Point, Cuts]:
+def descend(
+    lanes: Lanes, start: Point, reaches: np.ndarray, solver: Solver, gait: Gait | None = None
+) -> tuple[Point, Cuts]:
     """Take a step for each reach, and give the best point with the last few tangents."""
     passed: deque[tuple[Tangent, np.ndarray]] = deque(maxlen=TUNING.gathered_tangents)
     best, slope = Point(*(values.copy() for values in start)), start.slope.copy()
@@ -116,8 +120,9 @@ def descend(lanes: Lanes, start: Point, reaches: np.ndarray, solver: Solver) -> 
     stride, need = np.zeros((4, *slope.shape), slope.dtype), np.empty((len(slope), 1))
     programs = Batch(cost, slope[:, None], need, stride[2], stride[3], np.empty(len(slope)))
     stride[0], before, gate, best_margin = 1, start.gate, start.gate, margin.copy()
-    stretches = TUNING.stretch, TUNING.shrink, TUNING.most_stretch
-    prices = TUNING.price_range, TUNING.price_doubt
+    stretch, shrink, news = gait or TUNING.settling
+    stretches = stretch, shrink, TUNING.most_stretch
+    weights = TUNING.price_range, TUNING.price_doubt, news
     for reach in reaches.tolist():
         _aim(before, gate, slope, margin, reach, stretches, stride, need)
         np.multiply(best.price, TUNING.price_range, out=programs.penalty)
@@ -125,7 +130,7 @@ def descend(lanes: Lanes, start: Point, reaches: np.ndarray, solver: Solver) -> 
         tangent = lanes.tangent(gate)
         passed.append((tangent, gate))
         margin, objective = tangent.margin, solver.objective(cost, gate)
-        _arrive(gate, objective, paid, *tangent, prices, slope, *best, best_margin)
+        _arrive(gate, objective, paid, *tangent, weights, slope, *best, best_margin)
     cuts = zip(*((tangent.slope, tangent.need(gate)) for tangent, gate in passed), strict=True)
     return best, Cuts(*(np.stack(part, axis=1) for part in cuts))
 
@@ -167,7 +172,7 @@ def _arrive(
     margin: np.ndarray,
     slope: np.ndarray,
     standing: np.ndarray,
-    prices: tuple[float, ...],
+    weights: tuple[float, ...],
     mean_slope: np.ndarray,
     best_gate: np.ndarray,
     best_slope: np.ndarray,
@@ -177,12 +182,12 @@ def _arrive(
     best_margin: np.ndarray,
 ) -> None:
     """Take a step's price and slope into the running ones, and keep its point if it is the best."""
-    (price_range, doubt), half = prices, gate.dtype.type(0.5)
+    price_range, doubt, news = weights[0], weights[1], gate.dtype.type(weights[2])
     for n in range(len(gate)):
         price[n] = np.sqrt(price[n] * max(paid[n], price[n] / price_range))
         # At a kink the slope flips from step to step, and its mean points along the ridge.
         for k in range(gate.shape[1]):
-            mean_slope[n, k] = (mean_slope[n, k] + slope[n, k]) * half
+            mean_slope[n, k] += (slope[n, k] - mean_slope[n, k]) * news
         record = merit(best_objective[n], best_margin[n], price[n], doubt)
         if merit(objective[n], margin[n], price[n], doubt) < record:
             best_objective[n], best_margin[n] = objective[n], margin[n]
@@ -212,7 +217,7 @@ def land(
 
     `tangent` is the one at these gates, if it is known.
     """
-    # A smooth step is too rough for so short a way. The sort takes it, and starts no new run.
+    # A smooth step is too rough for so short a way. A knapsack takes it, and starts no new run.
     keeps_runs = solver.shaping is not None and not solver.highs
     stepper = Solver() if keeps_runs else solver
     start, cost, n = gate.astype(float), lanes.cost, len(gate)

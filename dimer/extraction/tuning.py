@@ -19,6 +19,16 @@ class Schedule(NamedTuple):
         return self.first * (self.last / self.first) ** (np.arange(count) / (count - 1))
 
 
+class Gait(NamedTuple):
+    """How a step follows from those before it."""
+
+    # A gate that keeps its direction goes farther, and one that turns less far, as in Rprop.
+    stretch: float
+    shrink: float
+    # The newest tangent's weight in the running slope.
+    news: float
+
+
 class Refinement(NamedTuple):
     """The steps from a promising point to the last LP."""
 
@@ -103,9 +113,9 @@ class Tuning(NamedTuple):
     # ---- Steps
     # The price may move by this factor in a step, so that one flat tangent cannot run away with it.
     price_range: float = 4.0
-    # A gate that keeps its direction goes farther, and one that turns less far, as in Rprop.
-    stretch: float = 1.6
-    shrink: float = 0.5
+    # Steps that are hardly damped shake a point out of shallow basins, which helps among many.
+    settling: Gait = Gait(1.6, 0.5, 0.5)
+    roaming: Gait = Gait(1.6, 0.5, 0.5)
     most_stretch: float = 10.0
     # A tangent's price is trusted this little: making up a shortfall counts more, a surplus less.
     price_doubt: float = 0.5

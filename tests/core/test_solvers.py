@@ -9,6 +9,7 @@ from dimer.solvers import (
     Batch,
     Shaping,
     Solution,
+    approach,
     solve_batch,
     solve_by_pricing,
     solve_knapsack,
@@ -34,7 +35,7 @@ def _objective(programs, x):
 
 
 @given(st.integers(0, 10**6), st.integers(1, 70), st.booleans())
-def test_the_sort_equals_highs(seed, size, ties):
+def test_the_knapsack_equals_highs(seed, size, ties):
     programs = _programs(seed, size, 1, ties)
     sort, highs = solve_knapsack(programs), solve_batch(programs, np.ones(4))
     assert (sort.x >= programs.lower).all() and (sort.x <= programs.upper + 1e-15).all()
@@ -66,6 +67,24 @@ def test_pricing_reaches_the_optimum_over_all_variables_from_any_guess(seed, siz
     x, _ = solve_by_pricing(programs, guess, 1)
     best = solve_batch(programs, np.ones(4)).x
     np.testing.assert_allclose(_objective(programs, x), _objective(programs, best), rtol=1e-6)
+
+
+@given(st.integers(0, 10**6), st.integers(2, 4))
+def test_blends_of_the_rows_approach_their_dual_values(seed, height):
+    programs = _programs(seed, 300, height)._replace(penalty=np.full(4, 1e4))
+    programs = programs._replace(need=np.vecdot(programs.rows, programs.lower[:, None]) + 3)
+    least = _objective(programs, solve_batch(programs, np.ones(4)).x)
+    gaps = [
+        least - programs.dual_bound(approach(programs, paces).prices)
+        for paces in (np.zeros(0), np.geomspace(1, 0.02, 16))
+    ]
+    assert gaps[1].min() > -1e-9 and gaps[1].sum() < gaps[0].sum() / 10
+
+
+def test_programs_whose_shapes_differ_are_refused():
+    programs = _programs(0, 5, 1)
+    with pytest.raises(ValueError, match="shapes"):
+        solve_knapsack(programs._replace(cost=programs.cost[:1]))
 
 
 @pytest.mark.parametrize("binaries", [0, 299])

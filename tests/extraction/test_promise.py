@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dimer
-from tests.extraction.nets import check_promise, labelled, quietly, random_net
+from tests.extraction.nets import adder, check_promise, labelled, quietly, random_net
 
 seeds = st.integers(0, 10**6)
 nets = st.builds(
@@ -67,7 +67,7 @@ def test_the_promise_holds_for_shaped_gates(net, seed, reference, shape):
 
 
 @pytest.mark.parametrize("widths", [[12, 2], [12, 4], [12, 8, 3]])
-def test_highs_gives_the_same_areas_as_the_sort(widths):
+def test_highs_gives_the_same_areas_as_the_knapsack(widths):
     net = random_net(1, widths)
     X, y = labelled(net, 1)
     sort, highs = (
@@ -87,6 +87,27 @@ def test_the_order_of_the_slacks_does_not_matter():
     )
     pd.testing.assert_frame_equal(one.summary, other.summary, check_exact=True)
     pd.testing.assert_frame_equal(one.features, other.features, check_exact=True)
+
+
+@pytest.mark.parametrize("epsilon", [0.003, 0.1])
+def test_a_large_cohort_comes_near_the_optimum_of_a_convex_case(epsilon):
+    from scipy.optimize import minimize
+
+    random = np.random.default_rng(0)
+    weights, X = random.normal(size=40) / 2, random.normal(size=(3000, 40))
+    y = 1 * (X @ weights + random.logistic(size=3000) > 0)
+    share = 1 / (2 * np.bincount(y)[y])
+    cost = share @ np.abs(X)
+
+    def loss(gate):
+        return share @ np.logaddexp(0, (1 - 2 * y) * (X @ (gate * weights)))
+
+    bound = {"type": "ineq", "fun": lambda gate: 100 * (loss(1) + epsilon - loss(gate))}
+    best = minimize(cost.dot, np.ones(40), bounds=[(0, 1)] * 40, constraints=bound)
+    options = {"epsilon": epsilon, "reference": "cohort", "labels": [1]}
+    result = quietly(adder(weights).model(), X, y, **options)
+    assert best.success and loss(result.gate(1)) <= loss(1) + epsilon + 1e-12
+    assert result.summary.area[0] == pytest.approx(best.fun, rel=0.005)
 
 
 def test_a_cohort_larger_than_a_batch_is_confirmed_whole(monkeypatch):

@@ -1,0 +1,37 @@
+import os
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from dimer.network import threads
+
+
+def test_nested_sharing_uses_the_cores_allowed_and_no_more(monkeypatch):
+    monkeypatch.setattr(threads, "allowed_cores", lambda: 3)
+    monkeypatch.setattr(os, "cpu_count", lambda: 16)
+    monkeypatch.setattr(threads, "_pool", threads.cache(threads._pool.__wrapped__))
+    running, counts = set(), []
+
+    def inner(number):
+        running.add(threading.get_ident())
+        counts.append(len(running))
+        time.sleep(0.002)
+        running.remove(threading.get_ident())
+        return 12 // number
+
+    found = threads.share_out(lambda n: threads.share_out(inner, [n] * 20), [1, 2, 3, 4])
+    assert found == [[12 // n] * 20 for n in (1, 2, 3, 4)]
+    assert max(counts) == 3
+    with pytest.raises(ZeroDivisionError):
+        threads.share_out(inner, [1, 0, 2, 3])
+    threads._pool().shutdown()
+    assert threads._HOLD.helpers == 0
+
+
+def test_loops_compile_where_nothing_may_be_kept_on_disk():
+    # Numba has no place for the cache of a function without a file, as in a read-only container.
+    code = "from dimer.compiled import compiled; print(compiled(lambda a: a + 1)(2))"
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"3"
