@@ -68,7 +68,7 @@ class Tuning(NamedTuple):
 
     # ---- Scouting
     # Long enough to show which basin a start falls into, and no longer.
-    scout: Schedule = Schedule(0.5, 0.1, 7)
+    scout: Schedule = Schedule(0.5, 0.1, 6)
     # Neighbouring slacks share a basin, so a few of them stand for all.
     scouted_slacks: int = 4
     # All open, all shut and half open. Single examples come in bulk, and do without the third.
@@ -90,8 +90,8 @@ class Tuning(NamedTuple):
     smooth_below: float = 0.15
     rugged_above: float = 0.7
     # Starts for each unit of disagreement. In bulk, the last few would save under 1%.
-    starts_per_disagreement: float = 22
-    bulk_starts_per_disagreement: float = 8.5
+    starts_per_disagreement: float = 17
+    bulk_starts_per_disagreement: float = 5
     # A lone feature has no neighbouring slacks to learn from, and a batch this small takes little
     # longer than one row. So the features of a call share at least this many starts.
     shared_starts: int = 192
@@ -100,9 +100,9 @@ class Tuning(NamedTuple):
     # Starts that a higher effort adds even where none disagree.
     effort_starts: int = 4
     # Among many basins, a short run says little about how its start will end.
-    rugged: Schedule = Schedule(0.5, 0.08, 16)
+    rugged: Schedule = Schedule(0.5, 0.08, 15)
     # A point that another slack found needs a wide first step to reach this one's level.
-    spread: Schedule = Schedule(0.6, 0.08, 9)
+    spread: Schedule = Schedule(0.6, 0.08, 8)
     # Points spread to this many slacks first, and from there to all.
     spread_slacks: int = 8
     # More points than this for one slack are mostly the same point.
@@ -113,9 +113,9 @@ class Tuning(NamedTuple):
     # ---- Steps
     # The price may move by this factor in a step, so that one flat tangent cannot run away with it.
     price_range: float = 4.0
-    # Steps that are hardly damped shake a point out of shallow basins, which helps among many.
-    settling: Gait = Gait(1.6, 0.5, 0.5)
-    roaming: Gait = Gait(1.6, 0.5, 0.5)
+    settling: Gait = Gait(1.3, 0.75, 0.45)
+    # Among many basins, steps that are hardly damped shake a point out of the shallow ones.
+    roaming: Gait = Gait(1.1, 0.8, 0.55)
     most_stretch: float = 10.0
     # A tangent's price is trusted this little: making up a shortfall counts more, a surplus less.
     price_doubt: float = 0.5
