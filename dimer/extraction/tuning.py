@@ -90,19 +90,19 @@ class Tuning(NamedTuple):
     smooth_below: float = 0.15
     rugged_above: float = 0.7
     # Starts for each unit of disagreement. In bulk, the last few would save under 1%.
-    starts_per_disagreement: float = 17
+    starts_per_disagreement: float = 19
     bulk_starts_per_disagreement: float = 5
     # A lone feature has no neighbouring slacks to learn from, and a batch this small takes little
     # longer than one row. So the features of a call share at least this many starts.
-    shared_starts: int = 192
+    shared_starts: int = 256
     # A share below the first is not worth a round of its own, and past the second little is gained.
-    spare_starts: tuple[int, int] = (8, 48)
+    spare_starts: tuple[int, int] = (11, 64)
     # Starts that a higher effort adds even where none disagree.
     effort_starts: int = 4
     # Among many basins, a short run says little about how its start will end.
-    rugged: Schedule = Schedule(0.5, 0.08, 15)
+    rugged: Schedule = Schedule(0.5, 0.08, 16)
     # A point that another slack found needs a wide first step to reach this one's level.
-    spread: Schedule = Schedule(0.6, 0.08, 8)
+    spread: Schedule = Schedule(0.6, 0.08, 9)
     # Points spread to this many slacks first, and from there to all.
     spread_slacks: int = 8
     # More points than this for one slack are mostly the same point.
