@@ -8,7 +8,7 @@ from dimer.extraction import whole
 from dimer.extraction.features import Features, Settings
 from dimer.extraction.finish import lps_at, scored
 from dimer.extraction.problem import Lanes
-from dimer.extraction.search import explore, in_pieces, refined
+from dimer.extraction.search import explore, in_pieces, refined, spare_starts
 from dimer.extraction.steps import (
     Cuts,
     Point,
@@ -38,7 +38,9 @@ def solve_shaped(lanes: Lanes, shaping: Shaping, settings: Settings) -> Features
         elif shaping.whole:
             relaxed = solver._replace(shaping=replace(shaping, whole=False))
             best = _relaxed(some, pick(point, part), relaxed, settings)[0]
-            gate = whole.round_whole(some, best, solver, settings.effort)
+            usual = round(TUNING.flip_patience * settings.effort)
+            patience = max(usual, TUNING.spare_patience * bool(spare_starts(some, settings)))
+            gate = whole.round_whole(some, best, solver, patience)
         else:
             best, cuts = _relaxed(some, pick(point, part), solver, settings)
             haze = TUNING.haze * best.gate.max(axis=1, keepdims=True) * (not solver.highs)

@@ -182,9 +182,11 @@ class Tuning(NamedTuple):
     haze: float = 0.05
     # Whole gates: the flips that the slope favours and the network then judges, in each step.
     flips_tried: int = 6
-    # Steps in which a flipped gate may not flip back, and steps without a gain before giving up.
-    flip_ban: int = 2
+    # Steps in which a flipped gate may not flip back. They vary, so that flips run in no circle.
+    flip_bans: tuple[int, ...] = (2, 1, 3, 1, 2)
+    # Steps without a gain before giving up; and in a call that has starts to spare.
     flip_patience: int = 8
+    spare_patience: int = 32
     # Integer programs, each cutting off the last answer; then ever more is asked, this many times.
     rounding_cuts: int = 4
     rounding_retries: int = 12

@@ -34,7 +34,7 @@ def enumerate_whole(lanes: Lanes, shaping: Shaping) -> np.ndarray:
     return best
 
 
-def round_whole(lanes: Lanes, relaxed: Point, solver: Solver, effort: float) -> np.ndarray:
+def round_whole(lanes: Lanes, relaxed: Point, solver: Solver, patience: int) -> np.ndarray:
     """Whole gates near each lane's relaxed ones that the network confirms, or NaN."""
     shaping, cost = solver.shaping, lanes.cost
     assert shaping
@@ -49,7 +49,6 @@ def round_whole(lanes: Lanes, relaxed: Point, solver: Solver, effort: float) -> 
                 found, key=lambda g: solver.objective(cost[n], g[None])[0], default=np.nan
             )
     if len(rows := np.flatnonzero(~np.isnan(gate[:, 0]))):
-        patience = round(TUNING.flip_patience * effort)
         gate[rows] = _flipped(lanes.take(rows), gate[rows], relaxed.price[rows], solver, patience)
     return gate
 
@@ -103,7 +102,8 @@ def _flipped(
         loss = objectives - price[active] * margin
         loss = np.where(allowed[each, flips] & (wins | ~wins.any(axis=0)), loss, np.inf)
         choice = loss.argmin(axis=0)
-        gate, banned_until[each, flips[choice, each]] = trials[choice, each], step + TUNING.flip_ban
+        ban = TUNING.flip_bans[step % len(TUNING.flip_bans)]
+        gate, banned_until[each, flips[choice, each]] = trials[choice, each], step + ban
         objective = solver.objective(some.cost, gate)
 
         if len(rows := np.flatnonzero(wins[choice, each] & (objective < least[active]))):
