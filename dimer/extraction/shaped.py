@@ -38,9 +38,8 @@ def solve_shaped(lanes: Lanes, shaping: Shaping, settings: Settings) -> Features
         elif shaping.whole:
             relaxed = solver._replace(shaping=replace(shaping, whole=False))
             best = _relaxed(some, pick(point, part), relaxed, settings)[0]
-            usual = round(TUNING.flip_patience * settings.effort)
-            patience = max(usual, TUNING.spare_patience * bool(spare_starts(some, settings)))
-            gate = whole.round_whole(some, best, solver, patience)
+            tries = TUNING.roundings if spare_starts(some, settings) and not solver.highs else 1
+            gate = whole.best_rounding(some, best, solver, settings, tries)
         else:
             best, cuts = _relaxed(some, pick(point, part), solver, settings)
             haze = TUNING.haze * best.gate.max(axis=1, keepdims=True) * (not solver.highs)

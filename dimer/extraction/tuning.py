@@ -184,9 +184,11 @@ class Tuning(NamedTuple):
     flips_tried: int = 6
     # Steps in which a flipped gate may not flip back. They vary, so that flips run in no circle.
     flip_bans: tuple[int, ...] = (2, 1, 3, 1, 2)
-    # Steps without a gain before giving up; and in a call that has starts to spare.
+    # Steps without a gain before giving up.
     flip_patience: int = 8
-    spare_patience: int = 32
+    # A call with starts to spare rounds its gates this often, with noise of up to this width.
+    roundings: int = 7
+    rounding_noise: float = 4.0
     # Integer programs, each cutting off the last answer; then ever more is asked, this many times.
     rounding_cuts: int = 4
     rounding_retries: int = 12

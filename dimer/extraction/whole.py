@@ -4,11 +4,12 @@ from functools import cache
 
 import numpy as np
 
+from dimer.extraction.features import Settings
 from dimer.extraction.problem import Lanes
 from dimer.extraction.steps import UNBOUNDED_PRICE, Point, Solver
 from dimer.extraction.tuning import TUNING
 from dimer.solvers import Batch, Shaping, solve_batch
-from dimer.solvers.records import put
+from dimer.solvers.records import pick, put
 
 
 def enumerate_whole(lanes: Lanes, shaping: Shaping) -> np.ndarray:
@@ -34,7 +35,27 @@ def enumerate_whole(lanes: Lanes, shaping: Shaping) -> np.ndarray:
     return best
 
 
-def round_whole(lanes: Lanes, relaxed: Point, solver: Solver, patience: int) -> np.ndarray:
+def best_rounding(
+    lanes: Lanes, relaxed: Point, solver: Solver, settings: Settings, tries: int
+) -> np.ndarray:
+    """The best of so many roundings of each lane's gates, each under more noise than the last."""
+    if tries == 1:
+        return _rounded(lanes, relaxed, solver, settings.effort)
+    count, size = relaxed.gate.shape
+    noise = np.random.default_rng(settings.seed).random((tries, size)) - 0.5
+    noise *= np.linspace(0, TUNING.rounding_noise, tries)[:, None]
+    # Of thousands of shut gates, only about as many as are open take part.
+    opened = np.count_nonzero(relaxed.gate, axis=1, keepdims=True)
+    near = _ranks(lanes, relaxed) < 2 * opened + TUNING.flips_tried
+    shaken = (relaxed.gate[:, None] + near[:, None] * noise).clip(0, 1).reshape(-1, size)
+    rows = np.arange(count).repeat(tries)
+    many, start = lanes.take(rows), pick(relaxed, rows)._replace(gate=shaken)
+    gate = _rounded(many, start, solver, settings.effort)
+    best = solver.objective(many.cost, gate).reshape(count, tries).argmin(axis=1)
+    return gate[np.arange(count) * tries + best]
+
+
+def _rounded(lanes: Lanes, relaxed: Point, solver: Solver, effort: float) -> np.ndarray:
     """Whole gates near each lane's relaxed ones that the network confirms, or NaN."""
     shaping, cost = solver.shaping, lanes.cost
     assert shaping
@@ -49,15 +70,22 @@ def round_whole(lanes: Lanes, relaxed: Point, solver: Solver, patience: int) -> 
                 found, key=lambda g: solver.objective(cost[n], g[None])[0], default=np.nan
             )
     if len(rows := np.flatnonzero(~np.isnan(gate[:, 0]))):
+        patience = round(TUNING.flip_patience * effort)
         gate[rows] = _flipped(lanes.take(rows), gate[rows], relaxed.price[rows], solver, patience)
     return gate
 
 
-def _shortest_prefix(lanes: Lanes, relaxed: Point) -> np.ndarray:
-    """Open the gates from the widest on, and then by gain per cost, until the network agrees."""
+def _ranks(lanes: Lanes, relaxed: Point) -> np.ndarray:
+    """Each gate's place in line: from the widest on, and then by gain per cost."""
     order = np.lexsort((-relaxed.slope / lanes.cost, -relaxed.gate))
-    rank, size = np.empty_like(order), order.shape[1]
-    np.put_along_axis(rank, order, np.arange(size), axis=1)
+    rank = np.empty_like(order)
+    np.put_along_axis(rank, order, np.arange(order.shape[1]), axis=1)
+    return rank
+
+
+def _shortest_prefix(lanes: Lanes, relaxed: Point) -> np.ndarray:
+    """Open the gates in the order of their ranks, until the network agrees."""
+    rank, size = _ranks(lanes, relaxed), relaxed.gate.shape[1]
     # From the nearest count, stride up until it is enough, and then bisect. All open is enough.
     count = np.count_nonzero(relaxed.gate > 0.5, axis=1)
     few, enough, stride, rows = count - 1, np.full(len(rank), size), 1, np.arange(len(rank))
