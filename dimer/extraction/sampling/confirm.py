@@ -162,7 +162,8 @@ def _expected(forecasts: dict[int, _Forecast], tested: dict[int, float]) -> dict
     for n in forecasts.keys() - tested.keys():
         near = min(sorted(tested), key=lambda other: abs(other - n), default=None)
         off = 0 if near is None else tested[near] - forecasts[near].surplus
-        spare[n] = forecasts[n].surplus + np.fmax(off, -TUNING.most_doubt * forecasts[n].error)
+        forecast, error = forecasts[n]
+        spare[n] = forecast + np.fmax(off, -TUNING.most_doubt * error) + TUNING.hope * error
     return spare
 
 

@@ -67,6 +67,9 @@ class SamplingTuning:
     # A neighbour's test lowers a forecast by this many standard errors at most. A larger gap comes
     # from one bad background, which one more base may mend.
     most_doubt: float = 2.0
+    # A rung is tested if it should miss by no more than this many standard errors. Without
+    # that, necessary features have 1% more bases.
+    hope: float = 0.4
 
 
 TUNING = SamplingTuning()
