@@ -155,6 +155,11 @@ class Model:
         return all(RULES[layer.kind].linear for layer in self._logit_graph.layers)
 
     @property
+    def is_rowwise(self) -> bool:
+        """Whether no bit of a row's result in `forward` or `linearize` depends on other rows."""
+        return self._program(None, np.dtype(np.float32)).is_rowwise
+
+    @property
     def is_number(self) -> bool:
         """Whether the output is one number that is no class score, as a readout's is."""
         return self.head not in heads.CLASSIFIERS and math.prod(self._graph.output_shape) == 1

@@ -81,7 +81,7 @@ class Runner:
         if device is None:
             # A search magnifies the last bit. So unless other rows cannot change that, each task
             # has calls of its own.
-            self._apart = not model._program(None, np.dtype(dtype)).is_rowwise
+            self._apart = not model.is_rowwise
             self._rows = model.batch_size
             self.rows_to_build = max(_CACHED_VALUES // size, _LEAST_ROWS)
         else:
