@@ -40,6 +40,7 @@ def _compare(name: str, model: dimer.Model, digits: dimer.Dataset, count: int) -
     options = {"epsilon": EPSILON, "reference": "example", "progress": False}
     numbers = np.array([model.class_index(label) for label in digits.y])
     rows = sis.contest(
+        model,
         partial(dimer.extract, model, digits, **options),
         partial(sis.subset_sizes, model, numbers, digits.X, np.array([EPSILON])),
     )

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.special import logsumexp
@@ -20,6 +20,15 @@ def timed(call: Callable[[], Value], budget: float = 2.0) -> tuple[float, Value]
         value = call()
         times.append(time.perf_counter() - start)
     return sorted(times)[(len(times) - 1) // 2], value
+
+
+def in_turns(calls: list[Callable[[], Any]], budget: float = 20.0) -> tuple[np.ndarray, tuple]:
+    """As `timed`, for calls that take turns, so that a busy spell of the machine slows them all."""
+    rounds, start = [], time.perf_counter()
+    while len(rounds) < 5 and time.perf_counter() - start < budget:
+        seconds, values = zip(*(timed(call, 0.4) for call in calls), strict=True)
+        rounds.append(seconds)
+    return np.median(rounds, axis=0), values
 
 
 def log_odds(logits: np.ndarray, label: int) -> np.ndarray:

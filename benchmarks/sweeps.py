@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,11 +61,11 @@ def _compare(
     ours = result.summary.area.to_numpy().reshape(len(result.labels), -1)
     numbers, found = np.array([model.class_index(label) for label in result.labels]), ours > 0
 
-    def subsets() -> np.ndarray:
+    def subsets(**options: Any) -> np.ndarray:
         means = np.array([digits.X[digits.y == label].mean(axis=0) for label in result.labels])
-        return sis.subset_sizes(model, numbers, means, EPSILONS)
+        return sis.subset_sizes(model, numbers, means, EPSILONS, **options)
 
-    by_area, by_pixels = sis.contest(sweep, subsets)
+    by_area, by_pixels = sis.contest(model, sweep, subsets)
     ranked = [_ranked_areas(model, n, result.reference(model.classes[n])) for n in numbers]
     table = {method: np.array([areas[method] for areas in ranked]) for method in ranked[0]}
     ratios = {method: geometric_mean(areas[found] / ours[found]) for method, areas in table.items()}
