@@ -22,7 +22,7 @@ def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
     calls = ["the first after installing", "the first in a process", "any later one"]
     _in_a_fresh_process([20])
     rows = []
-    for examples in (500, 4_000) if quick else (500, 5_000, 60_000):
+    for examples in (500, 4_000) if quick else (800, 8_000, 80_000):
         # The cores are granted as a scheduler grants them.
         (one,), (every,) = (
             _in_a_fresh_process([examples], SLURM_CPUS_PER_TASK=str(cores))

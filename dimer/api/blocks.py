@@ -31,9 +31,11 @@ from dimer.network.threads import allowed_cores, share_out
 from dimer.progress import progress_bar
 from dimer.solvers import Shaping
 
-# About what workers take to start, and what any process takes to load the solvers.
-_START_SECONDS, _LOAD_SECONDS = 1.5, 0.7
+# About what workers take to start, what any process takes to load the solvers, and a quick block.
+_START_SECONDS, _LOAD_SECONDS, _BLOCK_SECONDS = 1.5, 0.7, 0.1
 _WATCH_SECONDS = 0.1
+# A block takes about this share of its time on threads where no other contends for Python's lock.
+_UNSHARED = 0.85
 
 Block = tuple[int, Pairs | Shuffled]
 Solved = Iterator[tuple[int, Features]]
@@ -149,15 +151,9 @@ def _hand_over(job: Job, queue: _Queue, count: int, threads: int, backend: Any) 
     clock, work = time.perf_counter(), time.process_time()
     while not queue.closed.wait(_WATCH_SECONDS):
         seconds, core_seconds = time.perf_counter() - clock, time.process_time() - work
-        left = count - queue.taken - queue.read
-        if not (workers := min(allowed_cores(), left)):
-            break
-        # The least that a block takes: those in hand are counted as done.
-        each = (core_seconds - _LOAD_SECONDS) / max(queue.taken, 1)
-        # Loading runs on one core, so the threads are judged as if they had begun after it.
-        busy = (core_seconds - _LOAD_SECONDS) / max(seconds - _LOAD_SECONDS, _WATCH_SECONDS)
-        here = each * left / np.clip(busy, 1, allowed_cores())
-        if workers >= threads and _START_SECONDS + each * math.ceil(left / workers) < here:
+        # The share that a checkpoint held so far, it will hold of the rest.
+        left = (count - queue.taken - queue.read) * queue.taken / max(queue.taken + queue.read, 1)
+        if (workers := _workers_that_pay(queue.taken, left, threads, seconds, core_seconds)) > 0:
             parallel = joblib.Parallel(workers, backend)
             parallel(joblib.delayed(_wake)() for _ in range(workers))
             if queue.closed.is_set():
@@ -165,6 +161,21 @@ def _hand_over(job: Job, queue: _Queue, count: int, threads: int, backend: Any) 
             queue.closed.set()
             return _in_workers(job, queue, workers, backend)
     return iter(())
+
+
+def _workers_that_pay(
+    taken: int, left: float, threads: int, seconds: float, core_seconds: float
+) -> int:
+    """How many workers to start for the blocks left, given the time of those taken; 0 for none."""
+    workers = min(allowed_cores(), math.ceil(left))
+    if workers < threads:
+        return 0
+    # The solvers load on one core, which says nothing of the pace. Blocks in hand count as done.
+    seconds, core_seconds = seconds - _LOAD_SECONDS, core_seconds - _LOAD_SECONDS
+    each = max(core_seconds / taken, _BLOCK_SECONDS)
+    busy = np.clip(core_seconds / seconds, 1, allowed_cores()) if seconds > 0 else threads
+    there = _START_SECONDS + _UNSHARED * each * math.ceil(left / workers)
+    return workers if there < each * left / busy else 0
 
 
 def _wake() -> None:

@@ -174,6 +174,22 @@ def test_a_long_job_starts_workers_unasked_and_a_short_one_does_not(case, monkey
     assert started == [2]
 
 
+@pytest.mark.parametrize(
+    ("cores", "left", "seconds", "core_seconds", "workers"),
+    [
+        (16, 100, 0.1, 0.1, 16),  # So many blocks that no timing is waited for.
+        (16, 10, 0.8, 0.8, 0),  # The time went into loading.
+        (16, 4, 2.0, 5.0, 0),
+        (16, 7, 4.0, 10.0, 7),  # A few slow cohorts.
+        (2, 20, 2.0, 3.3, 0),  # Two threads keep two cores busy.
+        (2, 200, 2.0, 3.3, 2),
+    ],
+)
+def test_workers_start_where_they_pay(monkeypatch, cores, left, seconds, core_seconds, workers):
+    monkeypatch.setattr(blocks, "allowed_cores", lambda: cores)
+    assert blocks._workers_that_pay(3, left, min(3, cores), seconds, core_seconds) == workers
+
+
 def test_joblibs_multiprocessing_backend(case):
     options = OPTIONS | {"gates": dimer.Gates(cost="count")}
     with joblib.parallel_config(backend="multiprocessing"):
