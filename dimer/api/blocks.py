@@ -5,10 +5,11 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from multiprocessing import current_process
+from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,10 +79,10 @@ def solve_blocks(
     threads = 1 if alone else min(count, TUNING.threads, allowed_cores())
     # Not against the user's own joblib settings, nor from a pool's worker.
     backend, configured = joblib.parallel.get_active_backend()
-    free = n_jobs is None and configured is None and not current_process().daemon
+    free = n_jobs is None and configured is None and parent_process() is None
 
-    with progress_bar(progress, "features", total=job.settings.features) as bar:
-        queue = _Queue(blocks, store, bar)
+    bar = progress_bar(progress, "features", total=job.settings.features)
+    with bar, closing(_Queue(blocks, store, bar)) as queue:
         solved: Solved = iter(())
         if joblib.effective_n_jobs(n_jobs) > 1:
             solved = _in_workers(job, queue, n_jobs, backend)
@@ -108,7 +109,11 @@ class _Queue:
         # The blocks that were handed out, and those that were read from the checkpoint.
         self.taken = self.read = 0
         # Set once this process is to begin no further block.
-        self.closed = threading.Event()
+        self.leaving = threading.Event()
+
+    def close(self) -> None:
+        """Hand out no more blocks, even to workers that outlive an error or Ctrl-C."""
+        self._blocks = enumerate(())
 
     def take(self) -> Block | None:
         with self._lock:
@@ -135,10 +140,10 @@ class _Queue:
 def _on_threads(job: Job, queue: _Queue, threads: int) -> None:
     def work(_: int) -> None:
         try:
-            while not queue.closed.is_set() and (block := queue.take()):
+            while not queue.leaving.is_set() and (block := queue.take()):
                 queue.keep(*job.run(*block))
         finally:
-            queue.closed.set()
+            queue.leaving.set()
 
     share_out(work, range(threads))
 
@@ -149,16 +154,16 @@ def _hand_over(job: Job, queue: _Queue, count: int, threads: int, backend: Any) 
     The threads go on until the workers are up, so that no core waits for them.
     """
     clock, work = time.perf_counter(), time.process_time()
-    while not queue.closed.wait(_WATCH_SECONDS):
+    while not queue.leaving.wait(_WATCH_SECONDS):
         seconds, core_seconds = time.perf_counter() - clock, time.process_time() - work
         # The share that a checkpoint held so far, it will hold of the rest.
         left = (count - queue.taken - queue.read) * queue.taken / max(queue.taken + queue.read, 1)
         if (workers := _workers_that_pay(queue.taken, left, threads, seconds, core_seconds)) > 0:
             parallel = joblib.Parallel(workers, backend)
             parallel(joblib.delayed(_wake)() for _ in range(workers))
-            if queue.closed.is_set():
+            if queue.leaving.is_set():
                 break
-            queue.closed.set()
+            queue.leaving.set()
             return _in_workers(job, queue, workers, backend)
     return iter(())
 

@@ -17,7 +17,8 @@ def label_means(
     sums = np.zeros((1 + with_errors, len(counts), math.prod(data.X.shape[1:])))
     for place, values in chunks(data.X):
         dtype = np.float32 if np.can_cast(values.dtype, np.float32) else float
-        rows = np.require(values, dtype, "C").reshape(len(values), -1)
+        rows = np.ascontiguousarray(values, dtype).reshape(len(values), -1).view()
+        rows.flags.writeable = False  # As some data is, which then needs no loop of its own.
         if not math.isfinite(_add_up(rows, codes[place], sums)):
             data.check_finite(values, place)
     means = sums[0] / counts

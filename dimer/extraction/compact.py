@@ -63,4 +63,5 @@ def thinned(lanes: Lanes, most: int, turn: int = 0) -> Lanes:
     pairs = np.concatenate(kept)
     weight = np.concatenate([np.full(len(side), 1 / len(side) / len(kept)) for side in kept])
     ends, target = problem.ends.on_pairs(pairs), problem.target.on_pairs(pairs, weight)
-    return replace(problem, ends=ends, target=target).lanes(lanes.task, lanes.epsilon)
+    thin = replace(problem, ends=ends, target=target).lanes(lanes.task, lanes.epsilon)
+    return thin._replace(level=np.minimum(thin.level, lanes.level + TUNING.most_surer))

@@ -21,14 +21,17 @@ def glide(lanes: Lanes, start: Point, effort: float) -> Point:
     size = min(tuning.pairs, math.ceil(len(target.weight) / tuning.batches))
     gate, slope, price, cost = start.gate, start.slope, start.price, lanes.cost_for(start.gate)
     # The margin of the open end, which is all that the slack allows.
-    room = np.maximum(lanes.margin(target.best[lanes.task]), 1e-12)
-    # At this price the open end is worth its whole area.
-    dearest = cost.sum(axis=1) / room
-    margin, squares = np.zeros(len(gate)), None
+    allowed = np.maximum(lanes.margin(target.best[lanes.task]), 1e-12)
+    (margin, noise), squares = np.zeros((2, len(gate))), None
     for turn, reach in enumerate(tuning.steps.reaches(effort).tolist()):
         tangent = thinned(lanes, size, turn).tangent(gate)
         slope = slope + tuning.news * (tangent.slope - slope)
+        noise += tuning.news * (np.abs(tangent.margin - margin) - noise)
         margin += tuning.news * (tangent.margin - margin)
+        # The price would swing wildly after a room that the batches cannot resolve.
+        room = np.maximum(allowed, noise)
+        # At this price the open end is worth its whole area.
+        dearest = cost.sum(axis=1) / room
         # The shortfall as a share of the area that it would cost, and of the room.
         scale = price / np.maximum(np.vecdot(cost, gate), 1e-30) + tuning.room_weight / room
         short = np.clip(-margin * scale, -1, 1)

@@ -83,6 +83,8 @@ class Tuning(NamedTuple):
     far_start_densities: tuple[float, ...] = (1.0, 0.3)
     # The slope over this many of a cohort's pairs points the same way as over all of them.
     scout_pairs: int = 256
+    # A sample without the few hard pairs is far surer than all, and is held to only this much more.
+    most_surer: float = 3.0
     glide: Glide = Glide()
 
     # ---- Rugged networks, whose starts end with different slopes (1 − the least cosine)
@@ -189,6 +191,8 @@ class Tuning(NamedTuple):
     # A call with starts to spare rounds its gates this often, with noise of up to this width.
     roundings: int = 7
     rounding_noise: float = 4.0
+    # With more open gates than this, rounding costs too small a share of the area to do it again.
+    few_gates: int = 64
     # Integer programs, each cutting off the last answer; then ever more is asked, this many times.
     rounding_cuts: int = 4
     rounding_retries: int = 12

@@ -39,20 +39,19 @@ def best_rounding(
     lanes: Lanes, relaxed: Point, solver: Solver, settings: Settings, tries: int
 ) -> np.ndarray:
     """The best of so many roundings of each lane's gates, each under more noise than the last."""
-    if tries == 1:
-        return _rounded(lanes, relaxed, solver, settings.effort)
-    count, size = relaxed.gate.shape
-    noise = np.random.default_rng(settings.seed).random((tries, size)) - 0.5
-    noise *= np.linspace(0, TUNING.rounding_noise, tries)[:, None]
-    # Of thousands of shut gates, only about as many as are open take part.
-    opened = np.count_nonzero(relaxed.gate, axis=1, keepdims=True)
-    near = _ranks(lanes, relaxed) < 2 * opened + TUNING.flips_tried
-    shaken = (relaxed.gate[:, None] + near[:, None] * noise).clip(0, 1).reshape(-1, size)
-    rows = np.arange(count).repeat(tries)
-    many, start = lanes.take(rows), pick(relaxed, rows)._replace(gate=shaken)
+    opened = np.count_nonzero(relaxed.gate, axis=1)
+    counts = np.where(opened <= TUNING.few_gates, tries, 1)
+    rows = np.arange(len(counts)).repeat(counts)
+    first, many, start = counts.cumsum() - counts, lanes.take(rows), pick(relaxed, rows)
+    if len(rows) > len(counts):
+        noise = np.random.default_rng(settings.seed).random((tries, start.gate.shape[1])) - 0.5
+        noise *= np.linspace(0, TUNING.rounding_noise, tries)[:, None]
+        # Of thousands of shut gates, only about as many as are open take part.
+        near = _ranks(many, start) < 2 * opened[rows, None] + TUNING.flips_tried
+        shaken = start.gate + near * noise[np.arange(len(rows)) - first[rows]]
+        start = start._replace(gate=shaken.clip(0, 1))
     gate = _rounded(many, start, solver, settings.effort)
-    best = solver.objective(many.cost, gate).reshape(count, tries).argmin(axis=1)
-    return gate[np.arange(count) * tries + best]
+    return gate[np.lexsort((solver.objective(many.cost, gate), rows))[first]]
 
 
 def _rounded(lanes: Lanes, relaxed: Point, solver: Solver, effort: float) -> np.ndarray:

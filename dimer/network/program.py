@@ -10,7 +10,7 @@ import numpy as np
 from dimer.network.graph import Graph
 from dimer.network.layer import Pullback
 from dimer.network.rules import EXTERNAL, RULES
-from dimer.network.threads import even_parts, one_blas_thread, share_out
+from dimer.network.threads import even_parts, one_blas_thread, share_out, stop_if_abandoned
 
 Linearized = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
@@ -103,6 +103,7 @@ class Program:
         return even_parts(count, self._most, count >= 2 * self._least)
 
     def _each(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+        stop_if_abandoned()
         if len(items) > 1 and not self._own_threads:
             return share_out(function, items)
         with one_blas_thread():

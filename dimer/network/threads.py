@@ -9,8 +9,9 @@ import math
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -55,6 +56,9 @@ class _Hold:
         for library, count, own in zip(_libraries(), counts, self.counts, strict=True):
             if own > 1:
                 library.set_num_threads(count)
+                # Newer threadpoolctl would else obey no thread but this one.
+                if hasattr(library, "clear_controlling_thread"):
+                    library.clear_controlling_thread()
 
 
 _HOLD = _Hold()
@@ -103,12 +107,26 @@ def even_parts(count: int, most: int, shared: bool) -> list[slice]:
     return [slice(n * count // parts, (n + 1) * count // parts) for n in range(parts)]
 
 
+# For a helper: the signs that whoever it works for, at any remove, has given up.
+_ABANDONED: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
+
+
+def stop_if_abandoned() -> None:
+    """End a helper's item once its caller has met an error or Ctrl-C."""
+    if any(sign.is_set() for sign in _ABANDONED.get()):
+        raise CancelledError
+
+
 def share_out(
     function: Callable[[Item], Value], items: Sequence[Item], most: int = 2**16
 ) -> list[Value]:
     """``[function(item) for item in items]``, on the cores that are free, or `most` of them."""
+    wanted = min(len(items), most) - 1
+    if wanted < 1:
+        with _HOLD:
+            return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    waiting = list(enumerate(items))[::-1]
+    waiting, signs = list(enumerate(items))[::-1], (*_ABANDONED.get(), threading.Event())
 
     def work() -> None:
         try:
@@ -119,27 +137,26 @@ def share_out(
                     return
                 results[number] = function(item)
         finally:
-            waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
+            waiting.clear()  # After an error, the other threads begin no other item.
 
     def help_out() -> None:
+        _ABANDONED.set(signs)
         try:
             work()
         finally:
             _enlist(-1)
 
-    with _HOLD:
-        wanted = min(len(items), most) - 1
-        count = _enlist(wanted, allowed_cores() - 1) if wanted > 0 else 0
+    with _HOLD, ExitStack() as at_end:
+        at_end.callback(signs[-1].set)
+        count = _enlist(wanted, allowed_cores() - 1)
         helpers = [_pool().submit(help_out) for _ in range(count)]
         work()
         started = [helper for helper in helpers if not helper.cancel()]
         # While this thread waits, its core is free for what the others share out.
         _enlist(len(started) - count - 1)
-        try:
-            for helper in started:
-                helper.result()
-        finally:
-            _enlist(1)
+        at_end.callback(_enlist, 1)
+        for helper in started:
+            helper.result()
     return results
 
 
