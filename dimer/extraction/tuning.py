@@ -68,7 +68,7 @@ class Tuning(NamedTuple):
 
     # ---- Scouting
     # Long enough to show which basin a start falls into, and no longer.
-    scout: Schedule = Schedule(0.5, 0.1, 6)
+    scout: Schedule = Schedule(0.5, 0.1, 7)
     # Neighbouring slacks share a basin, so a few of them stand for all.
     scouted_slacks: int = 4
     # All open, all shut and half open. Single examples come in bulk, and do without the third.
@@ -115,7 +115,7 @@ class Tuning(NamedTuple):
     # ---- Steps
     # The price may move by this factor in a step, so that one flat tangent cannot run away with it.
     price_range: float = 4.0
-    settling: Gait = Gait(1.3, 0.75, 0.45)
+    settling: Gait = Gait(1.5, 0.7, 0.5)
     # Among many basins, steps that are hardly damped shake a point out of the shallow ones.
     roaming: Gait = Gait(1.1, 0.8, 0.55)
     most_stretch: float = 10.0

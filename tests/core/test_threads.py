@@ -5,8 +5,10 @@ import threading
 import time
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from dimer.network import threads
+from tests.extraction.nets import adder
 
 
 def test_nested_sharing_uses_the_cores_allowed_and_no_more(monkeypatch):
@@ -35,3 +37,28 @@ def test_loops_compile_where_nothing_may_be_kept_on_disk():
     # Numba has no place for the cache of a function without a file, as in a read-only container.
     code = "from dimer.compiled import compiled; print(compiled(lambda a: a + 1)(2))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"3"
+
+
+def test_a_helper_stops_once_its_caller_has_failed(monkeypatch):
+    monkeypatch.setattr(threads, "allowed_cores", lambda: 2)
+    monkeypatch.setattr(threads, "_pool", threads.cache(threads._pool.__wrapped__))
+    model, caller = adder([1.0]).model(), threading.get_ident()
+    begun, finished = threading.Event(), []
+
+    def work(_):
+        if threading.get_ident() == caller:
+            begun.wait(60)
+            raise KeyboardInterrupt
+        begun.set()
+        for _ in range(2000):
+            model.logits([[1.0]])
+            time.sleep(0.005)
+        finished.append(True)
+
+    with threadpool_limits(2):
+        before = threadpool_info()
+        with pytest.raises(KeyboardInterrupt):
+            threads.share_out(work, [0, 1])
+        threads._pool().shutdown()
+        assert begun.is_set() and not finished
+        assert threadpool_info() == before

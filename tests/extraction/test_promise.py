@@ -117,3 +117,16 @@ def test_a_cohort_larger_than_a_batch_is_confirmed_whole(monkeypatch):
     result = quietly(net.model(), X, y, epsilon=0.1, reference="cohort")
     check_promise(net, result, X, y)
     assert (result.summary.n_pairs == 1500).all() and (result.summary.area_fraction < 0.9).all()
+
+
+def test_a_sure_cohort_with_a_few_errors_stays_small_at_no_slack():
+    # Damping the one input that counts softens the errors, so a tenth of it loses nothing.
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 12))
+    y = 1 * (X[:, 0] > 0)
+    X[:, 0] += 2 * y - 1
+    y[:3] = 1 - y[:3]
+    net = adder(np.r_[40, np.zeros(11)])
+    result = quietly(net.model(), X, y, epsilon=0, reference="cohort", labels=[1])
+    check_promise(net, result, X, y)
+    assert result.gate(1)[0] < 0.1 and not result.gate(1)[1:].any()
