@@ -23,11 +23,10 @@ def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
     _in_a_fresh_process([20])
     rows = []
     for examples in (500, 4_000) if quick else (800, 8_000, 80_000):
-        # The cores are granted as a scheduler grants them.
-        (one,), (every,) = (
-            _in_a_fresh_process([examples], SLURM_CPUS_PER_TASK=str(cores))
-            for cores in (1, allowed_cores())
-        )
+        # The cores are granted as a scheduler grants them, and the two runs take turns.
+        grants = [str(cores) for cores in (1, allowed_cores())] * (1 if quick else 3)
+        seconds = [_in_a_fresh_process([examples], SLURM_CPUS_PER_TASK=n) for n in grants]
+        one, every = np.median(np.reshape(seconds, (-1, 2)), axis=0)
         figures = {"one core, s": one, "all cores, s": every, "times faster": one / every}
         rows.append({"examples": examples, "cores": allowed_cores()} | figures)
     return {
