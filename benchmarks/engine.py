@@ -38,8 +38,8 @@ from dimer.network import program
 if sys.argv[2] == "without":
     program._keep_freed_memory = lambda: None
 model = dimer.load_model(sys.argv[1])
-g = model.forward(x := np.random.default_rng(0).random((16, np.prod(model.input_shape)), "f"))
-print(1e3 * np.median(timeit.repeat(lambda: model.linearize(x)[1](g), number=1, repeat=30)))
+x = np.random.default_rng(0).random((16, np.prod(model.input_shape)), "f")
+print(1e3 * np.median(timeit.repeat(lambda: model.forward(x), number=1, repeat=200)))
 """
 
 
