@@ -208,7 +208,7 @@ class Tuning(NamedTuple):
     # Gates stepped together: few enough for the cache, in lanes enough to share NumPy's overhead.
     piece_values: int = 2**17
     piece_lanes: int = 24
-    # Steps hold Python's lock for about a quarter of their time, so more threads only queue for it.
+    # Steps hold Python's lock for up to a third of their time, so more threads only queue for it.
     threads: int = 3
 
 

@@ -49,7 +49,7 @@ def last_lp(
     rows, centre = sparse.csr_array(last.rows, dtype=float) @ placing, last.centre @ placing
     shaping, reach = _as_constraints(sweep, gate, settings, constraints), last.reach
     if np.isnan(reach):
-        # Gates that cost nothing need a trifle, for the sort's sake.
+        # Gates that cost nothing need a trifle, for the knapsack's sake.
         positive = np.maximum(cost, 1e-12 * cost.min(initial=1, where=cost > 0))
         reach = trusted_reach(
             positive, gate, rows.toarray(), last.need, Solver(shaping is not None, shaping)
