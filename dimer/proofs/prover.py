@@ -12,7 +12,7 @@ from scipy import sparse, special
 
 from dimer.extraction.matrices import gate_matrices
 from dimer.extraction.problem import Lanes
-from dimer.extraction.steps import Solver, descend, land, point_at
+from dimer.extraction.steps import Solver, descend, land, point_at, programs_around
 from dimer.extraction.targets import Case
 from dimer.extraction.tuning import Schedule
 from dimer.proofs.circuit import Affine, Circuit
@@ -20,6 +20,7 @@ from dimer.proofs.clock import Deadline
 from dimer.proofs.milp import Statement
 from dimer.proofs.relaxation import ROUNDING, Goal, Relaxation
 from dimer.proofs.tighten import Tightening
+from dimer.solvers import solve_batch
 from dimer.solvers.highs import bound_below
 
 # A feature is called optimal once no feature can be smaller by this share of its area.
@@ -32,6 +33,8 @@ _CVXPY_IMPORT_SECONDS = 2.0
 _STALL_ROUNDS, _STALL_SHARE = 5, 0.05
 _FIRST_DESCENT_ROUNDS = 128
 _POLISH = Schedule(0.5, 0.01, 24)
+# The box around HiGHS's point in which a feature is sought, the margin aimed at, and the tries.
+_NEAR, _INSIDE, _MOST_SIDES = 1e-3, 1e-6, 12
 
 
 class Prover:
@@ -119,18 +122,37 @@ class Prover:
                 self.bound = max(self.bound, min(bound, self.area))
             if x is None or self.proved:
                 return
-            self._polish(x[: len(goal.cost)], search=False)
+            self._settle(x[: len(goal.cost)])
             leads = goal.leads.at(statement.values(x))
             if self.proved or share.left <= 0 or -special.logsumexp(-leads) > goal.level - 1e-6:
                 return
             shares.append(special.softmax(-leads))
 
-    def _polish(self, gate: np.ndarray, search: bool = True) -> None:
-        """Look for a smaller feature near a relaxed one, and keep it if the network confirms it."""
+    def _polish(self, gate: np.ndarray) -> None:
+        """Look for a smaller feature near a relaxed one."""
         lane, solver, gate = self._lane, Solver(), np.clip(np.nan_to_num(gate), 0, 1)[None]
-        if search:
-            gate = descend(lane, point_at(lane, gate, solver), _POLISH.reaches(), solver)[0].gate
-        gate = land(lane, gate, solver)[0]
+        gate = descend(lane, point_at(lane, gate, solver), _POLISH.reaches(), solver)[0].gate
+        self._offer(land(lane, gate, solver)[0])
+
+    def _settle(self, gate: np.ndarray) -> None:
+        """Look for a feature right at HiGHS's point, which may miss the bound by its tolerance."""
+        lane, solver, gate = self._lane, Solver(), np.clip(gate, 0, 1)[None]
+        self._offer(land(lane, gate, solver)[0])
+        # That point is a vertex, so it lies on kinks, and a way in may take a tangent of each side.
+        near, rows, needs = gate, [], []
+        while not self.proved and len(rows) < _MOST_SIDES:
+            if (tangent := lane.tangent(near)).margin[0] >= 0:
+                return self._offer(near)
+            rows.append(tangent.slope)
+            needs.append(tangent.need(near) + _INSIDE)
+            cuts = np.stack(rows, axis=1), np.stack(needs, axis=1)
+            near = solve_batch(
+                programs_around(lane.cost, gate, *cuts, (_NEAR, _NEAR)), np.ones(1)
+            ).x
+
+    def _offer(self, gate: np.ndarray) -> None:
+        """Keep these gates (1, G) if they are smaller, and the network confirms them."""
+        lane = self._lane
         if (area := np.vecdot(lane.cost, gate)[0]) < self.area and lane.meets(gate)[0]:
             self.area, self.gate = area, gate[0]
 
