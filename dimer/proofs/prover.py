@@ -139,16 +139,17 @@ class Prover:
         lane, solver, gate = self._lane, Solver(), np.clip(gate, 0, 1)[None]
         self._offer(land(lane, gate, solver)[0])
         # That point is a vertex, so it lies on kinks, and a way in may take a tangent of each side.
-        near, rows, needs = gate, [], []
+        rows: list[np.ndarray] = []
+        near, needs = gate, []
         while not self.proved and len(rows) < _MOST_SIDES:
             if (tangent := lane.tangent(near)).margin[0] >= 0:
-                return self._offer(near)
+                self._offer(near)
+                return
             rows.append(tangent.slope)
             needs.append(tangent.need(near) + _INSIDE)
             cuts = np.stack(rows, axis=1), np.stack(needs, axis=1)
-            near = solve_batch(
-                programs_around(lane.cost, gate, *cuts, (_NEAR, _NEAR)), np.ones(1)
-            ).x
+            program = programs_around(lane.cost, gate, *cuts, (_NEAR, _NEAR))
+            near = solve_batch(program, np.ones(1)).x
 
     def _offer(self, gate: np.ndarray) -> None:
         """Keep these gates (1, G) if they are smaller, and the network confirms them."""
