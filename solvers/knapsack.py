@@ -19,9 +19,8 @@ def solve_knapsack(batch: Batch) -> Solution:
     need, rank = batch.need[:, 0].astype(float), ratio.view(f"i{dtype.itemsize}")
     cost, gain, lower, upper = [np.ascontiguousarray(array, dtype) for array in arrays]
     # Compiled code does not check its indices.
-    if not cost.shape == gain.shape == upper.shape == x.shape or not len(need) == len(price) == len(
-        x
-    ):
+    fits = cost.shape == gain.shape == upper.shape == x.shape and len(need) == len(price) == len(x)
+    if not fits:
         raise ValueError("The arrays of a batch of programs differ in their shapes.")
     _fill(cost, gain, lower, upper, need, x, price, ratio, rank, offer)
     return Solution(x, price[:, None])
@@ -52,10 +51,10 @@ def spend(gain: np.ndarray, cost: np.ndarray, budget: float) -> tuple[np.ndarray
     cost that is bought, so it holds whatever the rounding.
     """
     # What is left unbought loses the least gain that brings the cost down to the budget.
-    useless, each = gain <= 0, np.ones((len(gain), 1))
-    rows, box = (each * cost)[:, None], (1.0 * useless, np.ones(gain.shape))
-    batch = Batch(gain + useless * (1 - gain), rows, each * (cost.sum() - budget), *box, each[:, 0])
-    left, price = solve_knapsack(batch._replace(penalty=batch.penalty * 1e300))
+    useless, count = gain <= 0, len(gain)
+    rows, need = np.tile(cost, (count, 1, 1)), np.full((count, 1), cost.sum() - budget)
+    box, penalty = (1.0 * useless, np.ones(gain.shape)), np.full(count, 1e300)
+    left, price = solve_knapsack(Batch(np.where(useless, 1, gain), rows, need, *box, penalty))
     return 1 - left, price[:, 0] * budget + np.maximum(gain - price * cost, 0).sum(axis=1)
 
 

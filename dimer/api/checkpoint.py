@@ -6,11 +6,12 @@ import joblib
 import numpy as np
 
 from dimer import __version__
-from dimer.errors import DimerError, FileError, PathLike
+from dimer.errors import DimerError, PathLike
 from dimer.extraction.features import Features
 from dimer.extraction.problem import Pairs
 from dimer.extraction.sampling.sample import Shuffled
 from dimer.files import storage
+from dimer.files.failures import trying_to
 from dimer.network import Model
 from dimer.result.file import read_features, write_features
 
@@ -23,12 +24,8 @@ class Checkpoint:
     def __init__(self, folder: PathLike, model: Model, job: tuple) -> None:
         self._folder, self._model = Path(folder), model
         self._key = joblib.hash((__version__, model.fingerprint, *job), "sha1")
-        try:
+        with trying_to(f"make the checkpoint folder {folder}", "Give another path."):
             self._folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise FileError(
-                f"Cannot make the checkpoint folder {folder}: {error.strerror}. Give another path."
-            ) from error
 
     def path_for(self, pairs: Pairs | Shuffled) -> Path:
         # A module's code is no part of its fingerprint, but shows in its outputs on this data.

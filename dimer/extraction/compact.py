@@ -7,7 +7,7 @@ import numpy as np
 
 from dimer.extraction.features import Features
 from dimer.extraction.gates import summed
-from dimer.extraction.problem import Lanes, Problem
+from dimer.extraction.problem import Lanes, Problem, weights
 from dimer.extraction.tuning import TUNING
 
 
@@ -61,7 +61,7 @@ def thinned(lanes: Lanes, most: int, turn: int = 0) -> Lanes:
     strides = [math.ceil(len(side) * len(sides) / most) for side in sides]
     kept = [side[turn % stride :: stride] for side, stride in zip(sides, strides, strict=True)]
     pairs = np.concatenate(kept)
-    weight = np.concatenate([np.full(len(side), 1 / len(side) / len(kept)) for side in kept])
-    ends, target = problem.ends.on_pairs(pairs), problem.target.on_pairs(pairs, weight)
+    ends = problem.ends.on_pairs(pairs)
+    target = problem.target.on_pairs(pairs, weights(wanted[pairs]))
     thin = replace(problem, ends=ends, target=target).lanes(lanes.task, lanes.epsilon)
     return thin._replace(level=np.minimum(thin.level, lanes.level + TUNING.most_surer))

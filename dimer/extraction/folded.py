@@ -38,10 +38,8 @@ class Folded:
 
     def slopes(self, task: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """A gradient by those outputs as one by the gates: (n, P, H) to (n, K)."""
-        slope, gradient = (
-            np.zeros((len(task), self.size), np.float32),
-            np.ascontiguousarray(gradient),
-        )
+        slope = np.zeros((len(task), self.size), np.float32)
+        gradient = np.ascontiguousarray(gradient)
         _back(self.kernel, self.starts, self.wires, self.change, task, slope, gradient)
         return slope
 
@@ -54,7 +52,8 @@ def fold(model: Model, ends: Ends) -> tuple[Model, Folded] | None:
     if np.count_nonzero(changes) > TUNING.fold_below * changes.size:
         return None
     (layer, rest), (tasks, pairs, inputs) = model.split, changes.shape
-    kernel = np.array(layer.weights["kernel"], np.float32, order="C")
+    kernel = np.ascontiguousarray(layer.weights["kernel"], np.float32)
+    kernel.flags.writeable = False  # As float32 weights are, so that one loop serves both.
     pair, place = np.divmod(entry := np.flatnonzero(changes), inputs)
     wires = np.stack([place, ends.gate_of(pair // pairs, place)], axis=1).astype(np.uint32)
     return rest, Folded(

@@ -44,6 +44,12 @@ class Pairs(NamedTuple):
         return distance[:, 0] if len(self.weight) == 1 else self.weight @ distance
 
 
+def weights(wanted: np.ndarray) -> np.ndarray:
+    """Weights that sum to 1, and give a label's own pairs as much say as the others."""
+    each = 1 / np.where(wanted, wanted.sum(), (~wanted).sum())
+    return each / each.sum()
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """T tasks for one network: their ends, the cost (T, K) of their gates, and their target."""

@@ -16,8 +16,8 @@ from dimer.extraction import baselines as choices
 from dimer.extraction.averages import label_means
 from dimer.extraction.baselines import Baselines, Shuffles
 from dimer.extraction.gates import Wiring
-from dimer.extraction.problem import Pairs
-from dimer.extraction.sampling.sample import Shuffled, shuffles_for, weights
+from dimer.extraction.problem import Pairs, weights
+from dimer.extraction.sampling.sample import Shuffled, shuffles_for
 from dimer.extraction.sampling.shuffles import Places, expected
 from dimer.network import Model
 

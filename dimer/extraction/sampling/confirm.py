@@ -18,8 +18,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimer.extraction.problem import weights
 from dimer.extraction.sampling.ladder import Ladder
-from dimer.extraction.sampling.sample import Sample, weights
+from dimer.extraction.sampling.sample import Sample
 from dimer.extraction.sampling.terms import mean_and_error, term_per_margin, terms_of
 from dimer.extraction.sampling.tuning import TUNING
 from dimer.extraction.targets import KeepLabel, Target

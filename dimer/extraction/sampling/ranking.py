@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from dimer.extraction.problem import Pairs
+from dimer.extraction.problem import Pairs, weights
 from dimer.extraction.sampling import terms
 from dimer.extraction.sampling.draws import Array
 from dimer.extraction.sampling.ladder import cheapest
 from dimer.extraction.sampling.runner import Runner
-from dimer.extraction.sampling.sample import Bench, Sample, is_cheap, weights
+from dimer.extraction.sampling.sample import Bench, Sample, is_cheap
 from dimer.extraction.sampling.search import Course, Ranking, search
 from dimer.extraction.sampling.stream import PILOTING
 from dimer.extraction.sampling.trials import Trials

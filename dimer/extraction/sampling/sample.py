@@ -10,7 +10,7 @@ from array_api_compat import array_namespace
 
 from dimer.extraction.features import Settings
 from dimer.extraction.gates import Wiring
-from dimer.extraction.problem import typical_cost
+from dimer.extraction.problem import typical_cost, weights
 from dimer.extraction.sampling import shuffles
 from dimer.extraction.sampling.draws import Array, keys_of
 from dimer.extraction.sampling.runner import Runner
@@ -85,12 +85,6 @@ class Shuffled(NamedTuple):
         """The references in an order that alternates between the label's own and the others."""
         sides = [np.flatnonzero(side) for side in (self.wanted, ~self.wanted) if side.any()]
         return np.stack([np.resize(side, max(map(len, sides))) for side in sides], 1).ravel()
-
-
-def weights(wanted: np.ndarray) -> np.ndarray:
-    """Weights that sum to 1, and give a label's own pairs as much say as the others."""
-    each = 1 / np.where(wanted, wanted.sum(), (~wanted).sum())
-    return each / each.sum()
 
 
 @dataclass(frozen=True, eq=False)
