@@ -4,8 +4,8 @@ import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -18,7 +18,7 @@ import numpy as np
 from tqdm import tqdm
 
 from dimer.api.checkpoint import Checkpoint
-from dimer.errors import PathLike
+from dimer.errors import DimerError, PathLike
 from dimer.extraction.features import Features, Settings
 from dimer.extraction.gates import Wiring
 from dimer.extraction.problem import Pairs
@@ -82,7 +82,7 @@ def solve_blocks(
     free = n_jobs is None and configured is None and parent_process() is None
 
     bar = progress_bar(progress, "features", total=job.settings.features)
-    with bar, closing(_Queue(blocks, store, bar)) as queue:
+    with bar, _explaining_lost_workers(), closing(_Queue(blocks, store, bar)) as queue:
         solved: Solved = iter(())
         if joblib.effective_n_jobs(n_jobs) > 1:
             solved = _in_workers(job, queue, n_jobs, backend)
@@ -96,6 +96,21 @@ def solve_blocks(
         for number, features in solved:
             queue.keep(number, features)
     return Features.joined([queue.parts[number] for number in range(count)])
+
+
+@contextmanager
+def _explaining_lost_workers() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # Dask's error is known by its name, since Dask need not be installed.
+        if not isinstance(error, BrokenExecutor) and type(error).__name__ != "KilledWorker":
+            raise
+        raise DimerError(
+            "A worker process ended before it had finished. Most often the system or the "
+            "cluster's scheduler killed it for using too much memory. Ask for more memory, or use "
+            "fewer workers, such as n_jobs=1. With checkpoint=, the next run keeps what is done."
+        ) from error
 
 
 class _Queue:

@@ -21,7 +21,16 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 # Slurm, Grid Engine, LSF and PBS say here what a job was granted, and do not always enforce it.
-_SCHEDULERS = ("SLURM_CPUS_PER_TASK", "NSLOTS", "LSB_DJOB_NUMPROC", "NCPUS", "PBS_NUM_PPN")
+# OpenMP's limit is read too, since BLAS ignores it once it has a limit of its own.
+_LIMITS = (
+    "SLURM_CPUS_PER_TASK",
+    "SLURM_CPUS_ON_NODE",
+    "NSLOTS",
+    "LSB_DJOB_NUMPROC",
+    "NCPUS",
+    "PBS_NUM_PPN",
+    "OMP_NUM_THREADS",
+)
 
 
 @cache
@@ -79,8 +88,13 @@ def allowed_cores() -> int:
 def _granted_cores() -> int:
     from joblib import cpu_count
 
-    granted = (os.environ.get(name, "") for name in _SCHEDULERS)
-    return min([cpu_count(), *(int(n) for n in granted if n.isdecimal() and int(n) > 0)])
+    cores = cpu_count()
+    for name in _LIMITS:
+        # OpenMP takes a list, with a number for each level of nesting.
+        limit = os.environ.get(name, "").partition(",")[0].strip()
+        if limit.isdecimal() and int(limit) > 0:
+            cores = min(cores, int(limit))
+    return cores
 
 
 @cache

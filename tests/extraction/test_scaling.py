@@ -196,8 +196,31 @@ def test_joblibs_multiprocessing_backend(case):
         _assert_same(quietly(*case, **options, n_jobs=2), quietly(*case, **options, n_jobs=1))
 
 
-def test_a_schedulers_grant_limits_the_cores():
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"SLURM_CPUS_PER_TASK": "1", "SLURM_CPUS_ON_NODE": "8"},
+        {"SLURM_CPUS_ON_NODE": "1"},
+        {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "8"},
+        {"OMP_NUM_THREADS": "1,4", "MKL_NUM_THREADS": "8", "OPENBLAS_NUM_THREADS": "8"},
+    ],
+    ids=" ".join,
+)
+def test_a_schedulers_grant_limits_the_cores(limits):
     code = "from dimer.network.threads import allowed_cores; print(allowed_cores())"
     unlimited = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
-    environment = unlimited | {"SLURM_CPUS_PER_TASK": "1"}
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment).strip() == b"1"
+    printed = subprocess.check_output([sys.executable, "-c", code], env=unlimited | limits)
+    assert printed.strip() == b"1"
+
+
+def test_a_killed_worker_is_explained(case):
+    parent = os.getpid()
+
+    def dies_in_a_worker(gate):
+        if os.getpid() != parent:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return [gate[0] <= 1]
+
+    gates = dimer.Gates(constraints=dies_in_a_worker)
+    with pytest.raises(dimer.DimerError, match=r"too much memory.*n_jobs=1"):
+        quietly(*case, **OPTIONS, gates=gates, n_jobs=2)
