@@ -14,6 +14,7 @@ from dimer.network.graph import Graph
 from dimer.network.layer import Layer, Shape
 from dimer.network.moves import as_slice
 from dimer.network.rules import EXTERNAL
+from dimer.network.torch_settings import own_settings
 from dimer.network.windows import Windows
 
 Tensor = torch.Tensor
@@ -55,7 +56,7 @@ class Engine:
     def __init__(self, graph: Graph, device: torch.device, values: int) -> None:
         self.device, self.values = device, values
         self._input_shape, self._outputs = graph.input_shape, math.prod(graph.output_shape)
-        with torch.inference_mode(False):
+        with own_settings(device):
             self._steps = [
                 (function_of(layer, graph.input_shapes(layer), device), sources, spent)
                 for layer, sources, spent in graph.wiring()
@@ -77,19 +78,20 @@ class Engine:
 
     def forward(self, x: Tensor) -> Tensor:
         """As `Model.forward`."""
-        with torch.no_grad():
+        with own_settings(self.device):
             return self._run(x)
 
     def linearize(self, x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         """As `Model.linearize`."""
-        with torch.inference_mode(False), torch.enable_grad():
+        with own_settings(self.device, gradients=True):
             leaf = (x.clone() if x.is_inference() else x.detach()).requires_grad_()
             y = self._run(leaf)
 
         def pullback(g: Tensor) -> Tensor:
             if not y.requires_grad:
                 return torch.zeros_like(leaf)
-            return torch.autograd.grad(y, leaf, g, retain_graph=True)[0]
+            with own_settings(self.device):
+                return torch.autograd.grad(y, leaf, g, retain_graph=True)[0]
 
         return y.detach().clone(), pullback
 
