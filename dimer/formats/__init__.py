@@ -28,6 +28,7 @@ def load_model(
     path: PathLike,
     *,
     classes: Any = None,
+    head: str | None = None,
     architecture: PathLike | None = None,
     input_shape: Sequence[int] | None = None,
     output: str | int | Sequence[str | int] | None = None,
@@ -45,6 +46,9 @@ def load_model(
     path : path
     classes : sequence, optional
         One label for each output, in order; two for a single sigmoid. By default 0, 1, ….
+    head : str, optional
+        What the outputs mean, where the last operations do not show it: "logits", "logit",
+        "softmax", "log_softmax", "sigmoid", "sigmoids", "regression" or "track".
     architecture : path, optional
         For Keras weights alone: the file from ``model.to_json()``, or a whole model's file.
     input_shape : tuple of int, optional
@@ -55,8 +59,9 @@ def load_model(
     fixed_inputs : dict, optional
         For a model with several inputs: one example's value, or a number, for all but one of them.
     custom_layers : dict, optional
-        From a custom class, a layer's name or a custom activation to the Keras one that does the
-        same: ``{"ConvDNA": "Conv1D"}``, or with settings ``{"f": ("Rescaling", {"scale": 2})}``.
+        From a custom class, a layer's name or a custom activation to the Keras layer or operation
+        that does the same: ``{"ConvDNA": "Conv1D"}``, or with settings
+        ``{"f": ("logsumexp", {"axis": -1, "keepdims": True})}``.
     backend : {"tensorflow", "theano"}, optional
         What trained an old Keras model, if the file does not show it. Theano flips kernels.
 
@@ -79,7 +84,14 @@ def load_model(
     is_folder = isinstance(path, str | os.PathLike) and os.path.isdir(path)
     file = Path(path) if is_folder else storage.existing_file(path)
     request = Request(
-        file, classes, architecture, input_shape, output, fixed_inputs, custom_layers, backend
+        path=file,
+        classes=classes if head is None else None,
+        architecture=architecture,
+        input_shape=input_shape,
+        output=output,
+        fixed_inputs=fixed_inputs,
+        custom_layers=custom_layers,
+        backend=backend,
     )
     # A weight that overflows is refused by its layer's name, not warned of.
     with storage.understanding(path), np.errstate(all="ignore"):
@@ -87,7 +99,18 @@ def load_model(
         if isinstance(reader, str):
             raise InputError(f"{path} {reader}")
         model = reader(request)
+    if head is not None:
+        model = _with_head(model, head, classes)
     return model if input_shape is None else _taking(model, Graph(input_shape).input_shape)
+
+
+def _with_head(model: Model, head: str, classes: Any) -> Model:
+    """The model under the user's head. It keeps the names of its outputs, if they still fit."""
+    two_for_one = ("sigmoid", "logit")
+    named = model.classes != list(range(len(model.classes)))
+    if classes is None and named and (head in two_for_one) == (model.head in two_for_one):
+        classes = model.classes
+    return model.replace(head=head, classes=classes)
 
 
 def _taking(model: Model, shape: tuple[int, ...]) -> Model:
@@ -107,8 +130,8 @@ def _check_options(fixed_inputs: Any, custom_layers: Any, backend: Any) -> None:
             case str() | (str(), Mapping()):
                 continue
         raise InputError(
-            f"custom_layers[{name!r}] is {known!r}. Give the name of a Keras class, such as "
-            "'Conv1D', or that name with settings, such as ('Rescaling', {'scale': 2})."
+            f"custom_layers[{name!r}] is {known!r}. Give the name of a Keras class or operation, "
+            "such as 'Conv1D', or that name with settings, such as ('sum', {'axis': 2})."
         )
     if backend is not None:
         check_choice("backend", backend, ("tensorflow", "theano"))

@@ -63,6 +63,35 @@ def group_norm(
     return build.affine(build.reshape(y, build.shape(x)), *weights)
 
 
+def logsumexp(build: Importer, x: Value, axis: Any = None, keepdims: Any = False) -> Value:
+    """``log(sum(exp(x)))``. The largest value is taken out first, so that nothing overflows."""
+    largest = tensors.reduce(build, x, "max", axis, True)
+    terms = _exp_of_difference(build, x, largest)
+    total = tensors.reduce(build, terms, "sum", axis, True)
+    result = tensors.arithmetic(build, "add", largest, tensors.activation(build, total, "log"))
+    return result if keepdims else tensors.squeeze(build, result, axis)
+
+
+def logaddexp(build: Importer, x: Value, y: Value) -> Value:
+    """``log(exp(x) + exp(y))``, as `logsumexp` computes it."""
+    largest = tensors.arithmetic(build, "maximum", x, y)
+    terms = [_exp_of_difference(build, value, largest) for value in (x, y)]
+    total = tensors.arithmetic(build, "add", *terms)
+    return tensors.arithmetic(build, "add", largest, tensors.activation(build, total, "log"))
+
+
+def _exp_of_difference(build: Importer, x: Value, y: Value) -> Value:
+    return tensors.activation(build, tensors.arithmetic(build, "subtract", x, y), "exponential")
+
+
+def _expm1(build: Importer, x: Value) -> Value:
+    return tensors.arithmetic(build, "subtract", tensors.activation(build, x, "exponential"), 1)
+
+
+def _log_to_base(base: float, build: Importer, x: Value) -> Value:
+    return tensors.arithmetic(build, "divide", tensors.activation(build, x, "log"), np.log(base))
+
+
 def _arithmetic(operation: str, build: Importer, x: Value, y: Value) -> Value:
     return tensors.arithmetic(build, operation, x, y)
 
@@ -85,6 +114,12 @@ SHARED: dict[str, Callable[..., Value]] = {
     "exp": elementwise("exponential"),
     "negative": lambda build, x: _arithmetic("multiply", build, x, -1),
     "log1p": lambda build, x: tensors.activation(build, _arithmetic("add", build, x, 1), "log"),
+    "expm1": _expm1,
+    "log2": partial(_log_to_base, 2),
+    "log10": partial(_log_to_base, 10),
+    "logsumexp": logsumexp,
+    "logaddexp": logaddexp,
+    "rsqrt": elementwise("power", exponent=-0.5),
     "power": tensors.power,
     "concatenate": lambda build, x, axis=0: tensors.concatenate(build, x, axis),
     "getitem": getitem,

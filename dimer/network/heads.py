@@ -8,13 +8,17 @@ import numpy as np
 from dimer.data.axes import as_column
 from dimer.errors import InputError
 from dimer.network.builder import Builder
+from dimer.network.ending import ending_of_graph
 from dimer.network.graph import Graph
-from dimer.network.layer import INPUT, Layer, Shape
+from dimer.network.layer import Layer, Shape
 from dimer.network.layout import squeezed
 from dimer.network.program import Program
+from dimer.network.rules import EXTERNAL
 
 CLASSIFIERS = ("softmax", "log_softmax", "logits", "sigmoid", "logit")
 HEADS = (*CLASSIFIERS, "sigmoids", "regression", "track")
+# Given in the place of a head, for several bare outputs that may be class scores or tasks.
+UNDECIDED = "undecided"
 MAX_CLASSES = 2**17
 _PROBABILITIES = ("softmax", "sigmoid", "sigmoids")
 # The least probability whose logarithm is taken. Its reciprocal must fit in a float32.
@@ -40,60 +44,89 @@ def _squash(layer: Layer, shape: Shape) -> str | None:
     return None
 
 
-def _combines_probabilities(graph: Graph) -> bool:
-    """Whether the output comes from softmaxes or sigmoids with no weights after them."""
-    bounded = {INPUT: False}
-    for layer in graph.layers:
-        squashes = layer.kind == "softmax" or "sigmoid" in layer.config.get("function", "")
-        passes = "kernel" not in layer.weights and all(bounded[name] for name in layer.inputs)
-        bounded[layer.name] = squashes or passes
-    return bounded[graph.output]
-
-
-def probability_head(graph: Graph) -> str | None:
-    """The head, if the outputs are probabilities on a few inputs, as an ensemble's are."""
-    x = np.random.default_rng(0).random((4, math.prod(graph.input_shape))) * [[1], [1], [3], [30]]
-    with np.errstate(all="ignore"):
-        p = Program(graph, x.dtype).forward(x)
-    if not np.all((p >= 0) & (p <= 1 + 1e-6)):
-        return None
-    return "sigmoid" if p.shape[1] == 1 else "softmax" if np.allclose(p.sum(1), 1) else "sigmoids"
-
-
-def head_of(graph: Graph, two_classes: bool = False) -> str:
-    """The head that the last layers imply. One bare output is a logit if it has two classes."""
+def head_of(graph: Graph, classes: Any = None) -> str:
+    """The head that the last operations imply. Named classes settle what those leave open."""
     layer = last_layer(graph)
     shape = graph.shapes[layer.name]
-    if math.prod(shape) > MAX_CLASSES:
+    size = math.prod(shape)
+    named = 0 if classes is None else np.size(classes)
+    if size > MAX_CLASSES or len(squeezed(graph.output_shape)) > 1:
         return "track"
-    if head := _squash(layer, shape):
-        return head
-    if math.prod(shape[:-1]) > 1:
+    if math.prod(shape[:-1]) > 1 and not _squash(layer, shape):
         return "track"
-    if layer.kind != "softmax" and _combines_probabilities(graph):
-        return probability_head(graph) or "regression"
-    if layer.kind in ("activation", "prelu", "softmax"):
+    ending = ending_of_graph(graph)
+    if ending.along_positions and not named:
+        return "track"
+    if ending.outputs == "sigmoid":
+        return "sigmoid" if size == 1 else "sigmoids"
+    if ending.outputs == "number":
         return "regression"
-    return "logits" if math.prod(shape) > 1 else "logit" if two_classes else "regression"
+    if ending.outputs != "bare":
+        return ending.outputs
+    if size > 1:
+        return "logits"
+    return "logit" if named == 2 else "regression"
+
+
+def imported_head(graph: Graph, classes: Any) -> str | None:
+    """The head to give a framework's model, if its source says nothing of its outputs."""
+    return UNDECIDED if head_of(graph, classes) == "logits" else None
+
+
+def contradicts(outputs: np.ndarray, head: str) -> bool:
+    """Whether outputs, (examples, outputs), disprove a head. They can never prove one."""
+    if head not in (*_PROBABILITIES, "log_softmax"):
+        return False
+    with np.errstate(all="ignore"):
+        p = np.exp(outputs) if head == "log_softmax" else outputs
+        if np.any((p < 0) | (p > 1 + 1e-4)):
+            return True
+        return "softmax" in head and bool(np.any(np.abs(p.sum(1) - 1) > 1e-3))
 
 
 def check_head(graph: Graph, head: str) -> None:
     """Refuse a stated head that the graph cannot have."""
-    last, size = last_layer(graph), math.prod(graph.output_shape)
-    squash = _squash(last, graph.shapes[last.name])
-    if size > MAX_CLASSES:
-        fits = head in ("regression", "track")
-    elif head in _PROBABILITIES:
-        fits = head == (squash or probability_head(graph))
-    else:
-        fits = {"logit": size == 1, "logits": size > 1, "log_softmax": head == squash}.get(
-            head, True
-        )
-    if not fits:
+    if not _fits(graph, head):
         raise InputError(
-            f"The head is given as {head!r}, but the model ends in {last.name!r} with {size} "
-            f"output(s), which makes it {head_of(graph)!r}. Leave the head out."
+            f"The head is given as {head!r}, but the model ends in {last_layer(graph).name!r} "
+            f"with {math.prod(graph.output_shape)} output(s), which makes it "
+            f"{head_of(graph)!r}. Leave the head out."
         )
+
+
+def _fits(graph: Graph, head: str) -> bool:
+    last = last_layer(graph)
+    size = math.prod(graph.output_shape)
+    if head in ("regression", "track"):
+        return True
+    if size > MAX_CLASSES or (size == 1) != (head in ("sigmoid", "logit")):
+        return False
+    if head in ("logit", "logits"):
+        return True
+    if squash := _squash(last, graph.shapes[last.name]):
+        return head == squash
+    if last.kind == EXTERNAL:
+        return not contradicts(last.config["module"].sample_outputs, head)
+    x = np.random.default_rng(0).random((4, math.prod(graph.input_shape))) * [[1], [1], [3], [30]]
+    with np.errstate(all="ignore"):
+        return not contradicts(Program(graph, x.dtype).forward(x), head)
+
+
+def is_profile(graph: Graph) -> bool:
+    """Whether the outputs lie along positions, whatever head was stated."""
+    return len(squeezed(graph.output_shape)) > 1 or ending_of_graph(graph).along_positions
+
+
+def task_logits(graph: Graph) -> Graph:
+    """The flat logits of a regression or track whose outputs are taken for separate tasks."""
+    outputs = ending_of_graph(graph).outputs
+    if outputs not in ("sigmoid", "bare"):
+        raise InputError(
+            f"task takes an output for a logit, but the last layer, {last_layer(graph).name!r}, "
+            "gives numbers that have passed an activation. Explain one of them with "
+            "model.readout(where)."
+        )
+    return logit_graph(graph, "sigmoids" if outputs == "sigmoid" else "logits")
 
 
 def logit_graph(graph: Graph, head: str) -> Graph:
@@ -139,18 +172,27 @@ def refusal(graph: Graph, head: str) -> str:
             f"The last layer, {name!r}, has {size} separate sigmoids. Choose one of them with "
             "model.task(i), which has the classes 0 and 1, or its logit with model.readout(i)."
         )
+    if head == UNDECIDED:
+        return (
+            f"The last layer, {name!r}, gives {size} bare outputs, which may be the scores of "
+            "classes or separate tasks. If they are tasks, choose one with model.readout(i). If "
+            "they are classes, name them with classes=[…] when you open the model, or give each "
+            f"example's class, from 0 to {size - 1}, as y."
+        )
     if head == "track":
         return (
             f"The last layer, {name!r}, gives a track of shape {shape}, not classes. Choose one "
             "number with model.readout(where): a position, or a window such as "
-            "np.s_[..., 400:600], which is summed."
+            "np.s_[..., 400:600], which is summed. If the outputs are classes after all, say so "
+            "with head='softmax' or head='logits' when you open the model."
         )
     remedy = (
         "Its number is explained as it is, like any model.readout(where). If it is a logit, name "
         "the two classes: classes=[negative, positive]"
         if size == 1
         else f"Choose one number from its {size} outputs with model.readout(where): a number, a "
-        "name or weights. If they are class scores, use model.replace(head='logits')"
+        "name or weights. If they are class scores, use model.replace(head='logits'), or "
+        "head='softmax' for probabilities"
     )
     return f"The last layer, {name!r}, is a regression head and gives no classes. {remedy}."
 

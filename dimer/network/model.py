@@ -43,7 +43,8 @@ class Model:
         One label for each output, in order; two for a single sigmoid or logit. By default 0, 1, ….
     head : str, optional
         What the outputs mean, if the last layer does not show it: "logits", "logit" (one output
-        before its sigmoid), "regression" or "track".
+        before its sigmoid), "regression" or "track". "undecided" reads several bare outputs as
+        logits, which `extract` accepts only once `classes` or its `y` says that they are.
     input_axes : list of names, or dict of name to coordinates, optional
         The layout of the training data. Data with the same names is brought into this order.
     history : DataFrame, optional
@@ -63,6 +64,9 @@ class Model:
     ['c']
     """
 
+    # A model that an earlier release pickled lacks this.
+    _undecided = False
+
     def __init__(
         self,
         graph: Graph,
@@ -75,7 +79,9 @@ class Model:
         seen: np.ndarray | None = None,
     ) -> None:
         self._graph = graph = graph.until(graph.output)
-        self.head = heads.head_of(graph, np.size(classes) == 2) if head is None else head
+        self._undecided = head == heads.UNDECIDED and (classes is None or np.size(classes) == 0)
+        head = "logits" if head == heads.UNDECIDED else head
+        self.head = heads.head_of(graph, classes) if head is None else head
         # Only a head that was guessed may be overruled by naming two classes.
         self._guessed = head is None and self.head == "regression"
         if head is not None:
@@ -90,15 +96,23 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         # What is cached stays behind, so that a model pickles and hashes the same after use.
-        return {name: getattr(self, name) for name in ("_graph", "_guessed", "head", *_RECORD)}
+        kept = ("_graph", "_guessed", "_undecided", "head", *_RECORD)
+        return {name: getattr(self, name) for name in kept}
 
     def _arguments(self) -> dict[str, Any]:
         """What the constructor makes this model from."""
-        head = None if self._guessed else self.head
-        return {"graph": self._graph, "head": head} | {key: getattr(self, key) for key in _RECORD}
+        arguments = {key: getattr(self, key) for key in _RECORD}
+        arguments["graph"] = self._graph
+        arguments["head"] = None if self._guessed else self.head
+        if self._undecided:
+            arguments.update(head=heads.UNDECIDED, classes=[])
+        return arguments
 
     def __repr__(self) -> str:
-        return describe(self._graph, self.head, self.classes, self.input_axes)
+        text = describe(self._graph, self.head, self.classes, self.input_axes)
+        if self._undecided:
+            text += "\nThe outputs may be tasks instead: name classes=, or choose a readout."
+        return text
 
     def replace(self, **changes: Any) -> "Model":
         """A model like this one, with some of the constructor's arguments changed."""
@@ -281,6 +295,13 @@ class Model:
         if self.head not in heads.CLASSIFIERS:
             raise InputError(heads.refusal(self._graph, self.head))
 
+    def check_labels(self, y: Any) -> None:
+        """Refuse bare outputs that may be classes or tasks, unless y holds those classes."""
+        if not self._undecided:
+            return
+        if y is None or not set(np.ravel(y).tolist()) <= set(self.classes):
+            raise InputError(heads.refusal(self._graph, heads.UNDECIDED))
+
     def class_index(self, label: Any) -> int:
         """The place of a label among the classes."""
         if np.ndim(label) or label not in self.classes:
@@ -319,20 +340,23 @@ class Model:
             task = self.classes.index(task)
         if not isinstance(task, Integral) or not 0 <= int(task) < count:
             raise InputError(f"task={task!r} is not an output. Use a number from 0 to {count - 1}.")
+        numbers = self.head in ("regression", "track")
+        logits = heads.task_logits(self._graph) if numbers else self._logit_graph
         if self.head == "regression" and not self._guessed:
             warn(
                 "task takes this output for a logit, with the threshold at 0. Unless it was "
                 "trained as one, explain the number itself with model.readout(…)."
             )
         place = 1 if self.head in ("sigmoid", "logit") else int(task)
-        build = Builder(logit := heads.chosen(self._logit_graph, [place]))
+        build = Builder(logit := heads.chosen(logits, [place]))
         graph = build.graph(build.activation(logit.output, "sigmoid"))
         return self._view(graph, "sigmoid")
 
     def readout(self, where: Any) -> "Model":
         """The model whose output is one number: a task, a window of a profile, or a contrast.
 
-        On a classifier it reads the logits. Only what the number depends on is computed.
+        On a classifier it reads the logits, and on a profile what `predict` gives. Only what the
+        number depends on is computed.
 
         Parameters
         ----------
@@ -349,13 +373,32 @@ class Model:
         >>> tasks.readout("hk").predict([[3, 1]]), tasks.readout([1, -1]).predict([[3, 1]])
         (array([[2.]]), array([[1.]]))
         """
-        graph, shape = self._logit_graph, self._graph.output_shape
         if self.head in ("sigmoid", "logit"):
+            graph = self._logit_graph
             weights = readout.log_odds_weights(where, self.classes)
         else:
-            graph = self._graph if self.head in ("regression", "track") else graph
-            weights = readout.weights_of(where, shape, self.classes)
+            graph = self._logit_graph if self._reads_logits(where) else self._graph
+            weights = readout.weights_of(where, self._graph.output_shape, self.classes)
         return self._view(readout.weighted_sum(graph, weights), "regression")
+
+    def _reads_logits(self, where: Any) -> bool:
+        """Whether a readout of several outputs is taken before their softmax or sigmoids."""
+        if self.head in ("regression", "track"):
+            return False
+        named = self.classes != list(range(len(self.classes)))
+        if named or self.head == "logits":
+            return True
+        # Earlier releases saved some profiles with a classifier's head.
+        if heads.is_profile(self._graph):
+            return False
+        if readout.is_window(where):
+            raise InputError(
+                f"readout({where!r}) asks for a window, but the model's {self.head} head may be "
+                "over positions or over classes. For the sum of what predict gives there, use "
+                "model.replace(head='track').readout(…). For the sum of the logits, name the "
+                "outputs with classes=, or give weights."
+            )
+        return True
 
     def _view(self, graph: Graph, head: str, classes: Any = None) -> "Model":
         """Another head on these weights. Of the metrics, only the test for signal still holds."""

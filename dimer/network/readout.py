@@ -35,6 +35,12 @@ def weights_of(where: Any, shape: Shape, names: list[Any]) -> np.ndarray:
     return weights
 
 
+def is_window(where: Any) -> bool:
+    """Whether an index takes a run of neighbouring outputs."""
+    parts = where if isinstance(where, tuple) else (where,)
+    return any(isinstance(part, slice | range) for part in parts)
+
+
 def log_odds_weights(where: Any, classes: list[Any]) -> np.ndarray:
     """The weights of the logits (0, z). The one output is z, and so is the second class's."""
     if isinstance(where, Integral) and where in (0, 1):

@@ -41,6 +41,8 @@ class Spec:
     config: dict[str, Any]
     saved_class: str = ""
     declared: bool = False
+    # The settings that came with the declaration, and not from the file.
+    given: dict[str, Any] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
     layers: list["Spec"] = field(default_factory=list)
     inputs: list[Ref] = field(default_factory=list)
@@ -96,7 +98,7 @@ def read_spec(saved: dict[str, Any], custom: Mapping[str, Any], depth: int = 0) 
         config = {key: value for key, value in config.items() if "input_shape" in key}
     kind, config = upgrade(kind or _own_class(saved), config | extra)
     saved_class = "Functional" if saved_class == "Model" else saved_class.rpartition(">")[2]
-    spec = Spec(name, kind, config, saved_class, declared)
+    spec = Spec(name, kind, config, saved_class, declared, extra)
     spec.calls = [_call(node) for node in saved.get("inbound_nodes", [])]
     if not declared and _is_operation(saved, kind):
         spec.kind, spec.config = "Operation", config | {"function": snake_case(kind)}

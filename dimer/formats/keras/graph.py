@@ -6,7 +6,7 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from dimer.errors import InputError, listing, warn
+from dimer.errors import InputError, listing
 from dimer.formats import tensors
 from dimer.formats.importer import Unsupported, apply, unknown_settings
 from dimer.formats.keras import activations, layers, ops
@@ -82,7 +82,11 @@ class Walker:
         self._build.begin(prefix + spec.name)
         use = replace(self._start, spec=spec, inputs=xs)
         _check_policy(spec)
-        if spec.kind in ops.KINDS:
+        if spec.kind == "Operation" and spec.declared:
+            _check_keywords(spec, call)
+            _check_operands(use, call)
+            result = ops.operate_as_declared(use)
+        elif spec.kind in ops.KINDS:
             result = ops.operate(use, call)
         elif spec.kind == "Functional":
             _check_keywords(spec, call)
@@ -109,15 +113,18 @@ class Walker:
 def _layer(use: Use, call: Call) -> str:
     spec, rule, settings = use.spec, rule_for(use.spec), use.spec.settings()
     _check_keywords(spec, call)
-    if len(use.inputs) != _count_operands(call.args):
-        raise Unsupported("it is given a constant in the place of a layer's output")
-    if spec.declared and (unknown := unknown_settings(rule, settings)):
-        warn(f"The layer {spec.name!r} is run as {spec.kind}, which ignores {listing(unknown)}.")
-        settings = {key: value for key, value in settings.items() if key not in unknown}
+    _check_operands(use, call)
+    if spec.declared:
+        settings = use.honoured(settings, unknown_settings(rule, settings))
     if not any(weight_counts(spec)) and spec.arrays and rule is not layers.training_only:
         use.weights()
     args = (use, use.x) if spec.kind in activations.LAYERS else (use,)
     return apply(rule, *args, settings=settings)
+
+
+def _check_operands(use: Use, call: Call) -> None:
+    if len(use.inputs) != _count_operands(call.args):
+        raise Unsupported("it is given a constant in the place of a layer's output")
 
 
 def _count_operands(value: Any) -> int:

@@ -4,22 +4,26 @@ tf.keras saves them as TFOpLambda, SlicingOpLambda or TensorFlowOpLayer, and Ker
 of their own. Each is a name with arguments; none is code.
 """
 
+import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from dimer.errors import listing
 from dimer.formats import operations, tensors
-from dimer.formats.importer import Unsupported, apply, only
+from dimer.formats.importer import Unsupported, apply, only, unknown_settings
 from dimer.formats.keras.activations import FUNCTIONS
 from dimer.formats.keras.config import Call, snake_case
 from dimer.formats.keras.use import Use
 from dimer.formats.tensors import Value
+from dimer.network import ACTIVATIONS
 
 KINDS = ("Operation", "TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
 _NAMES = operations.SYNONYMS | {
     **dict.fromkeys(("identity", "convert_to_tensor", "copy"), "linear"),
-    **{f"reduce_{name}": name for name in ("mean", "sum", "max", "min")},
+    **{f"reduce_{name}": name for name in ("mean", "sum", "max", "min", "logsumexp")},
     "get_item": "getitem",
     "reverse": "flip",
     "clip_by_value": "clip",
@@ -88,7 +92,12 @@ def _matmul(
     return tensors.matmul(use.build, x, tensors.swap_last(use.build, y) if transpose_b else y)
 
 
+def _activation(function: str, use: Use, x: Value) -> Value:
+    return tensors.activation(use.build, x, function)
+
+
 _OPERATIONS: dict[str, Callable[..., Value]] = {
+    **{name: partial(_activation, name) for name in ACTIVATIONS if name not in operations.SHARED},
     **FUNCTIONS,
     "clip": lambda use, x, x_min, x_max: use.build.activation(x, "clip", low=x_min, high=x_max),
     "reshape": lambda use, x, shape: tensors.reshape(use.build, x, tensors.integers(shape)),
@@ -102,6 +111,38 @@ _OPERATIONS: dict[str, Callable[..., Value]] = {
     "pad": _pad,
     "matmul": _matmul,
 }
+
+
+def operation_named(name: str) -> str | None:
+    """The operation that a user means by "LogSumExp", "logsumexp" or "tf.reduce_logsumexp"."""
+    spelled = name.rpartition(".")[2].replace("_", "").lower()
+    for known in (*_NAMES, *_OPERATIONS, *operations.SHARED):
+        if known.replace("_", "") == spelled:
+            return _NAMES.get(known, known)
+    return None
+
+
+def operate_as_declared(use: Use) -> Value:
+    """The result of a Lambda or a custom layer, on its inputs and the settings that fit."""
+    settings = {_KEYWORDS.get(key, key): value for key, value in use.spec.settings().items()}
+    name = settings.pop("function")
+    rule = _OPERATIONS.get(name) or operations.SHARED[name]
+    if name == "cast":
+        settings["dtype"] = use.spec.given.get("dtype")
+    settings = use.honoured(settings, unknown_settings(rule, settings))
+    if use.spec.arrays:
+        use.weights()
+    first = use if name in _OPERATIONS else use.build
+    args = [list(use.inputs)] if name in ("concatenate", "stack") else use.inputs
+    signature = inspect.signature(rule)
+    try:
+        signature.bind(first, *args, **settings)
+    except TypeError as error:
+        raise Unsupported(
+            f"it has {len(use.inputs)} input(s), and is declared as {name!r} ({error})",
+            f"That operation takes {listing(list(signature.parameters)[1:])}.",
+        ) from None
+    return rule(first, *args, **settings)
 
 
 def operate(use: Use, call: Call) -> Value:

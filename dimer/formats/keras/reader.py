@@ -14,17 +14,18 @@ from dimer.formats.keras import files, weights
 from dimer.formats.keras.config import Ref, Spec, read_spec
 from dimer.formats.keras.files import SavedConfig
 from dimer.formats.keras.graph import Walker, needed
-from dimer.formats.keras.rules import RULES, THROUGH_TORCH
+from dimer.formats.keras.rules import RULES, THROUGH_TORCH, resolve_declaration
 from dimer.formats.keras.use import Use
 from dimer.formats.request import Request, expansion_limit
 from dimer.network import Graph, Model
-from dimer.network.heads import head_of, last_layer
+from dimer.network.heads import head_of, imported_head, last_layer
 
 _REGRESSION = (
     r"mean_?(squared|absolute)|(?<![a-z])(r?mse|mae|msle|mape|r2)(?![a-z])|huber|log_?cosh"
     r"|poisson|pearson|spearman|r2score|r_?square|cosine|tweedie"
 )
 _CLASSIFICATION = r"entropy|hinge|accuracy|\bacc\b|\bauc\b"
+_ONE_OF_SEVERAL = r"categorical|softmax_cross_entropy"
 
 
 def read_hdf5(file: h5py.File, request: Request) -> Model:
@@ -63,6 +64,8 @@ def _read(architecture: SavedConfig | None, file: h5py.File, request: Request) -
             else f"The model is of the class {model.saved_class!r}. The arithmetic of such a "
             f"subclass is code, which is not in the file. Export it to ONNX, or {THROUGH_TORCH}."
         )
+    for layer in model.leaves():
+        resolve_declaration(layer)
     weights.attach_weights(model, file, request.path)
     version = architecture.version or _implied_version(architecture.config)
     layouts = {layer.config.get("data_format") for layer in model.leaves()} - {None}
@@ -78,7 +81,8 @@ def _read(architecture: SavedConfig | None, file: h5py.File, request: Request) -
             return build.tasks(dict(zip(names, xs, strict=True)), request.classes)
         graph = build.finish(xs[0])
         loss, metrics = (_stated(training.get(key), model, names[0]) for key in ("loss", "metrics"))
-        return Model(graph, classes=request.classes, head=_head(graph, loss, metrics))
+        head = _head(graph, loss, metrics) or imported_head(graph, request.classes)
+        return Model(graph, classes=request.classes, head=head)
 
     return request.model_of(list(model.outputs), [layer.name for layer in model.layers], read)
 
@@ -144,7 +148,8 @@ def _stated(setting: Any, model: Spec, output: str) -> str:
 
 def _head(graph: Graph, loss: str, metrics: str) -> str | None:
     """What the training says of bare outputs, which the layers alone leave open."""
-    if head_of(graph) not in ("logits", "regression"):
+    implied = head_of(graph)
+    if implied not in ("logits", "regression"):
         return None
     bare = last_layer(graph).kind not in ("activation", "prelu")
     if bare and re.search("binary_?(focal_?)?crossentropy", loss) and '"from_logits": true' in loss:
@@ -152,4 +157,7 @@ def _head(graph: Graph, loss: str, metrics: str) -> str | None:
         return "logit" if np.prod(graph.output_shape) == 1 else "regression"
     # The metrics speak where the loss is the author's own.
     measured = re.search(_REGRESSION, metrics) and not re.search(_CLASSIFICATION, loss + metrics)
-    return "regression" if measured or re.search(_REGRESSION, loss) else None
+    if measured or re.search(_REGRESSION, loss):
+        return "regression"
+    # Keras's plain "accuracy" is reported for regressions too, so it shows nothing.
+    return "logits" if implied == "logits" and re.search(_ONE_OF_SEVERAL, loss + metrics) else None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from dimer.formats.importer import Unsupported, refusing
+from dimer.formats.importer import Unsupported, refusing, unknown_settings
 from dimer.formats.keras import activations, layers, ops, windows
 from dimer.formats.keras.config import Spec
 
@@ -66,6 +66,16 @@ def refusing_layer(spec: Spec, prefix: str = "") -> AbstractContextManager[None]
     return refusing(what, f"To use this model, {THROUGH_TORCH}.")
 
 
+def resolve_declaration(spec: Spec) -> None:
+    """Make a declared layer an operation, unless a Keras layer of that name takes its settings."""
+    operation = ops.operation_named(spec.kind) if spec.declared else None
+    if operation is None:
+        return
+    if spec.kind not in RULES or unknown_settings(RULES[spec.kind], spec.given):
+        spec.kind = "Operation"
+        spec.config = spec.config | {"function": operation}
+
+
 def rule_for(spec: Spec) -> Callable[..., Any]:
     """The layer's rule, or a refusal with the way round."""
     if spec.kind in RULES:
@@ -73,8 +83,14 @@ def rule_for(spec: Spec) -> Callable[..., Any]:
     if spec.kind == "Lambda":
         raise Unsupported(
             "it is Python code, which dimer never runs",
-            f"If a known layer does the same, say which, as in custom_layers={{{spec.name!r}: "
-            f"('Rescaling', {{'scale': 1 / 255}})}}. Otherwise {THROUGH_TORCH}.",
+            "If a known layer or operation does the same, say which, as in custom_layers="
+            f"{{{spec.name!r}: ('sum', {{'axis': -1, 'keepdims': True}})}}. "
+            f"Otherwise {THROUGH_TORCH}.",
+        )
+    if spec.declared and spec.kind != spec.saved_class:
+        raise Unsupported(
+            f"it is declared as {spec.kind!r}, which is no layer or operation that dimer has",
+            f"Correct the name in custom_layers=, or {THROUGH_TORCH}.",
         )
     if re.search("LSTM|GRU|RNN|Bidirectional", spec.kind):
         raise Unsupported("dimer does not read recurrent layers from a file")

@@ -7,6 +7,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from dimer.errors import listing, warn
 from dimer.formats.importer import Importer, Unsupported, only
 from dimer.formats.keras.config import Spec
 
@@ -36,6 +37,20 @@ class Use:
     def shape(self) -> tuple[int, ...]:
         """The shape of that input, for one example."""
         return self.build.shape(self.x)
+
+    def honoured(self, settings: Mapping[str, Any], unknown: Sequence[str]) -> dict[str, Any]:
+        """A declared layer's settings, less those of its own class that the declaration voids."""
+        if unknown:
+            kind = self.spec.config["function"] if self.spec.kind == "Operation" else self.spec.kind
+            if self.spec.saved_class == "Lambda" or not self.spec.given.keys().isdisjoint(unknown):
+                raise Unsupported(
+                    f"it is declared as {kind}, which has no setting {listing(unknown)}",
+                    "Correct its settings in custom_layers=.",
+                )
+            warn(
+                f"The layer {self.spec.name!r} is run as {kind}, which ignores {listing(unknown)}."
+            )
+        return {key: value for key, value in settings.items() if key not in unknown}
 
     def image(self, data_format: str) -> tuple[bool, tuple[int, ...], int]:
         """For a class such as Conv2D: whether channels are first, the lengths, the channels."""

@@ -168,6 +168,12 @@ def _reduce(
         return known(x).prod(
             axes if axes is None else tuple(integers(axes)), keepdims=bool(keepdims)
         )
+    if function == "logsumexp":
+        return operations.logsumexp(build, x, axes, keepdims)
+    if function == "logsum":
+        return tensors.activation(build, tensors.reduce(build, x, "sum", axes, keepdims), "log")
+    if function in ("abs", "square"):
+        return tensors.reduce(build, tensors.activation(build, x, function), "sum", axes, keepdims)
     if function == "length":
         squares = tensors.reduce(build, tensors.power(build, x, 2), "sum", axes, keepdims)
         return tensors.power(build, squares, 0.5)
@@ -189,7 +195,11 @@ _REDUCTIONS = {
     "Max": "max",
     "Min": "min",
     "Prod": "prod",
+    "L1": "abs",
     "L2": "length",
+    "SumSquare": "square",
+    "LogSum": "logsum",
+    "LogSumExp": "logsumexp",
 }
 RULES: dict[str, Callable[..., Any]] = {
     **{name: partial(_arithmetic, operation) for name, operation in _ARITHMETIC.items()},

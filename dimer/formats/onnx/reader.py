@@ -11,6 +11,7 @@ from dimer.formats.onnx import arrays, idioms, layers
 from dimer.formats.onnx.file import OnnxFile, number_type
 from dimer.formats.request import Request, expansion_limit
 from dimer.network import Model
+from dimer.network.heads import imported_head
 
 MAX_NODES = 100_000
 _RULES = layers.RULES | arrays.RULES | idioms.RULES
@@ -45,8 +46,10 @@ def read_onnx(request: Request) -> Model:
             return build.tasks(xs, request.classes)
         classes = _stored_classes(file, build) if request.classes is None else request.classes
         # skl2onnx gives this name to the output of a regressor, and of nothing that classifies.
-        head = "regression" if (file.producer, names) == ("skl2onnx", ["variable"]) else None
-        return Model(build.finish(xs[names[0]]), classes=classes, head=head)
+        is_regressor = (file.producer, names) == ("skl2onnx", ["variable"])
+        layers = build.finish(xs[names[0]])
+        head = "regression" if is_regressor else imported_head(layers, classes)
+        return Model(layers, classes=classes, head=head)
 
     return request.model_of(outputs or [o.name for o in graph.output], list(inner), read)
 

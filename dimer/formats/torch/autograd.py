@@ -12,16 +12,26 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from dimer.errors import InputError
-from dimer.formats.torch.copy import Copy
+from dimer.formats.torch.copy import Copy, Instance
+from dimer.formats.torch.recording import Recording
 from dimer.network import INPUT, Builder, Graph
-from dimer.network.heads import probability_head
+from dimer.network.ending import Ending, ending_of, last_computing
 from dimer.network.layer import Shape, Step
 from dimer.network.layout import squeezed
 from dimer.network.rules import EXTERNAL
+from dimer.network.torch_settings import own_settings
 
 _SQUASHES = ("softmax", "log_softmax", "sigmoid")
-_WEIGHING = ("linear", "conv", "mm", "matmul", "einsum")
 _CHANNELS_FIRST = ("Conv", "Pool", "BatchNorm", "InstanceNorm", "GroupNorm")
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A call of a softmax or sigmoid."""
+
+    name: str
+    given: Any
+    result: Any
 
 
 class _Squashes(TorchFunctionMode):
@@ -29,17 +39,13 @@ class _Squashes(TorchFunctionMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self.calls: list[tuple[str, Any, Any]] = []
-        self.weighed = True
+        self.calls: list[_Call] = []
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         name = getattr(func, "__name__", "")
         if name in _SQUASHES and args:
-            self.calls.append((name, args[0], result))
-            self.weighed = False
-        elif any(word in name for word in _WEIGHING):
-            self.weighed = True
+            self.calls.append(_Call(name, args[0], result))
         return result
 
 
@@ -49,8 +55,12 @@ class Autograd:
 
     copy: Copy
     shape: Shape
-    # Which call of a softmax or sigmoid gives the output, counted from 1; else 0.
+    # Which call of a softmax or sigmoid gives the output, counted from the last as 1; else 0.
+    # A module that fills a cache makes more calls the first time, so the first ones are no guide.
     squashed: int
+    ending: Ending
+    # What the module gave on random inputs, against which a stated head is checked.
+    sample_outputs: np.ndarray
     layer_shapes: dict[str, Shape]
     channels_first: list[str]
     weights: int
@@ -61,8 +71,9 @@ class Autograd:
     def fingerprint(self) -> list[Any]:
         """What tells this module from others. Its outputs stand for its code."""
         state = self.copy.module.state_dict().values()
-        outputs = self.copy.predict(self.copy.sample(2)).ravel()[:: 1 + math.prod(self.shape) // 8]
-        arrays = [value.cpu().numpy() for value in state if torch.is_tensor(value)]
+        outputs = self.copy.at(np.float64).predict(self.copy.sample(2))
+        outputs = outputs.ravel()[:: 1 + math.prod(self.shape) // 8]
+        arrays = [_as_array(value) for value in state if torch.is_tensor(value)]
         return [
             self.layer,
             self.copy.output,
@@ -78,44 +89,63 @@ class Autograd:
         """The layer as a function of float32 tensors on a device."""
         return self._function(self.copy.at(np.float32, device))
 
-    def _function(self, copy: Copy) -> Callable[[torch.Tensor], torch.Tensor]:
+    def _function(self, instance: Instance) -> Callable[[torch.Tensor], torch.Tensor]:
         lock, seen = threading.Lock(), []
         if self.layer is not None:
-            part = copy.module.get_submodule(self.layer)
+            part = instance.module.get_submodule(self.layer)
             part.register_forward_hook(lambda _, x, y: seen.append(_first(y).clone()))
 
         def output(x: torch.Tensor) -> torch.Tensor:
             if self.layer is not None:
-                copy(x)
+                instance(x)
                 return seen.pop().movedim(1, -1 if self.layer in self.channels_first else 1)
             if not self.squashed:
-                return copy(x)
+                return instance(x)
             with _Squashes() as squashes:
-                copy(x)
-            return squashes.calls[self.squashed - 1][1]
+                instance(x)
+            return squashes.calls[-self.squashed].given
 
         def function(x: torch.Tensor) -> torch.Tensor:
             # Many modules squeeze away the batch axis of a lone example, or write to their input.
             rows = torch.cat([x, x]) if len(x) == 1 else x.clone()
             with lock:
-                return output(rows).reshape(len(rows), *self.shape)[: len(x)]
+                y = output(rows)
+            return y.to(x.dtype).reshape(len(rows), *self.shape)[: len(x)]
 
         return function
 
     def prepare(self, dtype: np.dtype) -> Step:
-        function = self._function(copy := self.copy.at(dtype))
+        instance = self.copy.at(dtype)
+        function = self._function(instance)
 
         def step(x: np.ndarray) -> Any:
-            with torch.inference_mode(False), torch.enable_grad():
-                y = function(leaf := copy.tensor(x).requires_grad_())
+            with own_settings(instance.place, gradients=True):
+                leaf = instance.tensor(x).requires_grad_()
+                try:
+                    y = function(leaf)
+                except RuntimeError as error:
+                    raise InputError(
+                        f"The module fails on {dtype} inputs of shape {x.shape} ({error}). dimer "
+                        "runs it in float32 and in float64, so it must work in both."
+                    ) from error
 
             def back(g: np.ndarray) -> Any:
-                (gradient,) = torch.autograd.grad(y, leaf, copy.tensor(g), retain_graph=True)
+                with own_settings(instance.place):
+                    pull = instance.tensor(g)
+                    (gradient,) = torch.autograd.grad(y, leaf, pull, retain_graph=True)
                 return (gradient.cpu().numpy(),)
 
-            return y.detach().cpu().numpy(), back
+            return y.numpy(force=True), back
 
         return step
+
+
+def _as_array(tensor: torch.Tensor) -> np.ndarray:
+    """A weight's exact values, in a dtype and layout that NumPy has."""
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    if tensor.is_floating_point() and tensor.element_size() < 4:
+        tensor = tensor.float()
+    return tensor.numpy(force=True)
 
 
 def _first(output: Any) -> Any:
@@ -123,55 +153,60 @@ def _first(output: Any) -> Any:
     return output[0] if isinstance(output, tuple) else output
 
 
-def autograd_graph(copy: Copy, has_classes: bool) -> tuple[Graph, str | None]:
-    """The graph that runs the module, and its head where the graph does not show it."""
-    with torch.inference_mode(False), torch.enable_grad(), _Squashes() as squashes:
-        y = copy(copy.tensor(copy.sample(3)).requires_grad_().clone())
-    if not y.requires_grad:
-        raise InputError(
-            "The module's output has no gradient with respect to its input. Remove any detach(), "
-            "no_grad or rounding to integers from its forward method."
-        )
-    shape = tuple(y.shape[1:])
-    flat = len(squeezed(shape)) <= 1
-    ends = [
-        (number, name)
-        for number, (name, _, after) in enumerate(squashes.calls, 1)
-        if flat and torch.equal(after.flatten(), y.flatten())
-    ]
-    squashed, name = ends[-1] if ends else (0, "")
-    module = Autograd(copy, (y[0].numel(),) if flat else shape, squashed, *_survey(copy))
+def autograd_graph(copy: Copy) -> Graph:
+    """The graph that runs the module. One forward pass shows its layers and its ending."""
+    instance = copy.at(copy.dtype)
+    calls = _watch_submodules(instance.module)
+    with own_settings(instance.place, gradients=True):
+        x = instance.tensor(copy.sample(3)).requires_grad_().clone()
+        with Recording(x) as recording, _Squashes() as squashes:
+            y = instance(x)
+        if not y.requires_grad:
+            raise InputError(
+                "The module's output has no gradient with respect to its input. Remove any "
+                "detach(), no_grad or rounding to integers from its forward method."
+            )
+        shape = tuple(y.shape[1:])
+        flat = len(squeezed(shape)) <= 1
+        output = recording.operation(y)
+        ending = ending_of(output) if flat else Ending(along_positions=True)
+    # A final softmax or sigmoid becomes a layer of the graph, so that the logits stay whole.
+    squashed = 0
+    for number, call in enumerate(reversed(squashes.calls), 1):
+        is_last = last_computing(recording.operation(call.result)) is last_computing(output)
+        if is_last and call.name == ending.outputs:
+            squashed = number
+    module = Autograd(
+        copy=copy,
+        shape=(y[0].numel(),) if flat else shape,
+        squashed=squashed,
+        ending=ending,
+        sample_outputs=y.numpy(force=True).reshape(len(y), -1),
+        **_survey(copy, calls),
+    )
     build = Builder(copy.input_shape)
-    x = build.add(EXTERNAL, INPUT, name=type(copy.module).__name__, module=module)
-    if name == "sigmoid":
-        x = build.activation(x, "sigmoid")
+    last = build.add(EXTERNAL, INPUT, name=type(copy.module).__name__, module=module)
+    if squashed and ending.outputs == "sigmoid":
+        last = build.activation(last, "sigmoid")
     elif squashed:
-        x = build.softmax(x, log=name == "log_softmax")
-    graph = build.graph(build.reshape(x, shape))
-    if squashed or not flat:
-        return graph, None
-    # A profile of one strand would pass for as many classes as it has positions.
-    *places, units = next(reversed(module.layer_shapes.values()), (0,))
-    profile = shape[:-1] == (1,) or (units == 1 and math.prod(places) > 1)
-    if profile and module.shape != (1,) and not has_classes:
-        return graph, "track"
-    # Calls within TorchScript cannot be watched, and an ensemble averages its probabilities.
-    head, last = probability_head(graph), type(y.grad_fn).__name__
-    return graph, head if not squashes.weighed or head == "softmax" or "Sigmoid" in last else None
+        last = build.softmax(last, log=ending.outputs == "log_softmax")
+    return build.graph(build.reshape(last, shape))
 
 
-def _survey(copy: Copy) -> tuple[dict[str, Shape], list[str], int, int, int]:
-    """The submodules that run once, those with channels first, and estimates of the cost."""
+def _watch_submodules(module: torch.nn.Module) -> list[tuple[str, Any, Any]]:
+    """A list that each call of an innermost submodule joins, with its name and output."""
     calls: list[tuple[str, Any, Any]] = []
-    probe = copy.at(copy.dtype)
-    for name, part in probe.module.named_modules():
+    for name, part in module.named_modules():
         leaf = not any(part.children()) or isinstance(part, torch.nn.MultiheadAttention)
         if name and leaf and not isinstance(part, torch.jit.ScriptModule):
             part.register_forward_hook(
                 lambda m, x, y, name=name: calls.append((name, m, _first(y)))
             )
-    with torch.enable_grad():
-        probe(probe.tensor(probe.sample(3)).requires_grad_().clone())
+    return calls
+
+
+def _survey(copy: Copy, calls: list[tuple[str, Any, Any]]) -> dict[str, Any]:
+    """The submodules that run once, those with channels first, and estimates of the cost."""
     counts = Counter(name for name, _, _ in calls)
     shapes: dict[str, Shape] = {}
     before: Shape = ()
@@ -190,4 +225,10 @@ def _survey(copy: Copy) -> tuple[dict[str, Shape], list[str], int, int, int]:
         if counts[name] == 1 and (own or shapes):
             shapes[name] = shape
             firsts += [name] * first
-    return shapes, firsts, weights, work, values
+    return {
+        "layer_shapes": shapes,
+        "channels_first": firsts,
+        "weights": weights,
+        "work": work,
+        "values": values,
+    }

@@ -1,4 +1,4 @@
-"""A private copy of the user's module that runs in float32 or float64."""
+"""A private copy of the user's module, and its instances that run in float32 or float64."""
 
 import copy
 import inspect
@@ -14,8 +14,11 @@ from torch.overrides import TorchFunctionMode
 
 from dimer.errors import DimerError, InputError, listing
 from dimer.network.layer import Shape
+from dimer.network.torch_settings import own_settings
 
 _FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+_HALVES = (torch.float16, torch.bfloat16)
+_COMPLEX = {torch.float64: torch.complex128, torch.float32: torch.complex64}
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
@@ -25,6 +28,31 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     if type(value) is dict:
         return {key: mapped(function, item) for key, item in value.items()}
     return function(value)
+
+
+def items_in(*arguments: Any) -> list[Any]:
+    """All that stands in a call's lists and dicts."""
+    items: list[Any] = []
+    mapped(items.append, arguments)
+    return items
+
+
+class _Copying(TorchFunctionMode):
+    """Lets `deepcopy` bring every tensor to a device, wherever in the module it is kept.
+
+    A cached result, such as a normalized weight, would otherwise refuse to be copied.
+    """
+
+    def __init__(self, device: torch.device | None) -> None:
+        super().__init__()
+        self.device = device
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") != "__deepcopy__":
+            return func(*args, **(kwargs or {}))
+        tensor = args[0]
+        copied = func(*args) if tensor.is_leaf else tensor.detach().clone()
+        return copied if self.device is None else copied.to(self.device)
 
 
 class _Precision(TorchFunctionMode):
@@ -41,6 +69,10 @@ class _Precision(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if name in ("float", "double") or (name == "type" and "FloatTensor" in str(args[1:])):
             return args[0].to(self.running)
+        if name == "view" and isinstance(args[-1], torch.dtype) and args[-1] != args[0].dtype:
+            # This reads the same bits as another dtype, so their width matters.
+            bits = args[0].to(self.shown) if args[0].dtype == self.running else args[0]
+            return self._cast(bits.view(args[-1]))
         if name == "rms_norm" and args[3:] in ((), (None,)) and (kwargs or {}).get("eps") is None:
             # Its default is the eps of the dtype that it runs in, which it asks for unseen.
             args, kwargs = args[:3], (kwargs or {}) | {"eps": torch.finfo(self.shown).eps}
@@ -53,95 +85,67 @@ class _Precision(TorchFunctionMode):
         return self.shown if result is self.running else self._cast(result)
 
     def _cast(self, value: Any) -> Any:
-        if isinstance(value, torch.dtype) and value in _FLOATS:
+        if isinstance(value, torch.dtype):
+            return self._wanted(value)
+        if torch.is_tensor(value) and value.dtype != self._wanted(value.dtype):
+            return value.to(self._wanted(value.dtype))
+        return value
+
+    def _wanted(self, dtype: torch.dtype) -> torch.dtype:
+        """Real stays real and complex stays complex. Integers and truth values are left alone."""
+        if dtype in _FLOATS:
             return self.running
-        other = torch.is_tensor(value) and value.dtype in _FLOATS and value.dtype != self.running
-        return value.to(self.running) if other else value
+        return _COMPLEX[self.running] if dtype.is_complex else dtype
 
 
 class Copy:
-    """A module's frozen copy in evaluation mode, as a function from one tensor to one tensor."""
+    """A module's frozen copy in evaluation mode, with each tensor in the dtype that it came in.
+
+    The copy itself is never run, so no cache that a run fills reaches the next `Instance`.
+    """
 
     def __init__(self, module: Any, input_shape: Shape, output: Any, fixed: Mapping) -> None:
-        self.input_shape, self.output = input_shape, output
+        self.input_shape = input_shape
+        self.output = output
         tensors = [*module.parameters(), *module.buffers()]
         self.device = tensors[0].device if tensors else torch.device("cpu")
-        self._own = next((t.dtype for t in tensors if t.dtype in _FLOATS), torch.float32)
-        self._keyword, self.fixed = _arguments(module, fixed)
-        self._hold(module, np.dtype(float), self.device)
-
-    def _hold(self, module: Any, dtype: np.dtype, device: torch.device) -> None:
-        self.dtype, self._running = dtype, getattr(torch, dtype.name)
-        # Apple's GPUs have no float64.
-        self.place = torch.device("cpu") if (device.type, dtype) == ("mps", float) else device
-        # Weight normalization and cached outputs leave tensors that refuse to be copied.
-        held = (value for part in module.modules() for value in vars(part).values())
-        memo = {id(t): t.detach().clone() for t in held if torch.is_tensor(t) and not t.is_leaf}
-        with torch.inference_mode(False), torch.no_grad():
-            self.module = copy.deepcopy(module, memo).eval().to(self.place, self._running)
-            self._constants = {
-                key: self.tensor(value) if isinstance(value, np.ndarray) else value
-                for key, value in self.fixed.items()
-            }
-            for part in self.module.modules():
-                # `to` leaves behind the tensors that are neither parameters nor buffers.
-                loose = {k: v.to(self.place) for k, v in vars(part).items() if torch.is_tensor(v)}
-                vars(part).update(loose)
-                if isinstance(part, torch.nn.RNNBase):
-                    # cuDNN gives a recurrent layer's gradient in training mode only.
-                    part.training, part.dropout = True, 0.0
+        self.own_dtype = next((t.dtype for t in tensors if t.dtype in _FLOATS), torch.float32)
+        self.has_halves = any(t.dtype in _HALVES for t in tensors)
+        self.keyword, self.fixed = _arguments(module, fixed)
+        with own_settings(self.device), _Copying(None):
+            self.module = copy.deepcopy(module).eval()
         for weight in self.module.parameters():
             weight.requires_grad_(False)
+        # The precision in which the module is tried. `checked` settles it.
+        self.dtype = np.dtype(np.float64 if self.own_dtype == torch.float64 else np.float32)
 
     def __getstate__(self) -> dict[str, Any]:
         # A class from a notebook or a function cannot be pickled by name.
         return vars(self) | {"module": wrap_non_picklable_objects(self.module, keep_wrapper=False)}
 
-    def at(self, dtype: Any, device: torch.device | None = None) -> "Copy":
-        """Another copy, in this dtype, and on the module's own device unless another is named."""
-        other = object.__new__(Copy)
-        vars(other).update(vars(self))
-        other._hold(self.module, np.dtype(dtype), device or self.device)
-        return other
-
-    def tensor(self, x: np.ndarray) -> torch.Tensor:
-        """A copy of x where the module lies. Floats take the module's dtype."""
-        dtype = self.dtype if x.dtype.kind == "f" else x.dtype
-        return torch.from_numpy(np.array(x, dtype, order="C")).to(self.place)
+    def at(self, dtype: Any, device: torch.device | None = None) -> "Instance":
+        """An instance in this dtype, on the module's own device unless another is named."""
+        return Instance(self, np.dtype(dtype), device or self.device)
 
     def sample(self, count: int) -> np.ndarray:
         """Random inputs to try the module on."""
         return np.random.default_rng(count).random((count, *self.input_shape))
 
-    def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        count, moved = len(x), self.place != self.device
-        options = {
-            key: value.repeat(count, *[1] * value.ndim) if torch.is_tensor(value) else value
-            for key, value in self._constants.items()
-        }
-        args, options = ((), options | {self._keyword: x}) if self._keyword else ((x,), options)
-        with ExitStack() as modes:
-            if moved:  # The tensors that the module makes must follow it.
-                modes.enter_context(self.place)
-            if moved or not self._running == self._own == torch.float32:
-                modes.enter_context(_Precision(self._running, self._own))
-            return _chosen(self.module(*args, **options), self.output, count)
-
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        with torch.no_grad():
-            return self(self.tensor(x)).cpu().numpy()
-
-    def checked(self, *dtypes: Any) -> "Copy":
-        """This copy, once it is seen to give each example one fixed output in one of the dtypes."""
-        given, errors = self.fixed, []
+    def checked(self) -> "Copy":
+        """This copy, once it is seen to give each example one fixed output. That takes 3 passes."""
+        given = self.fixed
+        errors = []
+        # What looks like a fault in float32 may be rounding, which float64 settles.
+        dtypes = list(dict.fromkeys([self.dtype, np.dtype(np.float64)]))
         # Only the module knows if a first axis of length 1 is the batch, and a number an input.
         lone = {key: v[0, ...] for key, v in given.items() if np.shape(v)[:1] == (1,)}
         numbers = {key: np.array(v) for key, v in given.items() if type(v) in (int, float)}
         for change, dtype in product([{}, *filter(None, (lone, numbers))], dtypes):
             self.fixed = given | change
+            self.dtype = dtype
             try:
-                self.at(dtype)._check()
-                return self.at(self.dtype) if change else self
+                self._check()
+                return self
             except InputError as error:
                 errors.append(error)
         raise errors[len(dtypes) - 1]
@@ -149,7 +153,10 @@ class Copy:
     def _check(self) -> None:
         x = self.sample(3)
         try:
-            first, again, apart = self.predict(x), self.predict(x), self.predict(x[1:])
+            instance = self.at(self.dtype)
+            together = instance.predict(x)
+            apart = instance.predict(x[1:])
+            fresh = self.at(self.dtype).predict(x[1:])
         except DimerError:
             raise
         except Exception as error:
@@ -159,17 +166,86 @@ class Copy:
                 "one example's shape, in the module's own axis order. Give each further input in "
                 "fixed_inputs={name: array}, also in one example's shape."
             ) from error
-        if not same(first, again):
+        if same(together[1:], apart) and same(fresh, apart):
+            return
+        if not same(instance.predict(x[1:]), apart):
             raise InputError(
                 "The module's output is random even in evaluation mode. If it calls F.dropout, "
                 "pass training=self.training there."
             )
-        if not same(first[1:], apart):
+        if not same(fresh, apart):
             raise InputError(
-                "The module's output for one example depends on the others in the batch. Check "
-                "that recurrent and attention layers have batch_first=True, that batch "
-                "normalization tracks running statistics, and the dim of each softmax."
+                "The module's output depends on what its first call left in it, such as random "
+                "features or the statistics of a batch. Call it once on your own data first."
             )
+        raise InputError(
+            "The module's output for one example depends on the others in the batch. Check "
+            "that recurrent and attention layers have batch_first=True, that batch "
+            "normalization tracks running statistics, and the dim of each softmax."
+        )
+
+
+class Instance:
+    """A module in one dtype on one device, as a function from one tensor to one tensor."""
+
+    def __init__(self, source: Copy, dtype: np.dtype, device: torch.device) -> None:
+        self.source = source
+        self.dtype = dtype
+        self._running = getattr(torch, dtype.name)
+        # Apple's GPUs have no float64.
+        self.place = torch.device("cpu") if (device.type, dtype) == ("mps", float) else device
+        self._moved = self.place != source.device
+        # A float32 module runs just as it is, with any part that its author kept in float64.
+        as_it_is = self._running == source.own_dtype == torch.float32 and not source.has_halves
+        self._converted = self._moved or not as_it_is
+        with own_settings(self.place):
+            with _Copying(self.place if self._moved else None):
+                self.module = copy.deepcopy(source.module)
+            if not as_it_is:
+                # Unlike `to(dtype)`, these leave complex tensors complex.
+                self.module = self.module.double() if dtype == np.float64 else self.module.float()
+            self.module.to(self.place)
+            self._constants = {
+                key: self.tensor(value) if isinstance(value, np.ndarray) else value
+                for key, value in source.fixed.items()
+            }
+        for part in self.module.modules():
+            if isinstance(part, torch.nn.RNNBase):
+                # cuDNN gives a recurrent layer's gradient in training mode only.
+                part.training = True
+                part.dropout = 0.0
+
+    def tensor(self, x: np.ndarray) -> torch.Tensor:
+        """A copy of x where the module lies. Floats take the module's dtype."""
+        dtype = x.dtype
+        if x.dtype.kind == "f":
+            dtype = self.dtype
+        elif x.dtype.kind == "c":
+            dtype = np.promote_types(self.dtype, np.complex64)
+        return torch.from_numpy(np.array(x, dtype, order="C")).to(self.place)
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        """The chosen output. Call this within `own_settings`."""
+        count = len(x)
+        args: tuple[torch.Tensor, ...] = (x,)
+        options = {
+            key: value.repeat(count, *[1] * value.ndim) if torch.is_tensor(value) else value
+            for key, value in self._constants.items()
+        }
+        if self.source.keyword:
+            args = ()
+            options[self.source.keyword] = x
+        with ExitStack() as modes:
+            if self._moved:  # The tensors that the module makes must follow it.
+                modes.enter_context(self.place)
+            if self._converted:
+                modes.enter_context(_Precision(self._running, self.source.own_dtype))
+            y = _chosen(self.module(*args, **options), self.source.output, count)
+        return y.to(self._running)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        with own_settings(self.place):
+            return self(self.tensor(x)).numpy(force=True)
 
 
 def _arguments(module: Any, fixed: Any) -> tuple[str | None, dict[Any, Any]]:
@@ -196,9 +272,9 @@ def _arguments(module: Any, fixed: Any) -> tuple[str | None, dict[Any, Any]]:
 def _constant(value: Any) -> Any:
     """An array of its own for an input; a setting, such as a number or None, as it is."""
     if torch.is_tensor(value):
-        value = (value.double() if value.is_floating_point() else value).detach().cpu().numpy()
+        value = (value.double() if value.is_floating_point() else value).numpy(force=True)
     if isinstance(value, list | tuple):
-        return np.array(value, float)
+        return np.array(value, complex if np.iscomplexobj(value) else float)
     return np.array(value) if hasattr(value, "__array__") else value
 
 

@@ -4,11 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from dimer.errors import InputError, require
 from dimer.network import Graph, Model
-from dimer.network.heads import head_of
+from dimer.network.heads import head_of, imported_head
 
 
 def from_torch(
@@ -16,6 +14,7 @@ def from_torch(
     input_shape: Sequence[int],
     classes: Any = None,
     *,
+    head: str | None = None,
     native: bool | None = None,
     output: str | int | Sequence[str | int] | None = None,
     fixed_inputs: Mapping[str, Any] | None = None,
@@ -30,6 +29,9 @@ def from_torch(
         One example's shape, without the batch axis.
     classes : sequence, optional
         One label for each output. Two labels mark a single bare output as a logit.
+    head : str, optional
+        What the outputs mean, where the last operations do not show it: "logits", "logit",
+        "softmax", "log_softmax", "sigmoid", "sigmoids", "regression" or "track".
     native : bool, optional
         True converts the module to dimer's own layers, which save as HDF5 and need no PyTorch, or
         says what cannot be converted. False runs it by autograd, on its own device. By default a
@@ -77,9 +79,9 @@ def from_torch(
             f"from_torch works on a copy, and the module cannot be copied ({error}). Give a "
             "trained module, without attributes such as open files or locks."
         ) from error
-    graph, head = None, None
+    copy = copy.checked()
+    graph = None
     if native or (native is None and copy.device.type == "cpu"):
-        copy = copy.checked(np.float32, np.float64)
         try:
             graph = converted(copy)
         except NotConvertible as error:
@@ -89,9 +91,10 @@ def from_torch(
                     "Leave out native=True to run it by autograd."
                 ) from error
     if graph is None:
-        graph, head = autograd_graph(copy.checked(np.float64), classes is not None)
+        graph = autograd_graph(copy)
     if isinstance(output, list | tuple) and len(output) > 1:
-        head = "sigmoids" if (head or head_of(graph)) == "sigmoids" else "regression"
+        if head is None:
+            head = "sigmoids" if head_of(graph) == "sigmoids" else "regression"
         if classes is None and len(output) == math.prod(graph.output_shape):
             classes = list(output)
-    return Model(graph, classes=classes, head=head)
+    return Model(graph, classes=classes, head=head or imported_head(graph, classes))

@@ -199,7 +199,6 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "hardswish": elementwise("hard_swish"),
     "hardsigmoid": elementwise("hard_sigmoid"),
     "relu6": elementwise("relu", cap=6),
-    "rsqrt": elementwise("power", exponent=-0.5),
     "leaky_relu": lambda b, x, negative_slope=0.01: b.activation(x, "relu", slope=negative_slope),
     "elu": lambda b, x, alpha=1.0: b.activation(x, "elu", alpha=alpha),
     "gelu": lambda b, x, approximate="none": b.activation(
@@ -228,6 +227,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "layer_norm": _layer_norm,
     "group_norm": _group_norm,
     **{name: partial(_reduce, name.removeprefix("a")) for name in ("mean", "sum", "amax", "amin")},
+    "logsumexp": partial(_reduce, "logsumexp"),
     **{name: partial(_extreme, name) for name in ("max", "min")},
     "rsub": lambda b, x, other: SHARED["subtract"](b, other, x),
     "rdiv": lambda b, x, other: SHARED["divide"](b, other, x),

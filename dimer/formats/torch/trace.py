@@ -12,10 +12,11 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from dimer.formats.importer import Importer
 from dimer.formats.probes import probes
-from dimer.formats.torch.copy import Copy, mapped, same
+from dimer.formats.torch.copy import Copy, Instance, items_in, mapped, same
 from dimer.formats.torch.ops import OPERATIONS, RESHAPES
 from dimer.network import INPUT, Graph
 from dimer.network.program import Program
+from dimer.network.torch_settings import own_settings
 
 # Calls whose result does not depend on the values of their arguments.
 _INQUIRIES = (
@@ -52,7 +53,9 @@ class _Trace(TorchFunctionMode):
         if not torch.is_tensor(item):
             return item
         if item not in self.known:
-            array = item.detach().cpu().numpy()
+            if item.layout != torch.strided or item.is_quantized or item.is_complex():
+                return _Refused("dimer has no layer for its sparse, quantized or complex tensors")
+            array = item.numpy(force=True)
             with np.errstate(over="ignore"):
                 narrow = array.astype(np.float32)
             return narrow if array.dtype == float and np.array_equal(narrow, array) else array
@@ -63,7 +66,7 @@ class _Trace(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", str(func)), kwargs or {}
-        if not any(torch.is_tensor(item) and item in self.known for item in _items(args, kwargs)):
+        if not any(torch.is_tensor(item) and item in self.known for item in items_in(args, kwargs)):
             return func(*args, **kwargs)
         values, options = mapped(self.value, (args, kwargs))
         if name in ("conv1d", "conv2d", "conv3d"):  # Only the result's shape matters here.
@@ -80,7 +83,7 @@ class _Trace(TorchFunctionMode):
         name = func.__self__.__name__ if name == "__get__" else name.strip("_")
         outputs = result if isinstance(result, tuple) else (result,)
         where = f" in {self.inside[-1]!r}" if self.inside else ""
-        refusals = [value for value in _items(values, options) if isinstance(value, _Refused)]
+        refusals = [value for value in items_in(values, options) if isinstance(value, _Refused)]
         refusal = [*refusals, _Refused(f"dimer has no layer for this use of {name}{where}")][0]
         if not all(map(torch.is_tensor, outputs)):
             raise NotConvertible(refusal.reason)
@@ -128,13 +131,6 @@ class _Trace(TorchFunctionMode):
         part.register_forward_hook(leave)
 
 
-def _items(*arguments: Any) -> list[Any]:
-    """All that stands in a call's lists and dicts."""
-    items: list[Any] = []
-    mapped(items.append, arguments)
-    return items
-
-
 def converted(original: Copy) -> Graph:
     """The module as native layers, checked against it on other inputs than it was traced on."""
     if any(isinstance(part, torch.jit.ScriptModule) for part in original.module.modules()):
@@ -157,14 +153,14 @@ def converted(original: Copy) -> Graph:
     return graph
 
 
-def _traced(copy: Copy) -> Graph:
-    with torch.inference_mode(False), torch.no_grad():
-        trace = _Trace(x := copy.tensor(copy.sample(3)))
-        for name, part in copy.module.named_modules():
+def _traced(instance: Instance) -> Graph:
+    with own_settings(instance.place):
+        trace = _Trace(x := instance.tensor(instance.source.sample(3)))
+        for name, part in instance.module.named_modules():
             if name and not set(dict(part.named_children())) - {"parametrizations"}:
                 trace.watch(name, part)
         with trace:
-            y = copy(x)
+            y = instance(x)
     if isinstance(output := trace.value(y), _Refused):
         raise NotConvertible(output.reason)
     if not isinstance(output, str):
