@@ -33,6 +33,16 @@ _RECORD = ("classes", "input_axes", "history", "metrics", "seen")
 _MOVES = ("reshape", "permute", "pad", "take", "constant")
 
 
+class _Same:
+    """The default of an argument that is to stay as it is."""
+
+    def __repr__(self) -> str:
+        return "same"
+
+
+_SAME: Any = _Same()
+
+
 class Model:
     """A trained network with its classes.
 
@@ -114,10 +124,50 @@ class Model:
             text += "\nThe outputs may be tasks instead: name classes=, or choose a readout."
         return text
 
-    def replace(self, **changes: Any) -> "Model":
-        """A model like this one, with some of the constructor's arguments changed."""
-        dropped: dict[str, Any] = {"classes": None} if "head" in changes else {}
-        return Model(**(self._arguments() | dropped | changes))
+    def replace(
+        self,
+        *,
+        graph: Graph = _SAME,
+        classes: Any = _SAME,
+        head: str | None = _SAME,
+        input_axes: Mapping[str, Any] | Sequence[str] | None = _SAME,
+        history: Any = _SAME,
+        metrics: Mapping[str, Any] | None = _SAME,
+        seen: np.ndarray | None = _SAME,
+    ) -> "Model":
+        """A model like this one, with some of the constructor's arguments changed.
+
+        Parameters
+        ----------
+        graph, classes, head, input_axes, history, metrics, seen : optional
+            As for `Model`. A new head drops the classes, unless they are given again.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.replace(head="regression", classes=["liver", "heart", "lung"]).head
+        'regression'
+        """
+        given = {
+            "graph": graph,
+            "classes": classes,
+            "head": head,
+            "input_axes": input_axes,
+            "history": history,
+            "metrics": metrics,
+            "seen": seen,
+        }
+        arguments = self._arguments()
+        if head is not _SAME:
+            arguments["classes"] = None
+        arguments.update({key: value for key, value in given.items() if value is not _SAME})
+        return Model(**arguments)
 
     @cached_property
     def _module(self) -> Any:
@@ -207,7 +257,25 @@ class Model:
         return parts[0], Model(parts[1], head="regression")
 
     def until(self, layer: str) -> Graph:
-        """The graph whose output is this layer's."""
+        """The graph whose output is this layer's.
+
+        Parameters
+        ----------
+        layer : str
+            One of `layer_names`.
+
+        Returns
+        -------
+        Graph
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.until("scores").output_shape
+        (3,)
+        """
         if self._module and layer in self._module.layer_shapes:
             at = next(step for step in self._graph.layers if step.kind == EXTERNAL)
             front = self._graph.until(at.inputs[0])
@@ -230,7 +298,26 @@ class Model:
         return self._programs[layer, dtype]
 
     def on(self, device: Any) -> "Engine":
-        """`forward` and `linearize` for float32 tensors on a PyTorch device, such as "cuda"."""
+        """`forward` and `linearize` for float32 tensors on a PyTorch device, such as "cuda".
+
+        Parameters
+        ----------
+        device : str or torch.device
+
+        Returns
+        -------
+        Engine
+            Its inputs and outputs stay on that device.
+
+        Examples
+        --------
+        >>> import torch
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.on("cpu").forward(torch.tensor([[3.0, 1.0]]))
+        tensor([[3., 1., 2.]])
+        """
         require("torch", "torch")
         from dimer.network.device import Engine, checked_device
 
@@ -239,13 +326,54 @@ class Model:
         return self._programs[device]
 
     def forward(self, x: np.ndarray, layer: str | None = None) -> np.ndarray:
-        """The logits, or a layer's flat output, for flat float rows (n, inputs). Unchecked."""
+        """The logits, or a layer's flat output, for flat float rows (n, inputs). Unchecked.
+
+        Parameters
+        ----------
+        x : float32 or float64 array, shape (examples, inputs)
+            It is computed in its own precision.
+        layer : str, optional
+            One of `layer_names`. By default the model runs up to its logits.
+
+        Returns
+        -------
+        array, shape (examples, outputs)
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.forward(np.array([[3.0, 1.0]]))
+        array([[3., 1., 2.]])
+        """
         return self._program(layer, x.dtype).forward(x)
 
     def linearize(self, x: np.ndarray, layer: str | None = None) -> Linearized:
         """As `forward`, with the function that takes a gradient (n, outputs) to (n, inputs).
 
         That function may be called many times. Leave x unchanged until the last of them.
+
+        Parameters
+        ----------
+        x : float32 or float64 array, shape (examples, inputs)
+            It is computed in its own precision.
+        layer : str, optional
+            One of `layer_names`. By default the model runs up to its logits.
+
+        Returns
+        -------
+        outputs : array, shape (examples, outputs)
+        pullback : function
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> outputs, pullback = model.linearize(np.array([[3.0, 1.0]]))
+        >>> pullback(np.array([[0.0, 0.0, 1.0]]))
+        array([[0., 2.]])
         """
         return self._program(layer, x.dtype).linearize(x)
 
@@ -270,6 +398,22 @@ class Model:
         """What the saved model outputs, (examples, *outputs), for an array, DataFrame or Dataset.
 
         float32 data is run in float32, and all other data in float64.
+
+        Parameters
+        ----------
+        X : array, DataFrame, AnnData or Dataset, shape (examples, ...)
+
+        Returns
+        -------
+        array, shape (examples, *outputs)
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.predict([[3, 1]])
+        array([[3., 1., 2.]])
         """
         return self._run(X, self._graph.output).reshape(-1, *self._graph.output_shape)
 
@@ -277,33 +421,143 @@ class Model:
         """Scores whose softmax is the class probabilities, (examples, classes).
 
         One sigmoid of z gives (0, z). Several sigmoids give the value before each.
+
+        Parameters
+        ----------
+        X : array, DataFrame, AnnData or Dataset, shape (examples, ...)
+
+        Returns
+        -------
+        array, shape (examples, classes)
+            A regression or track gives its outputs, flattened.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.task("c").logits([[3, 1]])
+        array([[0., 2.]])
         """
         return self._run(X, None)
 
     def classify(self, X: Any) -> np.ndarray:
-        """Each example's most probable label, (examples,)."""
+        """Each example's most probable label, (examples,).
+
+        Parameters
+        ----------
+        X : array, DataFrame, AnnData or Dataset, shape (examples, ...)
+
+        Returns
+        -------
+        array, shape (examples,)
+            Labels from `classes`.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.classify([[3, 1], [0, 1]]).tolist()
+        ['a', 'c']
+        """
         self.check_classifier()
         return as_column(self.classes)[self.logits(X).argmax(axis=1)]
 
     def activations(self, X: Any, layer: str) -> np.ndarray:
-        """A layer's output, (examples, *its shape). A native layer has its filters last."""
+        """A layer's output, (examples, *its shape). A native layer has its filters last.
+
+        Parameters
+        ----------
+        X : array, DataFrame, AnnData or Dataset, shape (examples, ...)
+        layer : str
+            One of `layer_names`.
+
+        Returns
+        -------
+        array, shape (examples, *the layer's shape)
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.activations([[3, 1]], "scores")
+        array([[3., 1., 2.]])
+        """
         shape = self.until(layer).output_shape
         return self._run(X, layer).reshape(-1, *shape)
 
     def check_classifier(self) -> None:
-        """Refuse a model whose outputs are not one set of classes, naming the way round."""
+        """Refuse a model whose outputs are not one set of classes, naming the way round.
+
+        Returns
+        -------
+        None
+            If the model is a classifier. Otherwise an `InputError` is raised.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.check_classifier()
+        >>> model.replace(head="regression").check_classifier()
+        Traceback (most recent call last):
+        dimer.errors.InputError: The last layer, 'scores', is a regression head ...
+        """
         if self.head not in heads.CLASSIFIERS:
             raise InputError(heads.refusal(self._graph, self.head))
 
     def check_labels(self, y: Any) -> None:
-        """Refuse bare outputs that may be classes or tasks, unless y holds those classes."""
+        """Refuse bare outputs that may be classes or tasks, unless y holds those classes.
+
+        Parameters
+        ----------
+        y : array or None
+            The examples' labels.
+
+        Returns
+        -------
+        None
+            If the outputs' meaning is settled. Otherwise an `InputError` is raised.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> bare = model.replace(head="undecided")
+        >>> bare.check_labels([0, 2, 2])
+        >>> bare.check_labels(None)
+        Traceback (most recent call last):
+        dimer.errors.InputError: The last layer, 'scores', gives 3 bare outputs, ...
+        """
         if not self._undecided:
             return
         if y is None or not set(np.ravel(y).tolist()) <= set(self.classes):
             raise InputError(heads.refusal(self._graph, heads.UNDECIDED))
 
     def class_index(self, label: Any) -> int:
-        """The place of a label among the classes."""
+        """The place of a label among the classes.
+
+        Parameters
+        ----------
+        label
+            One of `classes`.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.class_index("c")
+        2
+        """
         if np.ndim(label) or label not in self.classes:
             raise InputError(
                 f"The label {listing([label])} is none of the model's classes, "
@@ -313,12 +567,51 @@ class Model:
         return self.classes.index(label)
 
     def for_axes(self, axes: Axes) -> "Model":
-        """The model that takes inputs laid out as `axes`. Only names reorder anything."""
+        """The model that takes inputs laid out as `axes`. Only names reorder anything.
+
+        Parameters
+        ----------
+        axes : dict of name to coordinates
+            The layout of the data, as in `Dataset.axes`.
+
+        Returns
+        -------
+        Model
+            This very model, if the layout is already its own.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model = model.replace(input_axes={"gene": ["GATA1", "TAL1"]})
+        >>> swapped = model.for_axes({"gene": np.array(["TAL1", "GATA1"])})
+        >>> swapped.forward(np.array([[1.0, 3.0]]))
+        array([[3., 1., 2.]])
+        """
         graph = layout.adapted(self._graph, self.input_axes, axes)
         return self if graph is self._graph else self.replace(graph=graph, input_axes=axes)
 
     def restrict(self, classes: Sequence[Any]) -> "Model":
-        """The model with a softmax over these classes alone."""
+        """The model with a softmax over these classes alone.
+
+        Parameters
+        ----------
+        classes : sequence
+            Two or more of the model's classes, in the order wanted.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.restrict(["b", "c"]).classify([[3, 1]]).tolist()
+        ['c']
+        """
         self.check_classifier()
         places = [self.class_index(label) for label in classes] if np.ndim(classes) else []
         if len(set(places)) < max(2, len(places)):
@@ -329,7 +622,26 @@ class Model:
         return self._view(graph, "softmax", kept)
 
     def task(self, task: Any) -> "Model":
-        """One of several sigmoids or logits, by name or number, with the classes 0 and 1."""
+        """One of several sigmoids or logits, by name or number, with the classes 0 and 1.
+
+        Parameters
+        ----------
+        task : int or label
+            An output's number, or its name in `classes`.
+
+        Returns
+        -------
+        Model
+            It ends in one sigmoid.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.task("c").predict([[3, 0]])
+        array([[0.5]])
+        """
         if self.head in ("softmax", "log_softmax"):
             raise InputError(
                 "task chooses one of several sigmoids, but this model ends in a softmax. "
@@ -364,6 +676,11 @@ class Model:
             An output's number or name; an index into one example's output, such as
             ``np.s_[:, 400:600]``, whose values are summed; or weights, as an array of the
             output's shape or as a dict from names to numbers.
+
+        Returns
+        -------
+        Model
+            A regression with one output.
 
         Examples
         --------
@@ -406,12 +723,52 @@ class Model:
         return self.replace(graph=graph, head=head, classes=classes, metrics=metrics)
 
     def save(self, path: PathLike) -> None:
-        """Write the model as HDF5, whole or not at all. `dimer.load_model` opens it."""
+        """Write the model as HDF5, whole or not at all. `dimer.load_model` opens it.
+
+        Parameters
+        ----------
+        path : path
+            A file that is already there is replaced.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> from dimer import load_model
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.save("model.h5")
+        >>> load_model("model.h5").classes
+        ['a', 'b', 'c']
+        """
         with storage.writing(path, "model") as group:
             self.write(group)
 
     def write(self, group: h5py.Group) -> None:
-        """Write the model into an open HDF5 group."""
+        """Write the model into an open HDF5 group.
+
+        Parameters
+        ----------
+        group : h5py.Group
+            An empty group.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> with h5py.File("models.h5", "w") as stored:
+        ...     model.write(stored.create_group("first"))
+        ...     list(stored["first/layers"])
+        ['0']
+        """
         if self._module:
             raise InputError(
                 "This model is run by PyTorch's autograd, so dimer cannot save it. Convert it "
@@ -421,5 +778,27 @@ class Model:
 
     @classmethod
     def read(cls, group: h5py.Group, name: PathLike = "The model") -> "Model":
-        """The inverse of `write`. `name` is for messages."""
+        """The inverse of `write`.
+
+        Parameters
+        ----------
+        group : h5py.Group
+            A group that `write` filled.
+        name : str or path
+            What an error calls the model.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> with h5py.File("models.h5", "w") as stored:
+        ...     model.write(stored.create_group("first"))
+        ...     Model.read(stored["first"]).classes
+        ['a', 'b', 'c']
+        """
         return cls(**file.read(group, name))
