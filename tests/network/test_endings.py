@@ -209,3 +209,16 @@ def test_bare_outputs_in_dimers_own_layout_are_logits():
     build = Builder((4, 12))
     model = Model(build.graph(build.dense(build.flatten("input"), np.eye(48, 3))))
     assert explain(model).label.tolist() == X[:2, 0, :3].argmax(1).tolist()
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        lambda s, x: s.out(x.sin()).squeeze(2),
+        lambda s, x: x.sin() @ s.out.weight[0],
+        lambda s, x: torch.einsum("nlc,c->nl", x.sin(), s.out.weight[0]),
+    ],
+)
+def test_a_dense_layer_at_each_position_makes_a_profile(scores):
+    net = Custom(lambda s, x: scores(s, x).softmax(1), out=nn.Linear(4, 1))
+    assert from_torch(net, (12, 4)).head == "track"

@@ -3,6 +3,7 @@
 They are watched in PyTorch's dispatcher, which TorchScript goes through too. No activation is kept.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,7 @@ _NAMES = {
     Role.SOFTMAX: "softmax safe_softmax",
     Role.LOG_SOFTMAX: "log_softmax",
     Role.SIGMOID: "sigmoid hardsigmoid",
-    Role.WEIGHTS: "convolution mm addmm bmm",
+    Role.WEIGHTS: "convolution mm addmm bmm mv addmv",
     Role.CONSTANT: "zeros_like ones_like full_like empty_like new_zeros new_ones new_full",
     Role.RESHAPE: "view unsafe_view reshape_alias squeeze unsqueeze clone alias detach to_copy",
     Role.MOVE: "select slice index index_select flip roll permute transpose t expand repeat cat "
@@ -48,6 +49,10 @@ class Recording(TorchDispatchMode):
         self._examples = len(x)
         # For each block of memory, the operations that made the tensors which view it.
         self._made: dict[StorageWeakRef, dict[Any, Operation]] = {_memory(x): {}}
+        self._handler = self._record
+        if "torch._dynamo" in sys.modules:
+            # Within a compiled module, PyTorch would compile the recording too.
+            self._handler = torch.compiler.disable(self._record)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -67,7 +72,9 @@ class Recording(TorchDispatchMode):
         return value.requires_grad or not _is_dense(value) or _memory(value) in self._made
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        return self._handler(func, args, kwargs or {})
+
+    def _record(self, func: Any, args: Any, kwargs: Any) -> Any:
         name = func.overloadpacket.__name__.strip("_")
         varying = [value for value in items_in(args, kwargs) if self._varies(value)]
         role = self._role(func, name, args, varying)
