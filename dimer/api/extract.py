@@ -137,6 +137,7 @@ def extract(
     """
     given = as_dataset(X, y)
     model = model_for(model, given.axes)
+    model.check_labels(given.y)
     mode = default_mode(model, given.y) if reference is None else reference
     settings = _checked(Settings(mode, question, method, solver, effort, seed))
     settings = settings._replace(device=device_for(model, device))

@@ -66,6 +66,8 @@ def stability(
     data = as_dataset(X, y)
     listed = model if isinstance(model, list | tuple) else [model]
     models = [model_for(each, data.axes) for each in listed]
+    for each in models:
+        each.check_labels(data.y)
     if not models:
         raise InputError("model is an empty list. Give a model, or two or more to compare.")
     mode = options["reference"] = options.get("reference") or default_mode(models[0], data.y)
