@@ -33,6 +33,16 @@ _RECORD = ("classes", "input_axes", "history", "metrics", "seen")
 _MOVES = ("reshape", "permute", "pad", "take", "constant")
 
 
+class _Same:
+    """The default of an argument that is to stay as it is."""
+
+    def __repr__(self) -> str:
+        return "same"
+
+
+_SAME: Any = _Same()
+
+
 class Model:
     """A trained network with its classes.
 
@@ -43,7 +53,8 @@ class Model:
         One label for each output, in order; two for a single sigmoid or logit. By default 0, 1, ….
     head : str, optional
         What the outputs mean, if the last layer does not show it: "logits", "logit" (one output
-        before its sigmoid), "regression" or "track".
+        before its sigmoid), "regression" or "track". "undecided" reads several bare outputs as
+        logits, which `extract` accepts only once `classes` or its `y` says that they are.
     input_axes : list of names, or dict of name to coordinates, optional
         The layout of the training data. Data with the same names is brought into this order.
     history : DataFrame, optional
@@ -63,6 +74,9 @@ class Model:
     ['c']
     """
 
+    # A model that an earlier release pickled lacks this.
+    _undecided = False
+
     def __init__(
         self,
         graph: Graph,
@@ -75,7 +89,9 @@ class Model:
         seen: np.ndarray | None = None,
     ) -> None:
         self._graph = graph = graph.until(graph.output)
-        self.head = heads.head_of(graph, np.size(classes) == 2) if head is None else head
+        self._undecided = head == heads.UNDECIDED and (classes is None or np.size(classes) == 0)
+        head = "logits" if head == heads.UNDECIDED else head
+        self.head = heads.head_of(graph, classes) if head is None else head
         # Only a head that was guessed may be overruled by naming two classes.
         self._guessed = head is None and self.head == "regression"
         if head is not None:
@@ -90,20 +106,68 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         # What is cached stays behind, so that a model pickles and hashes the same after use.
-        return {name: getattr(self, name) for name in ("_graph", "_guessed", "head", *_RECORD)}
+        kept = ("_graph", "_guessed", "_undecided", "head", *_RECORD)
+        return {name: getattr(self, name) for name in kept}
 
     def _arguments(self) -> dict[str, Any]:
         """What the constructor makes this model from."""
-        head = None if self._guessed else self.head
-        return {"graph": self._graph, "head": head} | {key: getattr(self, key) for key in _RECORD}
+        arguments = {key: getattr(self, key) for key in _RECORD}
+        arguments["graph"] = self._graph
+        arguments["head"] = None if self._guessed else self.head
+        if self._undecided:
+            arguments.update(head=heads.UNDECIDED, classes=[])
+        return arguments
 
     def __repr__(self) -> str:
-        return describe(self._graph, self.head, self.classes, self.input_axes)
+        text = describe(self._graph, self.head, self.classes, self.input_axes)
+        if self._undecided:
+            text += "\nThe outputs may be tasks instead: name classes=, or choose a readout."
+        return text
 
-    def replace(self, **changes: Any) -> "Model":
-        """A model like this one, with some of the constructor's arguments changed."""
-        dropped: dict[str, Any] = {"classes": None} if "head" in changes else {}
-        return Model(**(self._arguments() | dropped | changes))
+    def replace(
+        self,
+        *,
+        graph: Graph = _SAME,
+        classes: Any = _SAME,
+        head: str | None = _SAME,
+        input_axes: Mapping[str, Any] | Sequence[str] | None = _SAME,
+        history: Any = _SAME,
+        metrics: Mapping[str, Any] | None = _SAME,
+        seen: np.ndarray | None = _SAME,
+    ) -> "Model":
+        """A model like this one, with some of the constructor's arguments changed.
+
+        Parameters
+        ----------
+        graph, classes, head, input_axes, history, metrics, seen : optional
+            As for `Model`. A new head drops the classes, unless they are given again.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.replace(head="regression", classes=["liver", "heart", "lung"]).head
+        'regression'
+        """
+        given = {
+            "graph": graph,
+            "classes": classes,
+            "head": head,
+            "input_axes": input_axes,
+            "history": history,
+            "metrics": metrics,
+            "seen": seen,
+        }
+        arguments = self._arguments()
+        if head is not _SAME:
+            arguments["classes"] = None
+        arguments.update({key: value for key, value in given.items() if value is not _SAME})
+        return Model(**arguments)
 
     @cached_property
     def _module(self) -> Any:
@@ -193,7 +257,25 @@ class Model:
         return parts[0], Model(parts[1], head="regression")
 
     def until(self, layer: str) -> Graph:
-        """The graph whose output is this layer's."""
+        """The graph whose output is this layer's.
+
+        Parameters
+        ----------
+        layer : str
+            One of `layer_names`.
+
+        Returns
+        -------
+        Graph
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.until("scores").output_shape
+        (3,)
+        """
         if self._module and layer in self._module.layer_shapes:
             at = next(step for step in self._graph.layers if step.kind == EXTERNAL)
             front = self._graph.until(at.inputs[0])
@@ -216,7 +298,26 @@ class Model:
         return self._programs[layer, dtype]
 
     def on(self, device: Any) -> "Engine":
-        """`forward` and `linearize` for float32 tensors on a PyTorch device, such as "cuda"."""
+        """`forward` and `linearize` for float32 tensors on a PyTorch device, such as "cuda".
+
+        Parameters
+        ----------
+        device : str or torch.device
+
+        Returns
+        -------
+        Engine
+            Its inputs and outputs stay on that device.
+
+        Examples
+        --------
+        >>> import torch
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.on("cpu").forward(torch.tensor([[3.0, 1.0]]))
+        tensor([[3., 1., 2.]])
+        """
         require("torch", "torch")
         from dimer.network.device import Engine, checked_device
 
@@ -225,13 +326,54 @@ class Model:
         return self._programs[device]
 
     def forward(self, x: np.ndarray, layer: str | None = None) -> np.ndarray:
-        """The logits, or a layer's flat output, for flat float rows (n, inputs). Unchecked."""
+        """The logits, or a layer's flat output, for flat float rows (n, inputs). Unchecked.
+
+        Parameters
+        ----------
+        x : float32 or float64 array, shape (examples, inputs)
+            It is computed in its own precision.
+        layer : str, optional
+            One of `layer_names`. By default the model runs up to its logits.
+
+        Returns
+        -------
+        array, shape (examples, outputs)
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.forward(np.array([[3.0, 1.0]]))
+        array([[3., 1., 2.]])
+        """
         return self._program(layer, x.dtype).forward(x)
 
     def linearize(self, x: np.ndarray, layer: str | None = None) -> Linearized:
         """As `forward`, with the function that takes a gradient (n, outputs) to (n, inputs).
 
         That function may be called many times. Leave x unchanged until the last of them.
+
+        Parameters
+        ----------
+        x : float32 or float64 array, shape (examples, inputs)
+            It is computed in its own precision.
+        layer : str, optional
+            One of `layer_names`. By default the model runs up to its logits.
+
+        Returns
+        -------
+        outputs : array, shape (examples, outputs)
+        pullback : function
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> outputs, pullback = model.linearize(np.array([[3.0, 1.0]]))
+        >>> pullback(np.array([[0.0, 0.0, 1.0]]))
+        array([[0., 2.]])
         """
         return self._program(layer, x.dtype).linearize(x)
 
@@ -256,6 +398,22 @@ class Model:
         """What the saved model outputs, (examples, *outputs), for an array, DataFrame or Dataset.
 
         float32 data is run in float32, and all other data in float64.
+
+        Parameters
+        ----------
+        X : array, DataFrame, AnnData or Dataset, shape (examples, ...)
+
+        Returns
+        -------
+        array, shape (examples, *outputs)
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.predict([[3, 1]])
+        array([[3., 1., 2.]])
         """
         return self._run(X, self._graph.output).reshape(-1, *self._graph.output_shape)
 
@@ -263,26 +421,143 @@ class Model:
         """Scores whose softmax is the class probabilities, (examples, classes).
 
         One sigmoid of z gives (0, z). Several sigmoids give the value before each.
+
+        Parameters
+        ----------
+        X : array, DataFrame, AnnData or Dataset, shape (examples, ...)
+
+        Returns
+        -------
+        array, shape (examples, classes)
+            A regression or track gives its outputs, flattened.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.task("c").logits([[3, 1]])
+        array([[0., 2.]])
         """
         return self._run(X, None)
 
     def classify(self, X: Any) -> np.ndarray:
-        """Each example's most probable label, (examples,)."""
+        """Each example's most probable label, (examples,).
+
+        Parameters
+        ----------
+        X : array, DataFrame, AnnData or Dataset, shape (examples, ...)
+
+        Returns
+        -------
+        array, shape (examples,)
+            Labels from `classes`.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.classify([[3, 1], [0, 1]]).tolist()
+        ['a', 'c']
+        """
         self.check_classifier()
         return as_column(self.classes)[self.logits(X).argmax(axis=1)]
 
     def activations(self, X: Any, layer: str) -> np.ndarray:
-        """A layer's output, (examples, *its shape). A native layer has its filters last."""
+        """A layer's output, (examples, *its shape). A native layer has its filters last.
+
+        Parameters
+        ----------
+        X : array, DataFrame, AnnData or Dataset, shape (examples, ...)
+        layer : str
+            One of `layer_names`.
+
+        Returns
+        -------
+        array, shape (examples, *the layer's shape)
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.activations([[3, 1]], "scores")
+        array([[3., 1., 2.]])
+        """
         shape = self.until(layer).output_shape
         return self._run(X, layer).reshape(-1, *shape)
 
     def check_classifier(self) -> None:
-        """Refuse a model whose outputs are not one set of classes, naming the way round."""
+        """Refuse a model whose outputs are not one set of classes, naming the way round.
+
+        Returns
+        -------
+        None
+            If the model is a classifier. Otherwise an `InputError` is raised.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.check_classifier()
+        >>> model.replace(head="regression").check_classifier()
+        Traceback (most recent call last):
+        dimer.errors.InputError: The last layer, 'scores', is a regression head ...
+        """
         if self.head not in heads.CLASSIFIERS:
             raise InputError(heads.refusal(self._graph, self.head))
 
+    def check_labels(self, y: Any) -> None:
+        """Refuse bare outputs that may be classes or tasks, unless y holds those classes.
+
+        Parameters
+        ----------
+        y : array or None
+            The examples' labels.
+
+        Returns
+        -------
+        None
+            If the outputs' meaning is settled. Otherwise an `InputError` is raised.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> bare = model.replace(head="undecided")
+        >>> bare.check_labels([0, 2, 2])
+        >>> bare.check_labels(None)
+        Traceback (most recent call last):
+        dimer.errors.InputError: The last layer, 'scores', gives 3 bare outputs, ...
+        """
+        if not self._undecided:
+            return
+        if y is None or not set(np.ravel(y).tolist()) <= set(self.classes):
+            raise InputError(heads.refusal(self._graph, heads.UNDECIDED))
+
     def class_index(self, label: Any) -> int:
-        """The place of a label among the classes."""
+        """The place of a label among the classes.
+
+        Parameters
+        ----------
+        label
+            One of `classes`.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.class_index("c")
+        2
+        """
         if np.ndim(label) or label not in self.classes:
             raise InputError(
                 f"The label {listing([label])} is none of the model's classes, "
@@ -292,12 +567,51 @@ class Model:
         return self.classes.index(label)
 
     def for_axes(self, axes: Axes) -> "Model":
-        """The model that takes inputs laid out as `axes`. Only names reorder anything."""
+        """The model that takes inputs laid out as `axes`. Only names reorder anything.
+
+        Parameters
+        ----------
+        axes : dict of name to coordinates
+            The layout of the data, as in `Dataset.axes`.
+
+        Returns
+        -------
+        Model
+            This very model, if the layout is already its own.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model = model.replace(input_axes={"gene": ["GATA1", "TAL1"]})
+        >>> swapped = model.for_axes({"gene": np.array(["TAL1", "GATA1"])})
+        >>> swapped.forward(np.array([[1.0, 3.0]]))
+        array([[3., 1., 2.]])
+        """
         graph = layout.adapted(self._graph, self.input_axes, axes)
         return self if graph is self._graph else self.replace(graph=graph, input_axes=axes)
 
     def restrict(self, classes: Sequence[Any]) -> "Model":
-        """The model with a softmax over these classes alone."""
+        """The model with a softmax over these classes alone.
+
+        Parameters
+        ----------
+        classes : sequence
+            Two or more of the model's classes, in the order wanted.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.restrict(["b", "c"]).classify([[3, 1]]).tolist()
+        ['c']
+        """
         self.check_classifier()
         places = [self.class_index(label) for label in classes] if np.ndim(classes) else []
         if len(set(places)) < max(2, len(places)):
@@ -308,7 +622,26 @@ class Model:
         return self._view(graph, "softmax", kept)
 
     def task(self, task: Any) -> "Model":
-        """One of several sigmoids or logits, by name or number, with the classes 0 and 1."""
+        """One of several sigmoids or logits, by name or number, with the classes 0 and 1.
+
+        Parameters
+        ----------
+        task : int or label
+            An output's number, or its name in `classes`.
+
+        Returns
+        -------
+        Model
+            It ends in one sigmoid.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.task("c").predict([[3, 0]])
+        array([[0.5]])
+        """
         if self.head in ("softmax", "log_softmax"):
             raise InputError(
                 "task chooses one of several sigmoids, but this model ends in a softmax. "
@@ -319,20 +652,23 @@ class Model:
             task = self.classes.index(task)
         if not isinstance(task, Integral) or not 0 <= int(task) < count:
             raise InputError(f"task={task!r} is not an output. Use a number from 0 to {count - 1}.")
+        numbers = self.head in ("regression", "track")
+        logits = heads.task_logits(self._graph) if numbers else self._logit_graph
         if self.head == "regression" and not self._guessed:
             warn(
                 "task takes this output for a logit, with the threshold at 0. Unless it was "
                 "trained as one, explain the number itself with model.readout(…)."
             )
         place = 1 if self.head in ("sigmoid", "logit") else int(task)
-        build = Builder(logit := heads.chosen(self._logit_graph, [place]))
+        build = Builder(logit := heads.chosen(logits, [place]))
         graph = build.graph(build.activation(logit.output, "sigmoid"))
         return self._view(graph, "sigmoid")
 
     def readout(self, where: Any) -> "Model":
         """The model whose output is one number: a task, a window of a profile, or a contrast.
 
-        On a classifier it reads the logits. Only what the number depends on is computed.
+        On a classifier it reads the logits, and on a profile what `predict` gives. Only what the
+        number depends on is computed.
 
         Parameters
         ----------
@@ -340,6 +676,11 @@ class Model:
             An output's number or name; an index into one example's output, such as
             ``np.s_[:, 400:600]``, whose values are summed; or weights, as an array of the
             output's shape or as a dict from names to numbers.
+
+        Returns
+        -------
+        Model
+            A regression with one output.
 
         Examples
         --------
@@ -349,13 +690,32 @@ class Model:
         >>> tasks.readout("hk").predict([[3, 1]]), tasks.readout([1, -1]).predict([[3, 1]])
         (array([[2.]]), array([[1.]]))
         """
-        graph, shape = self._logit_graph, self._graph.output_shape
         if self.head in ("sigmoid", "logit"):
+            graph = self._logit_graph
             weights = readout.log_odds_weights(where, self.classes)
         else:
-            graph = self._graph if self.head in ("regression", "track") else graph
-            weights = readout.weights_of(where, shape, self.classes)
+            graph = self._logit_graph if self._reads_logits(where) else self._graph
+            weights = readout.weights_of(where, self._graph.output_shape, self.classes)
         return self._view(readout.weighted_sum(graph, weights), "regression")
+
+    def _reads_logits(self, where: Any) -> bool:
+        """Whether a readout of several outputs is taken before their softmax or sigmoids."""
+        if self.head in ("regression", "track"):
+            return False
+        named = self.classes != list(range(len(self.classes)))
+        if named or self.head == "logits":
+            return True
+        # Earlier releases saved some profiles with a classifier's head.
+        if heads.is_profile(self._graph):
+            return False
+        if readout.is_window(where):
+            raise InputError(
+                f"readout({where!r}) asks for a window, but the model's {self.head} head may be "
+                "over positions or over classes. For the sum of what predict gives there, use "
+                "model.replace(head='track').readout(…). For the sum of the logits, name the "
+                "outputs with classes=, or give weights."
+            )
+        return True
 
     def _view(self, graph: Graph, head: str, classes: Any = None) -> "Model":
         """Another head on these weights. Of the metrics, only the test for signal still holds."""
@@ -363,12 +723,52 @@ class Model:
         return self.replace(graph=graph, head=head, classes=classes, metrics=metrics)
 
     def save(self, path: PathLike) -> None:
-        """Write the model as HDF5, whole or not at all. `dimer.load_model` opens it."""
+        """Write the model as HDF5, whole or not at all. `dimer.load_model` opens it.
+
+        Parameters
+        ----------
+        path : path
+            A file that is already there is replaced.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> from dimer import load_model
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model.save("model.h5")
+        >>> load_model("model.h5").classes
+        ['a', 'b', 'c']
+        """
         with storage.writing(path, "model") as group:
             self.write(group)
 
     def write(self, group: h5py.Group) -> None:
-        """Write the model into an open HDF5 group."""
+        """Write the model into an open HDF5 group.
+
+        Parameters
+        ----------
+        group : h5py.Group
+            An empty group.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> with h5py.File("models.h5", "w") as stored:
+        ...     model.write(stored.create_group("first"))
+        ...     list(stored["first/layers"])
+        ['0']
+        """
         if self._module:
             raise InputError(
                 "This model is run by PyTorch's autograd, so dimer cannot save it. Convert it "
@@ -378,5 +778,27 @@ class Model:
 
     @classmethod
     def read(cls, group: h5py.Group, name: PathLike = "The model") -> "Model":
-        """The inverse of `write`. `name` is for messages."""
+        """The inverse of `write`.
+
+        Parameters
+        ----------
+        group : h5py.Group
+            A group that `write` filled.
+        name : str or path
+            What an error calls the model.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
+        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> with h5py.File("models.h5", "w") as stored:
+        ...     model.write(stored.create_group("first"))
+        ...     Model.read(stored["first"]).classes
+        ['a', 'b', 'c']
+        """
         return cls(**file.read(group, name))
