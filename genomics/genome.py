@@ -9,7 +9,7 @@ from operator import itemgetter
 
 import numpy as np
 import pandas as pd
-from pyfaidx import Faidx
+from pyfaidx import Faidx, FastaIndexingError, IndexRecord
 
 from dimer.data.chromosomes import chromosome_key
 from dimer.errors import InputError, PathLike, listing, warn
@@ -20,6 +20,8 @@ from dimer.genomics.windows import on_genome
 
 _BLOCK = 2**22
 _HEADER = re.compile(r"^>[ \t]*(\S*).*", re.MULTILINE)
+_ONE_HEADER = re.compile(rb"\s*>[ \t]*(\S*)(?:[ \t\r][^\n]*)?\n")
+_LONGEST_HEADER = 2**16
 _COMPLEMENT = str.maketrans("ACGTU", "TGCAA")
 
 # The sorted starts of the windows, for each chromosome's key.
@@ -105,19 +107,50 @@ def _indexed(genome: PathLike, starts: Starts, length: int) -> Cuts | None:
     plain = os.fspath(genome).lower().endswith(suffix_of(genome))
     if not plain or not os.path.isfile(index) or os.path.getmtime(index) < os.path.getmtime(genome):
         return None
-    options = {"as_raw": True, "build_index": False, "rebuild": False}
-    with Faidx(genome, **options) as fasta:
-        ends = [record.bend for record in fasta.index.values()]
-        # The last line may lack its end, or have an empty one after it.
-        if abs(max(ends, default=0) - os.path.getsize(genome)) > len("\r\n"):
+    try:
+        fasta = Faidx(genome, as_raw=True, build_index=False, rebuild=False)
+    except (FastaIndexingError, ValueError, ZeroDivisionError):
+        return None
+    with fasta:
+        if not _describes(fasta.index, genome):
             return None
         sizes = {name: record.rlen for name, record in fasta.index.items()}
-        return sizes, {
+        texts = {
             (name, start): fasta.fetch(name, start + 1, start + length)
             for name, size in sizes.items()
             for start in starts.get(chromosome_key(name), ())
             if start + length <= size
         }
+    return (sizes, texts) if all(len(text) == length for text in texts.values()) else None
+
+
+def _describes(index: Mapping[str, IndexRecord], genome: PathLike) -> bool:
+    """Whether each record lies where the index says, under its name, in lines of that length.
+
+    A date does not show it: a copy is new, whichever file it was made for.
+    """
+    end = 0
+    with open(genome, "rb") as file:
+        for name, record in sorted(index.items(), key=lambda item: item[1].offset):
+            if not 0 < record.offset - end <= _LONGEST_HEADER:
+                return False
+            file.seek(end)
+            header = _ONE_HEADER.fullmatch(file.read(record.offset - end))
+            if header is None or header[1] != name.encode():
+                return False
+            bases = min(record.lenc, record.rlen)
+            first_line = file.readline(min(record.lenb, _LONGEST_HEADER))
+            if len(first_line.rstrip()) != min(bases, _LONGEST_HEADER):
+                return False
+            end = record.offset
+            if bases > 0:
+                lines, column = divmod(record.rlen - 1, record.lenc)
+                end += lines * record.lenb + column + 1
+                file.seek(end - 1)
+                if not file.read(1).strip():
+                    return False
+        file.seek(end)
+        return bool(index) and not file.read(_LONGEST_HEADER).strip()
 
 
 def _streamed(genome: PathLike, source: PathLike, starts: Starts, length: int) -> Cuts:

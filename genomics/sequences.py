@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,19 +15,15 @@ from dimer.extraction.sampling import shuffles
 from dimer.files import text
 from dimer.files.storage import MAX_ARRAY_BYTES
 from dimer.genomics.genome import windows_of
+from dimer.genomics.headers import places_of
 from dimer.genomics.names import numbered
+from dimer.genomics.peak_names import as_peak_table, is_peak_name
 from dimer.genomics.sites import read_peaks
 
 _UNKNOWN = "NRYSWKMBDHV"
 _NOT_DNA = re.compile(f"[^ACGTU{_UNKNOWN}acgtu{_UNKNOWN.lower()}]")
 _ONE_HOT = np.zeros((128, 4), np.float32)
 _ONE_HOT[list(b"ACGTUacgtu"), [0, 1, 2, 3, 3] * 2] = 1
-# As bedtools, samtools and the UCSC browser write a place; MEME-ChIP turns its marks into "_".
-_PLACE = re.compile(
-    r"(?:^|::|[ =|])(?P<chrom>[^\s:=|]+?)"
-    r"(?::(\d{1,11})-(\d{1,11})|_(\d{1,11})_(\d{1,11}))(?=$|[ (/])"
-)
-_MINUS = re.compile(r"\(-\)|strand=-|/rc\b")
 _INTERVAL = re.compile(r"^\S+[\s,;]+\d+[\s,;]+\d+")
 PEAK, SHUFFLED = "peak", "shuffled"
 _SHUFFLED_AT_ONCE = 2**19
@@ -51,7 +46,7 @@ def read_sequences(
     source : path, list or Series of str, or dict of label to either
         A FASTA file (or one sequence a line), plain or gzipped, or the sequences themselves.
         Case is ignored, U is T, and N and the other IUPAC codes are all zeros. With `genome`,
-        peaks: a file such as BED or narrowPeak, or a DataFrame.
+        peaks: a file such as BED or narrowPeak, a DataFrame, or names such as ``chr1:100-200``.
     labels : array or Series, shape (sequences,), optional
         A Series is joined to the names of the sequences or peaks.
     genome : path, optional
@@ -64,7 +59,7 @@ def read_sequences(
         Add this many shuffles of each sequence, which keep its dinucleotides, with the label
         ``shuffled``. Sequences without labels get the label ``peak``.
     one_based : bool, optional
-        Whether a table of peaks counts from 1, where its layout does not show it.
+        Whether peaks count from 1, where their layout does not show it.
     seed : int
         For the shuffles.
 
@@ -75,6 +70,7 @@ def read_sequences(
         repeated one gets ``#2``, ``#3``. For peaks, and where every header gives a place such as
         ``chr1:100-200(-)``, ``info`` has the ``chrom``, ``start``, ``end`` and ``strand`` of X.
         ``dropped`` lists the peaks off an end, on an unknown chromosome, or in a run of N.
+        ``attrs["rna"]`` is true where the sequences have U and no T.
 
     Examples
     --------
@@ -91,7 +87,10 @@ def read_sequences(
     check_count("seed", seed, 0)
     if genome is None and one_based is not None:
         raise InputError("one_based= is for peaks, which need genome= too.")
-    read = _records if genome is None else partial(read_peaks, one_based=one_based)
+
+    def read(part: Any) -> Any:
+        return _records(part) if genome is None else read_peaks(as_peak_table(part), one_based)
+
     if isinstance(source, Mapping):
         if labels is not None or not source:
             raise InputError("Give a dict of label to sequences, or labels=, but not both.")
@@ -106,7 +105,7 @@ def read_sequences(
     if genome is None:
         data = _from_records(rows, labels, length, isinstance(source, pd.Series))
     else:
-        by_row = isinstance(source, pd.DataFrame) and isinstance(labels, pd.Series)
+        by_row = isinstance(source, pd.DataFrame | pd.Series) and isinstance(labels, pd.Series)
         labels = labels.to_numpy() if by_row and labels.index.equals(source.index) else labels
         data = _from_peaks(rows, labels, genome, length)
     return with_shuffles(data, negatives, seed) if negatives else data
@@ -131,7 +130,14 @@ def _from_records(records: pd.Series, labels: Any, length: int | None, indexed: 
     if named and not indexed:
         ids = numbered([(str(header).split() or ["unnamed"])[0] for header in records.index])
     info = _places(records.index, sizes, shifts, length) if named else None
-    return _encoded(fitted, length, labels, ids=ids, info=info)
+    attrs = {"rna": True} if _is_rna(sequences) else None
+    return _encoded(fitted, length, labels, ids=ids, info=info, attrs=attrs)
+
+
+def _is_rna(sequences: list[str]) -> bool:
+    if any("T" in sequence or "t" in sequence for sequence in sequences):
+        return False
+    return any("U" in sequence or "u" in sequence for sequence in sequences)
 
 
 def _from_peaks(peaks: pd.DataFrame, labels: Any, genome: PathLike, length: int | None) -> Dataset:
@@ -212,6 +218,11 @@ def _checked(records: pd.Series, name: str) -> pd.Series:
         if not isinstance(sequence, str) or not sequence:
             raise InputError(f"{name}: the sequence {key!r} is empty or not text. Leave it out.")
         if wrong := _NOT_DNA.search(sequence):
+            if is_peak_name(sequence):
+                raise InputError(
+                    f"{name} holds places, such as {sequence!r}, and not sequences. To cut those "
+                    "from a genome, pass genome= with its FASTA file."
+                )
             raise InputError(
                 f"{name}: the sequence {key!r} has {wrong[0]!r} at position {wrong.start()}, which "
                 "is not DNA. Give FASTA, with unknown bases as N and no alignment gaps."
@@ -267,16 +278,10 @@ def _checked_length(length: int, count: int) -> int:
 def _places(
     headers: pd.Index, sizes: np.ndarray, shifts: np.ndarray, length: int
 ) -> pd.DataFrame | None:
-    """Where each row of X lies, if every header gives a place of its sequence's length."""
-    rows = []
-    for header, size, shift in zip(map(str, headers), sizes.tolist(), shifts.tolist(), strict=True):
-        if not (found := _PLACE.search(header[:500])):
-            return None
-        first, end = (int(group) for group in found.groups()[1:] if group)
-        # The length shows whether the start counts from 0 (bedtools) or from 1 (samtools, UCSC).
-        if end - first not in (size, size - 1):
-            return None
-        minus = bool(_MINUS.search(header))
-        start = end - shift - length if minus else end - size + shift
-        rows.append((found["chrom"], start, start + length, "-" if minus else "+"))
-    return pd.DataFrame(rows, columns=["chrom", "start", "end", "strand"])
+    """Where each row of X lies, once it is cropped or padded, if every header gives a place."""
+    places = places_of(headers, sizes)
+    if places is None:
+        return None
+    minus = places["strand"] == "-"
+    start = np.where(minus, places["end"] - shifts - length, places["start"] + shifts)
+    return places.assign(start=start, end=start + length)

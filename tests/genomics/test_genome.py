@@ -119,6 +119,56 @@ def test_the_index_of_another_file_is_passed_over(tmp_path, path, age):
     assert letters(data) == [cut("2", 90, 130, "+")]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        fasta({name: GENOME[name] for name in ("2", "1", "MT")}),
+        fasta({"MT": GENOME["MT"], "2": GENOME["2"], "1": GENOME["1"]}),
+        fasta(width=61),
+        fasta({"1": GENOME["1"][:-9], "2": GENOME["2"] + "A" * 8, "MT": GENOME["MT"]}),
+    ],
+)
+def test_a_new_index_of_a_file_of_the_same_size_is_passed_over(tmp_path, path, content):
+    Faidx(path).close()
+    size = path.stat().st_size
+    save(path, content)
+    assert abs(path.stat().st_size - size) <= 1
+    os.utime(f"{path}.fai", (0, path.stat().st_mtime + 100))
+    data = read_sequences(save(tmp_path / "p.bed", [("2", 90, 130)]), genome=path)
+    assert letters(data) == [cut("2", 90, 130, "+")]
+
+
+@pytest.mark.parametrize("index", ["", "1\t300\n", "1\t300\t7\t60\t61\n", "1\t300\t7\t0\t0\n"])
+def test_a_damaged_index_is_passed_over(tmp_path, path, index):
+    save(tmp_path / "g.fa.fai", index)
+    data = read_sequences(save(tmp_path / "p.bed", [("2", 90, 130)]), genome=path)
+    assert letters(data) == [cut("2", 90, 130, "+")]
+
+
+@pytest.mark.parametrize("form", ["{}:{}-{}", "{}-{}-{}", "{}_{}_{}"])
+def test_peaks_may_be_given_by_their_names(tmp_path, path, form):
+    names = [form.format("chr1", 12, 33), form.format("chr2", 104, 125)]
+    table = pd.DataFrame({"reads": [3, 70], "cells": [5, 90]}, index=names)
+    table.to_csv(tmp_path / "table.csv")
+    table.reset_index().to_csv(tmp_path / "numbered.tsv", sep="\t")
+    files = [save(tmp_path / "names.txt", "\n".join(names)), *tmp_path.glob("*sv")]
+    for source in (names, table.index, pd.Series(names), table, table.reset_index(), *files):
+        data = read_sequences(source, pd.Series(["b", "a"], names[::-1]), genome=path)
+        assert letters(data) == [cut("1", 12, 33, "+"), cut("2", 104, 125, "+")]
+        assert (data.ids.tolist(), data.y.tolist()) == (names, ["a", "b"])
+    assert letters(read_sequences(names, genome=path, one_based=True))[0] == cut("1", 11, 33, "+")
+    with pytest.raises(DimerError, match="genome="):
+        read_sequences(names)
+    with pytest.raises(DimerError, match="'Gata1' is not named like"):
+        read_sequences([*names, "Gata1"], genome=path)
+
+
+def test_a_name_gives_a_strand_but_yields_to_columns(tmp_path, path):
+    assert letters(read_sequences(["chr1:12-33(-)"], genome=path)) == [cut("1", 12, 33, "-")]
+    source = save(tmp_path / "lifted.bed", [("2", 40, 60, "chr1:12-33")])
+    assert letters(read_sequences(source, genome=path)) == [cut("2", 40, 60, "+")]
+
+
 def test_peaks_of_another_assembly_are_refused(tmp_path, path, monkeypatch):
     source = save(tmp_path / "p.bed", [("1", 0, 9), *((c, 90_000, 90_009) for c in "12")])
     monkeypatch.setattr(assemblies, "LENGTHS", {"tiny": {"1": 1000, "2": 1000}})

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dimer import DimerError
+from dimer import DimerError, DimerWarning
 from dimer.genomics import planted, read_sequences, simulate_sequences
 from tests.genomics.files import save
 
@@ -68,6 +68,52 @@ def test_places_in_headers_follow_the_crop(tmp_path, header, minus, length):
     assert (chrom, strand) == ("chr_1", "-" if minus else "+")
     pairs = zip(letters(data)[0], cut(start, end), strict=True)
     assert sum(ours == theirs for ours, theirs in pairs) == min(length, 8)
+
+
+def place_of(tmp_path, *headers):
+    records = "".join(f">{header}\nACGTACGT\n" for header in headers)
+    info = read_sequences(save(tmp_path / "s.fa", records)).info
+    return None if info is None else info.to_numpy().tolist()
+
+
+MINUS = """(-) /rc :- _- |- :-1 [-] (\N{MINUS SIGN}) (minus) _rev _-_peak ~- ~strand:- ~Strand=-1
+~strand=minus ~strand="-" ~minus~strand ~(reverse) ~REVERSE~LENGTH=8 ~reverse~complement ~revcomp
+~(complement) ~RC ~negative~strand ~on~the~reverse~strand~of~it ~antisense ~(-)~strand ~-~strand"""
+PLUS = """(+) (.) :+ :1 ~strand=+ ~forward ~peak-1 ~negative ~src=a ~gene_biotype:antisense
+~score=-1 ~strand=+~reverse~transcriptase ~(+)~-~a~peak ~Myrc ~5'pad=0~strand=+~masking=none"""
+
+
+def test_the_strand_is_read_in_any_words(tmp_path):
+    for marks, strand in ((MINUS, "-"), (PLUS, "+")):
+        for mark in marks.split():
+            header = "chr1:5-13" + mark.replace("~", " ")
+            assert place_of(tmp_path, header) == [["chr1", 5, 13, strand]], header
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "X:c13-6 Homo sapiens",
+        "X:13-6",
+        "X_6-13:-",
+        "peak(-)::X:5-13",
+        "X dna:chromosome chromosome:GRCh38:X:6:13:-1",
+        "gene type=exon; loc=X:complement(6..13); name=a",
+    ],
+)
+def test_other_tools_write_the_minus_strand_into_the_place(tmp_path, header):
+    assert place_of(tmp_path, header) == [["X", 5, 13, "-"]]
+
+
+@pytest.mark.parametrize("mark", [" reverse transcriptase", " - a peak", "_R", " -1"])
+def test_a_doubtful_strand_gives_no_place(tmp_path, mark):
+    with pytest.warns(DimerWarning, match="may or may not mean the minus strand"):
+        assert place_of(tmp_path, f"chr1:5-13{mark}", "chr1:25-33") is None
+
+
+def test_a_doubtful_strand_is_settled_by_its_opposite(tmp_path):
+    places = place_of(tmp_path, "chr1:5-13 - Gata1", "chr1:25-33 + Tal1")
+    assert [place[3] for place in places] == ["-", "+"]
 
 
 def test_a_place_of_another_length_is_no_place(tmp_path):
