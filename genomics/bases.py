@@ -1,4 +1,4 @@
-"""The bases that features keep of DNA, and the sites that they make up."""
+"""The bases or residues that features keep of sequences, and the sites that they make up."""
 
 from itertools import pairwise
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dimer.data.alphabets import alphabet_of
 from dimer.data.rows import chunks
-from dimer.errors import check_count
+from dimer.errors import check_count, warn
 from dimer.genomics import merging
 from dimer.genomics.placement import placed, sites_of
 
@@ -25,7 +26,7 @@ def runs(
     gap: int | None = None,
     min_length: int = 1,
 ) -> pd.DataFrame:
-    """The sites that a feature keeps of DNA: its bases, with the free positions between them.
+    """The sites that a feature keeps of a sequence: its letters, with the free positions between.
 
     Parameters
     ----------
@@ -35,7 +36,7 @@ def runs(
         As in `Result.select`; by default all.
     gap : int, optional
         By default a site bridges up to 4 positions in a row that are not kept, and is spelled
-        whole. With `gap`, a run bridges up to that many, and has N for them.
+        whole. With `gap`, a run bridges up to that many, and has N for them (X in protein).
     min_length : int
         Leave out shorter ones.
 
@@ -66,12 +67,19 @@ def runs(
     task, first = members[["task", "place"]].min().to_numpy(int).T
     widths = members["place"].max().to_numpy(int) + 1 - first
     edges, owner = np.r_[0, widths.cumsum()], np.arange(len(table)).repeat(widths)
-    letters = letters_of(result)[task[owner], np.arange(edges[-1]) + (first - edges[:-1])[owner]]
+    places = np.arange(edges[-1]) + (first - edges[:-1])[owner]
+    letters = _characters(result)[task[owner], places]
     kept = np.zeros(len(letters), bool)
     kept[edges[run] + bases["place"] - first[run]] = True
-    alphabet = "ACGU" if "U" in _names(result) else "ACGT"
-    for name, free in (("sequence", letters if gap is None else UNKNOWN), ("pattern", UNKNOWN + 1)):
-        text = spelled(np.where(kept, letters, free), alphabet)
+    alphabet = alphabet_of(result.axes["base"])
+    if alphabet.kind == "unnamed" and set(alphabet.letters) == {"X"}:
+        warn(
+            "The letters have no names, so each is written as X. Name them in the model's order, "
+            'as in Dataset(X, axes={"position": None, "base": list("ACDEFGHIKLMNPQRSTVWY")}).'
+        )
+    bridge = letters if gap is None else np.uint8(ord(alphabet.unknown))
+    for name, free in (("sequence", bridge), ("pattern", np.uint8(ord(".")))):
+        text = np.where(kept, letters, free).tobytes().decode()
         table[name] = [text[start:end] for start, end in pairwise(edges.tolist())]
     table = table[[*merging.keys_of(table), "from", "to", "sequence", "pattern", "area", "share"]]
     return located(result, table[table["to"] - table["from"] >= min_length].reset_index(drop=True))
@@ -96,28 +104,32 @@ def kept_bases(result: Any) -> pd.DataFrame:
     return bases.assign(to=bases["from"] + 1, area=area, task=task, place=place)
 
 
-def _names(result: Any) -> list[str]:
-    return [str(name).upper() for name in result.axes["base"]]
-
-
-def letters_of(result: Any) -> np.ndarray:
-    """Each reference's commonest bases, as 0 to 3 for ACGT or `UNKNOWN`; shape (n, positions)."""
-    names = [name.replace("U", "T") for name in _names(result)]
-    codes = np.array([list("ACGT").index(n) if n in list("ACGT") else UNKNOWN for n in names])
+def _characters(result: Any) -> np.ndarray:
+    """Each reference's commonest letters, as ASCII codes; shape (n, positions)."""
+    alphabet = alphabet_of(result.axes["base"])
+    codes = np.array([ord(letter) for letter in alphabet.letters], np.uint8)[alphabet.definite]
     order = [1 + list(result.axes).index(name) for name in ("position", "base")]
     parts = []
     for _, values in chunks(result.tasks.references.X):
         values = np.moveaxis(values, order, [1, 2])
-        values = values.reshape(*values.shape[:3], -1).mean(axis=3)[..., codes < UNKNOWN]
-        # An N is all zeros or all quarters, so no base stands out in it.
-        known = values.max(axis=2) > 0.25
-        parts.append(np.where(known, codes[codes < UNKNOWN][values.argmax(axis=2)], UNKNOWN))
-    return np.concatenate(parts, dtype=np.int8)
+        values = values.reshape(*values.shape[:3], -1).mean(axis=3)[..., alphabet.definite]
+        # In N, and in an ambiguous base such as R, no one letter stands out.
+        highest = values.max(axis=2, keepdims=True)
+        known = ((values == highest).sum(axis=2) == 1) & (highest[..., 0] > 1 / len(codes))
+        parts.append(np.where(known, codes[values.argmax(axis=2)], np.uint8(ord(alphabet.unknown))))
+    return np.concatenate(parts)
+
+
+def letters_of(result: Any) -> np.ndarray:
+    """Each reference's commonest bases, as 0 to 3 for ACGT or `UNKNOWN`; shape (n, positions)."""
+    numbers = np.full(128, UNKNOWN, np.int8)
+    numbers[list(b"ACGTU")] = [0, 1, 2, 3, 3]
+    return numbers[_characters(result)]
 
 
 def spelled(letters: np.ndarray, alphabet: str = "ACGT") -> str:
     """Letters as text."""
-    return np.frombuffer(f"{alphabet}N.".encode(), np.uint8)[letters].tobytes().decode()
+    return np.frombuffer(f"{alphabet}N".encode(), np.uint8)[letters].tobytes().decode()
 
 
 def located(result: Any, table: pd.DataFrame) -> pd.DataFrame:

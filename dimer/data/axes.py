@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dimer.data.alphabets import WIDTHS, letter_share
 from dimer.data.rows import Rows, check_open, chunks
 from dimer.errors import InputError, listing
 
@@ -25,7 +26,7 @@ def shape_of(axes: Axes) -> tuple[int, ...]:
 
 
 def kind_of(axes: Axes) -> str:
-    """One of "dna", "tracks", "image" and "table"."""
+    """One of "dna", which is any sequence of letters, "tracks", "image" and "table"."""
     kinds = {"dna": {"position", "base"}, "tracks": {"track", "offset"}, "image": {"row", "col"}}
     return next((kind for kind, names in kinds.items() if names <= axes.keys()), "table")
 
@@ -89,6 +90,13 @@ def make_axes(X: Rows, given: Mapping[str, Any] | Sequence[str] | None) -> Axes:
     return axes
 
 
+def with_letters_of(axes: Axes, known: Axes | None) -> Axes:
+    """A plain array's axes, with the letters of a model or result that names them."""
+    if known is None or kind_of(axes) != "dna" or kind_of(known) != "dna":
+        return axes
+    return axes | {"base": known["base"]} if len(axes["base"]) == len(known["base"]) else axes
+
+
 def as_column(values: Any) -> np.ndarray:
     """Labels, ids or coordinates as an array of numbers, or else of Python objects."""
     check_open(values)
@@ -116,9 +124,9 @@ def _default_names(X: Rows) -> list[str]:
     long = [axis for axis, length in enumerate(shape) if length > 1]
     names = {}
     if len(long) == 2:
-        bases = [axis for axis in long if shape[axis] == 4 and _is_one_hot(X, axis + 1)]
-        if bases:
-            names = {axis: "base" if axis == bases[-1] else "position" for axis in long}
+        letters = _letter_axis(X, long)
+        if letters is not None:
+            names = {axis: "base" if axis == letters else "position" for axis in long}
         else:
             names = dict(zip(long, ("row", "col"), strict=True))
     elif len(long) == 3 and min(shape[long[0]], shape[long[2]]) <= 4:
@@ -133,10 +141,13 @@ def _default_names(X: Rows) -> list[str]:
     return [names.get(axis, f"axis_{axis}") for axis in range(len(shape))]
 
 
-def _is_one_hot(X: Rows, axis: int) -> bool:
-    """Whether the first examples hold one base at most positions, and N at the others."""
-    _, sample = next(chunks(X), (None, np.zeros((1, *X.shape[1:]))))
-    sample = sample[:256]
-    if not np.isin(sample, (0, 0.25, 1)).all():
-        return False
-    return bool((sample.sum(axis) <= 1).all() and (sample.max(axis) == 1).mean() > 0.5)
+def _letter_axis(X: Rows, long: list[int]) -> int | None:
+    """Which of two axes holds the letters, if the first examples are one-hot sequences."""
+    candidates = [axis for axis in reversed(long) if X.shape[1 + axis] in WIDTHS]
+    if not candidates or not len(X):
+        return None
+    _, sample = next(chunks(X))
+    sample = sample[:256].reshape(-1, *(X.shape[1 + axis] for axis in long))
+    shares = {axis: letter_share(sample if axis == long[1] else sample.mT) for axis in candidates}
+    best = max(candidates, key=shares.__getitem__)
+    return best if shares[best] else None

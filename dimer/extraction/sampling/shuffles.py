@@ -6,8 +6,9 @@ one if and only if the last exits form a tree that leads to the last base. So a 
 proportion to the edges that could make it, and the other exits are put in random order: every
 sequence with those dinucleotides is then equally likely.
 
-N stays where it is, and each stretch between Ns is shuffled by itself. Any other input, and an
-average of DNA, has its places permuted, each with all its tracks or channels.
+N stays where it is, and each stretch between Ns is shuffled by itself. Protein has its residues
+permuted, while X and padding stay. Any other input, and an average of DNA, has its places permuted,
+each with all its tracks or channels.
 """
 
 import math
@@ -19,12 +20,17 @@ from typing import NamedTuple
 import numpy as np
 from array_api_compat import array_namespace, device
 
+from dimer.data.alphabets import alphabet_of
 from dimer.data.axes import Axes, kind_of, ordered_axes, shape_of
 from dimer.extraction.sampling import draws
 from dimer.extraction.sampling.draws import Array
 
+# A stored result names the rule that drew its shuffles. Under the first, protein with named letters
+# is shuffled as if A, C, G and T were bases, and padding moves in protein without names.
+FIRST_RULE, RULE = 1, 2
 _TREES = 16
 _TREE_BITS = 48
+_PLACES_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,17 +41,24 @@ class Places:
     moving: tuple[int, ...]  # the axes along which places lie
     bases: np.ndarray | None  # the four channels that spell DNA
     within: np.ndarray | None  # (D,): the inputs that may change
+    residues: np.ndarray | None = None  # of other sequences, the channels whose letters move
+    rule: int = RULE
 
     @staticmethod
-    def of(axes: Axes, within: np.ndarray | None = None) -> "Places":
+    def of(axes: Axes, within: np.ndarray | None = None, rule: int = RULE) -> "Places":
         """The places of inputs with these axes."""
         shape = shape_of(axes)
         if kind_of(axes) != "dna":
             return Places(shape, tuple(ordered_axes(axes) or [len(shape) - 1]), None, within)
         letters = np.isin([str(base).upper() for base in axes["base"]], list("ACGTU"))
         bases = np.arange(4) if len(letters) == 4 else np.flatnonzero(letters)
-        spelled = len(bases) == 4 and math.prod(shape) == len(axes["position"]) * len(letters)
-        return Places(shape, (list(axes).index("position"),), bases if spelled else None, within)
+        moving = (list(axes).index("position"),)
+        if math.prod(shape) != len(axes["position"]) * len(letters):
+            return Places(shape, moving, None, within, rule=rule)
+        alphabet = alphabet_of(axes["base"])
+        if rule != FIRST_RULE and len(letters) > 4 and not alphabet.is_nucleic:
+            return Places(shape, moving, None, within, alphabet.definite)
+        return Places(shape, moving, bases if len(bases) == 4 else None, within, rule=rule)
 
     @cached_property
     def _order(self) -> tuple[int, ...]:
@@ -132,11 +145,34 @@ def orders(deck: Deck, numbers: Array, spelled: np.ndarray) -> Array:
     return array_namespace(keys).where(deck.spelled[:, None, None], _paths(deck, keys), permuted)
 
 
-def expected(references: np.ndarray, places: Places) -> tuple[np.ndarray, np.ndarray]:
-    """The mean shuffle of each input (n, D), and each value's mean distance from its shuffles.
+def mean_shuffle(references: np.ndarray, places: Places, seed: int, count: int) -> np.ndarray:
+    """The mean (n, D) of each input's shuffles with the numbers from 0 to `count` − 1."""
+    references = np.asarray(references, float)
+    at_once = max(1, _PLACES_AT_ONCE // places.count)
+    inputs_at_once = max(1, at_once // count)
+    means = np.empty(references.shape)
+    for first in range(0, len(references), inputs_at_once):
+        some = slice(first, first + inputs_at_once)
+        deck = deck_of(references[some], places, seed)
+        columns = deck.columns.reshape(-1, deck.columns.shape[2])
+        offsets = places.count * np.arange(len(deck.key))[:, None, None]
+        # Changes are added up, so that a place that stays keeps its very value.
+        change = np.zeros(deck.columns.shape)
+        for low in range(0, count, at_once):
+            numbers = np.arange(low, min(low + at_once, count))
+            sources = orders(deck, numbers[None], deck.spelled) + offsets
+            shuffled = columns.take(sources, axis=0)
+            shuffled -= deck.columns[:, None]
+            change += shuffled.sum(axis=1)
+        means[some] = places.join(deck.columns + change / count)
+    return means if places.within is None else np.where(places.within, means, references)
 
-    Both take a place to be filled evenly from its stretch. For a permutation that is exact, and
-    for DNA it is but for the few bases beside a stretch's ends.
+
+def expected(references: np.ndarray, places: Places) -> tuple[np.ndarray, np.ndarray]:
+    """What each input's places usually hold (n, D), and each value's mean distance from that.
+
+    Both take a place to be filled evenly from its stretch. For a permutation that is exact. For DNA
+    it is a guide and a price, which is far off in a repeat: `mean_shuffle` gives the real mean.
     """
     columns = places.split(np.asarray(references, float))
     _, free, spelled = _read(columns, places)
@@ -174,6 +210,9 @@ def _read(columns: np.ndarray, places: Places) -> tuple[np.ndarray, np.ndarray, 
     free = np.ones(columns.shape[:2], bool)
     if places.within is not None:
         free &= places.split(places.within[None]).any(axis=2)
+    if places.residues is not None:
+        residues = columns[..., places.residues]
+        free &= residues.max(axis=2) > residues.min(axis=2)
     if places.bases is None:
         return np.zeros(free.shape, int), free, np.zeros(len(free), bool)
     letters = np.moveaxis(columns, 2, 0)[places.bases]
