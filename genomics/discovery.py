@@ -15,7 +15,7 @@ from scipy.ndimage import maximum_filter1d
 from scipy.special import gammaln, xlogy
 
 from dimer.genomics.bases import UNKNOWN
-from dimer.genomics.meme import Database
+from dimer.genomics.matching import Database
 from dimer.genomics.scanning import (
     COMPLEMENT,
     GROWTH,
@@ -70,14 +70,18 @@ def _best(rivals: Iterable[_Found]) -> _Found:
 
 
 def discover(
-    letters: np.ndarray, worth: np.ndarray, sequences: int, database: Database | None = None
+    letters: np.ndarray,
+    worth: np.ndarray,
+    sequences: int,
+    database: Database | None = None,
+    both_strands: bool = True,
 ) -> list[tuple[Sites, bool]]:
     """Each motif's sites, and whether it stands without the database.
 
     The sequences are laid end to end, with `REACH` unknowns around each. `letters` are 0 to 3 for
     ACGT, or `UNKNOWN`. `worth` is 0 unless a feature keeps the base, and 1 for a typical one.
     """
-    search = _Search(letters, worth)
+    search = _Search(letters, worth, both_strands)
     motifs: list[tuple[Sites, bool]] = []
     fewest = np.clip(_RARE * sequences, _FEWEST_SITES, _ENOUGH_SITES)
     while len(motifs) < _MOST_MOTIFS and (sites := search.new_motif(fewest)):
@@ -87,17 +91,22 @@ def discover(
     while database and fewest <= _ENOUGH_SITES and (sites := search.known_motif(database, fewest)):
         search.erase(sites)
         motifs.append((sites, False))
-    return _merged([(search.with_flanks(sites), new) for sites, new in motifs], letters)
+    widened = [(search.with_flanks(sites), new) for sites, new in motifs]
+    return _merged(widened, letters, both_strands)
 
 
-def _merged(motifs: list[tuple[Sites, bool]], letters: np.ndarray) -> list[tuple[Sites, bool]]:
+def _merged(
+    motifs: list[tuple[Sites, bool]], letters: np.ndarray, both_strands: bool
+) -> list[tuple[Sites, bool]]:
     """The weak or partial sites that a matrix first turned down can come back as a motif."""
     merged: list[tuple[Sites, bool]] = []
     for sites, new in sorted(motifs, key=lambda motif: (not motif[1], -len(motif[0].first))):
         own, count = sites.counts(letters), len(sites.first)
         for place, (other, theirs) in enumerate(merged):
-            correlation, offset, flipped = likeness(counts := other.counts(letters), own)
-            part = likeness(counts[max(offset, 0) : offset + sites.width], own)[0]
+            correlation, offset, flipped = likeness(
+                counts := other.counts(letters), own, both_strands
+            )
+            part = likeness(counts[max(offset, 0) : offset + sites.width], own, both_strands)[0]
             slight = count < _MINOR * len(other.first) or (count < _MANY and part >= _ALIKE_PART)
             if correlation >= (_RELATED if slight else _ALIKE):
                 turned = sites.flipped() if flipped else sites
@@ -118,13 +127,15 @@ def _stands_out(places: np.ndarray, values: np.ndarray, reach: int) -> np.ndarra
 
 
 class _Search:
-    def __init__(self, letters: np.ndarray, worth: np.ndarray) -> None:
+    def __init__(self, letters: np.ndarray, worth: np.ndarray, both_strands: bool) -> None:
+        self._both_strands = both_strands
         self._all_letters, self._letters = letters, letters.copy()
         self._kept = np.where(worth > 0, letters, UNKNOWN).astype(np.int8)
         self._levels = np.ceil(_LEVELS * np.minimum(worth, _MOST_WORTH)).astype(np.int16)
         self._count()
         counts = np.array([np.bincount(own, minlength=5)[:4] for own in (letters, self._kept)]) + 10
-        counts = counts + counts[:, ::-1]
+        if both_strands:
+            counts = counts + counts[:, ::-1]
         # Kept letters have a composition of their own, such as mostly G and C, which is no motif.
         self._background, self._kept_background = counts / counts.sum(axis=1, keepdims=True)
 
@@ -187,7 +198,7 @@ class _Search:
         # A palindrome's weak flanks gather on one side, which is as much a part of the site.
         least = np.full(len(counts), _FLANK_BITS)
         correlation, offset, _ = likeness(core, core[::-1, ::-1], flips=False)
-        if correlation >= _PALINDROME:
+        if self._both_strands and correlation >= _PALINDROME:
             least[max(_FLANK + offset, 0) : _FLANK + offset + sites.width] = 1e-3
         gains = bits * (self._saved(counts) > _EVIDENCE_BITS) - least
         sides = gains[:_FLANK][::-1], gains[-_FLANK:]
@@ -199,6 +210,8 @@ class _Search:
         forward = np.flatnonzero(self._kept < UNKNOWN)
         place, step = np.r_[forward, forward[::-1]], np.repeat([1, -1], len(forward))
         letter = np.r_[self._kept[forward], COMPLEMENT[self._kept[forward[::-1]]]].astype(np.int64)
+        if not self._both_strands:
+            place, step, letter = (values[: len(forward)] for values in (place, step, letter))
         gap = np.diff(place) * step[1:]
         gap[(gap < 1) | (gap > _SEED_GAP)] = WIDEST
         shape, span = np.zeros_like(letter), np.ones_like(letter)
@@ -268,10 +281,12 @@ class _Search:
         chance = 1 / (rank + count)
         cost = 1 - np.log2(chance * count / max(chance @ alike, 1e-9))
 
-        matching = window_scores(weights, self._kept, start) >= _SITE_BITS
+        matching = window_scores(weights, self._kept, start, self._both_strands) >= _SITE_BITS
         some = matching.any(axis=0)
         start, cost, matching = start[some], cost[level[some]], matching[:, some]
-        scores = np.where(matching, window_scores(weights, self._letters, start), -np.inf)
+        scores = np.where(
+            matching, window_scores(weights, self._letters, start, self._both_strands), -np.inf
+        )
         # A palindrome matches both strands, and a repeat matches at several shifts.
         gain = scores.max(axis=0) - cost - margin - 1e-9 * (start % 1024)
         chosen = gain > 0
@@ -293,7 +308,10 @@ class _Search:
         lean = sample.scores(head._weights(sample.counts(head._letters)) * lean, head._letters)
         halves = (sample, sample.take(lean >= np.median(lean)))
         entire = _best(head._refined(sites, _NARROWEST) for sites in halves)
-        part = _best([entire, *head._parts(sample), *head._parts(sample.flipped())])
+        parts = [*head._parts(sample)]
+        if self._both_strands:
+            parts += head._parts(sample.flipped())
+        part = _best([entire, *parts])
         if part.evidence > entire.evidence + _EVIDENCE_BITS:
             return self._refined(part.sites, 0).sites
         return _best([found, self._refined(entire.sites, _NARROWEST)]).sites
@@ -320,7 +338,10 @@ class _Search:
         weights, known = self._weights(sites.counts(self._letters)), self._letters < UNKNOWN
         start = np.arange(len(known) - sites.width)
         typical = np.median(sites.scores(weights, self._letters))
-        start = start[window_scores(weights, self._letters, start).max(axis=0) >= typical - 1e-3]
+        start = start[
+            window_scores(weights, self._letters, start, self._both_strands).max(axis=0)
+            >= typical - 1e-3
+        ]
         matches = Sites(start, np.ones(len(start), int), sites.width)
         usual = self._tally[-1] / known.sum()
         share = matches.counts(self._kept).sum() / matches.counts(self._letters).sum()

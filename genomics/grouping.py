@@ -9,7 +9,7 @@ from scipy.ndimage import convolve1d, maximum_filter1d
 
 from dimer.genomics.bases import UNKNOWN, kept_bases, letters_of, located, spelled
 from dimer.genomics.discovery import discover
-from dimer.genomics.meme import Database
+from dimer.genomics.matching import Database
 from dimer.genomics.scanning import REACH, Sites, shares_of
 
 # A gate that is less open than this keeps no base.
@@ -26,13 +26,13 @@ class Motif(NamedTuple):
     matrix: np.ndarray  # (width, 4)
     sites: pd.DataFrame
 
-    @property
-    def consensus(self) -> str:
+    def consensus(self, alphabet: str) -> str:
         """The commonest base at each position, or N where none has four sites in ten."""
-        return spelled(np.where(self.matrix.max(axis=1) < 0.4, UNKNOWN, self.matrix.argmax(axis=1)))
+        letters = np.where(self.matrix.max(axis=1) < 0.4, UNKNOWN, self.matrix.argmax(axis=1))
+        return spelled(letters, alphabet)
 
 
-def motifs_of(result: Any, database: Database | None) -> Iterator[Motif]:
+def motifs_of(result: Any, database: Database | None, both_strands: bool) -> Iterator[Motif]:
     """The motifs of each label, or of each direction, in a result of one ε."""
     summary, letters = result.summary, letters_of(result)
     worth, removes = _worth(result, letters), result.question == "necessary"
@@ -48,7 +48,7 @@ def motifs_of(result: Any, database: Database | None) -> Iterator[Motif]:
         marked = convolve1d(kept, _AROUND) * (own < UNKNOWN) if removes else kept
         # Of a long sequence only the surroundings of its kept bases are searched.
         near = np.flatnonzero(maximum_filter1d(marked > 0, 2 * REACH + 1))
-        for sites, de_novo in discover(own[near], marked[near], len(tasks), database):
+        for sites, de_novo in discover(own[near], marked[near], len(tasks), database, both_strands):
             # For a network that reads one strand, the motif is shown as it reads it.
             sites = sites.flipped() if sites.step.sum() < 0 else sites
             middle = sites.width // 2
@@ -87,13 +87,14 @@ def _rows(sites: Sites, letters: np.ndarray, kept: np.ndarray, tasks: np.ndarray
     return pd.DataFrame(columns).sort_values(["task", "from"])
 
 
-def site_table(result: Any, motifs: dict[str, Motif]) -> pd.DataFrame:
+def site_table(result: Any, motifs: dict[str, Motif], alphabet: str) -> pd.DataFrame:
     """All sites of these named motifs, with their places on the genome where they have any."""
     nothing = Sites(np.zeros(0, int), np.zeros(0, int), 1)
     parts = [motif.sites.assign(motif=name) for name, motif in motifs.items()]
     parts = parts or [_rows(nothing, *np.zeros((3, 1), int)).assign(motif="")]
     table = pd.concat(parts, ignore_index=True)
     table["example"] = result.summary["example"].to_numpy()[table["task"]]
+    table["sequence"] = [site.replace("T", alphabet[3]) for site in table["sequence"]]
     positions = result.axes["position"]
     table["from"], table["to"] = positions[table["from"]], positions[table["to"] - 1] + 1
     table = table[["motif", "example", "from", "to", "strand", "sequence", "kept"]]

@@ -74,10 +74,12 @@ def likeness(first: np.ndarray, second: np.ndarray, flips: bool = True) -> tuple
     return float(products.max() / scale), int(shift) - len(second) + 1, bool(flipped)
 
 
-def window_scores(weights: np.ndarray, letters: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """The scores (2, windows) of the windows that begin at `start`, on both strands."""
+def window_scores(
+    weights: np.ndarray, letters: np.ndarray, start: np.ndarray, both_strands: bool = True
+) -> np.ndarray:
+    """The scores (strands, windows) of the windows that begin at `start`, plus strand first."""
     # One look-up serves both strands, as the two parts of a complex number.
     table, total = weights + 1j * weights[::-1, COMPLEMENT], np.zeros(len(start), complex)
     for column, own in enumerate(table):
         total += own.take(letters[column:].take(start))
-    return np.stack([total.real, total.imag])
+    return np.stack([total.real, total.imag]) if both_strands else total.real[None]

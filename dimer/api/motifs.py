@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dimer.data.axes import BASES
-from dimer.errors import InputError, PathLike, check_count, warn
+from dimer.data.alphabets import alphabet_of
+from dimer.errors import InputError, PathLike, check_count, listing, warn
 from dimer.genomics import export, grouping, meme
+from dimer.genomics.databases import read_motifs
+from dimer.genomics.matching import Database
 from dimer.genomics.merging import chosen
 from dimer.genomics.scanning import likeness
 
@@ -16,8 +18,9 @@ if TYPE_CHECKING:
 
 # Tighter slacks add stray bases, and looser ones leave only a site's core.
 USUAL_EPSILON = 0.1
-# Tomtom takes its null distribution from the database itself, and warns below this.
-_SMALL_DATABASE = 25
+# Some matrix is always the nearest. It names a motif if chance would seldom bring one so near, or,
+# since no short motif can show that in a large database, if the two correlate this well.
+_CHANCE_MATCHES, _SAME_MOTIF = 0.05, 0.9
 # The factors of a family match about equally well.
 _RUNNERS_UP = 4
 
@@ -30,17 +33,20 @@ class Motifs:
     summary : DataFrame
         A row for each motif, most sites first: `motif`, `consensus`, `n_sites`, `n_sequences`,
         and its `label` or, for one number, its `direction` (``raises`` or ``lowers``). With a
-        database also the best `match`, Tomtom's `p_value`, and `de_novo`, which is false where the
-        sites are too few to show a motif, and the database's matrix was used to find them;
-        and the four `next_matches`.
+        database also its `match`, which is empty where no matrix is near; for the nearest,
+        Tomtom's `p_value`, and the `e_value`, which is that times the number of matrices; and the
+        `next_matches`. `de_novo` is false where the sites are too few to show a motif, and the
+        database's matrix was used to find them, so that there is no p-value.
     sites : DataFrame
         A row for each site: `motif`, `example`, the positions [`from`, `to`), `strand`, `sequence`
         as read on that strand, and the share of its bases that are `kept`. Where the sequences have
         places, also `chrom`, `start` and `end`, and `strand` is then the genome's.
     matrices : dict of motif to DataFrame, shape (width, 4)
-        How often the sites have A, C, G and T at each position.
+        How often the sites have A, C, G and T (or U) at each position.
     epsilon : float
         The slack of the features that were used.
+    both_strands : bool
+        Whether sites were aligned and matched on both strands.
     """
 
     def __init__(
@@ -50,9 +56,17 @@ class Motifs:
         matrices: dict[str, pd.DataFrame],
         epsilon: float,
         known: dict[str, np.ndarray],
+        *,
+        both_strands: bool = True,
+        letters: str = "ACGT",
     ) -> None:
-        self.summary, self.sites, self.matrices, self.epsilon = summary, sites, matrices, epsilon
+        self.summary = summary
+        self.sites = sites
+        self.matrices = matrices
+        self.epsilon = epsilon
+        self.both_strands = both_strands
         self._known = known
+        self._letters = letters
 
     def plot(self, most: int = 8) -> "Figure":
         """Draw the logos of the `most` first motifs, each beside its match in the database."""
@@ -65,16 +79,17 @@ class Motifs:
             group = row["direction"] if "direction" in row else f"label {row['label']}"
             rows.append([Logo(matrix, 0, f"{row['motif']}, {row['n_sites']:,} sites, {group}")])
             if (known := self._known.get(row.get("match", ""))) is not None:
-                _, offset, flipped = likeness(matrix, known)
-                note = f"p = {row['p_value']:.1g}" if row["de_novo"] else "used to find the sites"
+                _, offset, flipped = likeness(matrix, known, self.both_strands)
+                note = f"E = {row['e_value']:.1g}" if row["de_novo"] else "used to find the sites"
                 known = known[::-1, ::-1] if flipped else known
                 rows[-1].append(Logo(known, offset, f"{row['match']}, {note}"))
-        return draw(rows, len(self.summary))
+        return draw(rows, len(self.summary), self._letters)
 
     def write_meme(self, path: PathLike) -> None:
         """Write the matrices in MEME's format, for Tomtom, FIMO and the like."""
         counts = zip(self.summary["motif"], self.summary["n_sites"], strict=True)
-        meme.write_meme(path, {name: (self.matrices[name].to_numpy(), n) for name, n in counts})
+        motifs = {name: (self.matrices[name].to_numpy(), count) for name, count in counts}
+        meme.write_meme(path, motifs, self._letters, self.both_strands)
 
     def write_bed(self, path: PathLike) -> None:
         """Write the sites as sorted BED6, named ``motif|match|example``, on each motif's strand.
@@ -111,23 +126,32 @@ class Motifs:
 
 
 def motifs(
-    result: Any, database: PathLike | None = None, *, label: Any = None, epsilon: Any = None
+    result: Any,
+    database: PathLike | None = None,
+    *,
+    label: Any = None,
+    epsilon: Any = None,
+    both_strands: bool | None = None,
 ) -> Motifs:
     """Group the bases that single sequences' features keep into motifs, and name them.
 
-    Sites are aligned on both strands. Each label has its own motifs; for a model of one number,
-    sequences that raise it above their baselines are kept apart from those that lower it.
+    Each label has its own motifs. For a model of one number, sequences that raise it above their
+    baselines are kept apart from those that lower it.
 
     Parameters
     ----------
     result : Result
-        Of DNA, with ``reference="example"``, for either question.
+        Of DNA or RNA, with ``reference="example"``, for either question.
     database : path, optional
-        Known motifs in MEME's format, such as JASPAR's. It needs the extra `motifs`.
+        Known motifs as JASPAR, HOMER, HOCOMOCO, CIS-BP, TRANSFAC or MEME give them: a file, a
+        folder, or a zip or tar archive. It needs the extra `motifs`.
     label : optional
         As in `Result.select`; by default all.
     epsilon : number, optional
         One of the result's slacks; by default the nearest to 0.1.
+    both_strands : bool, optional
+        Align and match sites on both strands. By default that is done unless the sequences or the
+        database are RNA.
 
     Returns
     -------
@@ -154,28 +178,56 @@ def motifs(
     if epsilon is None:
         epsilon = min(result.epsilons, key=lambda e: abs(np.log(max(e, 1e-9) / USUAL_EPSILON)))
     result = result.select(epsilon=result.epsilons[result.one_place(epsilon)])
-    known = None if database is None else meme.Database(database)
-    if known and len(known.matrices) < _SMALL_DATABASE:
-        warn(f"{database} has under {_SMALL_DATABASE} motifs, so `p_value` is only a rough guide.")
+    alphabet = alphabet_of(result.axes["base"])
+    if not alphabet.is_nucleic:
+        raise InputError(
+            f"Motifs are made of DNA or RNA, and the letters are {listing(result.axes['base'])}. "
+            "For other sequences, `runs` lists each feature's sites."
+        )
+    letters = "ACGU" if alphabet.kind == "RNA" else "ACGT"
+    known = None if database is None else read_motifs(database)
+    if both_strands is None:
+        rna = alphabet.kind == "RNA" or result.attrs.get("rna") or (known and known.rna)
+        both_strands = not rna
+    elif not isinstance(both_strands, bool | np.bool_):
+        raise InputError(f"both_strands={both_strands!r} must be True or False.")
+    matcher = None if known is None else Database(known.matrices, bool(both_strands))
 
-    found = sorted(grouping.motifs_of(result, known), key=lambda motif: -len(motif.sites))
-    names = [f"motif_{number}" for number in range(1, len(found) + 1)]
+    found = list(grouping.motifs_of(result, matcher, both_strands))
+    found.sort(key=lambda motif: -len(motif.sites))
+    named = {f"motif_{number}": motif for number, motif in enumerate(found, 1)}
     columns = {
-        "motif": pd.Series(names, dtype=object),
-        "consensus": pd.Series([motif.consensus for motif in found], dtype=object),
+        "motif": pd.Series(list(named), dtype=object),
+        "consensus": pd.Series([motif.consensus(letters) for motif in found], dtype=object),
         "n_sites": np.array([len(motif.sites) for motif in found], int),
         "n_sequences": np.array([motif.sites["task"].nunique() for motif in found], int),
         "direction" if result.numeric else "label": pd.Series([motif.group for motif in found]),
     }
-    summary, matches = pd.DataFrame(columns), {}
-    if known:
-        nearest = known.nearest([motif.matrix for motif in found], 1 + _RUNNERS_UP)
-        nearest = nearest.groupby("query")
-        summary = summary.join(nearest.first())
-        summary["de_novo"] = np.array([motif.de_novo for motif in found], bool)
-        summary["next_matches"] = nearest["match"].agg(lambda names: ", ".join(names.iloc[1:]))
-        matches = {name: known.matrices[name] for name in summary["match"]}
-    named = dict(zip(names, found, strict=True))
-    matrices = {name: pd.DataFrame(motif.matrix, columns=BASES) for name, motif in named.items()}
-    sites = grouping.site_table(result, named)
-    return Motifs(summary, sites, matrices, float(result.epsilons[0]), matches)
+    summary = pd.DataFrame(columns)
+    matches = {}
+    if matcher is not None:
+        summary = summary.join(_matches(found, matcher))
+        matches = {name: matcher.matrices[name] for name in summary["match"] if name}
+    matrices = {name: pd.DataFrame(m.matrix, columns=list(letters)) for name, m in named.items()}
+    sites = grouping.site_table(result, named, letters)
+    slack = float(result.epsilons[0])
+    return Motifs(
+        summary, sites, matrices, slack, matches, both_strands=both_strands, letters=letters
+    )
+
+
+def _matches(found: list[grouping.Motif], database: Database) -> pd.DataFrame:
+    """The columns of the summary that name each motif."""
+    nearest = database.nearest([motif.matrix for motif in found], 1 + _RUNNERS_UP)
+    rows = []
+    for motif, (_, candidates) in zip(found, nearest.groupby("query"), strict=True):
+        names = candidates["match"].tolist()
+        # Sites that were found with a matrix are bound to be like it.
+        p_value = candidates["p_value"].iloc[0] if motif.de_novo else np.nan
+        e_value = p_value * len(database.matrices)
+        correlation = likeness(motif.matrix, database.matrices[names[0]], database.both_strands)[0]
+        is_near = not motif.de_novo or e_value <= _CHANCE_MATCHES or correlation >= _SAME_MOTIF
+        match = names.pop(0) if is_near else ""
+        rows.append((match, p_value, e_value, motif.de_novo, ", ".join(names[:_RUNNERS_UP])))
+    table = pd.DataFrame(rows, columns=["match", "p_value", "e_value", "de_novo", "next_matches"])
+    return table.astype({"p_value": float, "e_value": float, "de_novo": bool})

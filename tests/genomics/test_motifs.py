@@ -15,7 +15,7 @@ import dimer
 from dimer import DimerError, DimerWarning, genomics
 from dimer.cli import main
 from dimer.extraction.features import Features
-from dimer.genomics.meme import read_meme, write_meme
+from dimer.genomics.meme import write_meme
 from dimer.network import Builder
 from tests.genomics.files import save
 from tests.genomics.test_genome import cut, fasta
@@ -209,7 +209,7 @@ def test_shuffles_give_only_motifs_that_move_the_network():
 def test_labels_have_their_own_motifs_in_any_layout_of_the_axes():
     texts = sequences([GATA], 20) + sequences([NFY], 15, seed=1)
     data = genomics.read_sequences(texts, ["a"] * 20 + ["b"] * 15)
-    data = data.replace(X=data.X[..., [0, 2, 1, 3]], axes={"position": None, "base": list("AGCU")})
+    data = data.replace(X=data.X[..., [0, 2, 1, 3]], axes={"position": None, "base": list("AGCT")})
     result = planted(texts, data.transpose("base", "position"))
     assert words_of(genomics.motifs(result)) == sorted(map(either, [GATA, NFY]))
     assert words_of(genomics.motifs(result, label="b")) == [either(NFY)]
@@ -245,34 +245,44 @@ def test_motifs_are_named_drawn_and_read_by_other_tools(database, tmp_path):
     pyplot.close(figure)
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda text: text.replace("\n", "\r\n\r\n"),
-        lambda text: text.replace("\n", "\n  ").replace(" 0.", "\t0."),
-        lambda text: text.replace("w= 2", "").rstrip(),
-        lambda text: text.replace("letter-", "log-odds matrix: w= 2\n1 2 3 4\n4 3 2 1\nletter-"),
-    ],
-)
-def test_meme_files_are_read_as_tools_write_them(tmp_path, change):
-    matrices = {"a b": np.eye(4)[:2], "c": np.array([[0.1, 0.2, 0.3, 0.4]] * 2)}
-    write_meme(tmp_path / "m", {name: (matrix, 3) for name, matrix in matrices.items()})
-    found = read_meme(save(tmp_path / "m.gz", change((tmp_path / "m").read_text())))
-    assert list(found) == list(matrices)
-    np.testing.assert_allclose(list(found.values()), list(matrices.values()))
+def test_a_motif_that_the_database_lacks_gets_no_name(database):
+    found = genomics.motifs(planted(sequences([GATA, "TTTCGCGCAT"])), database)
+    rows = found.summary.set_index(found.summary["consensus"].map(either))
+    assert rows["match"].to_dict() == {GATA: "M40 Gata", either("TTTCGCGCAT"): ""}
+    assert rows["e_value"].tolist() == pytest.approx(43 * rows["p_value"])
+    pyplot.close(found.plot())
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (">MA0001 A\nA [ 1 2 ]\n", "no motif in MEME's format"),
-        ("MOTIF a\nletter-probability matrix: w= 2\n1 0 0 0\n", "'a' is cut short"),
-        ("MOTIF a\nletter-probability matrix:\n" + "0.05 " * 20, "not of DNA"),
-    ],
-)
-def test_what_is_no_meme_file_is_refused(tmp_path, content, message):
-    with pytest.raises(DimerError, match=message):
-        read_meme(save(tmp_path / "m.meme", content))
+def test_a_database_of_one_motif_names_it(tmp_path):
+    write_meme(tmp_path / "m", {"Gata": (0.8 * genomics.read_sequences([GATA]).X[0] + 0.05, 9)})
+    found = genomics.motifs(planted(sequences([GATA, EBOX])), tmp_path / "m").summary
+    assert found.loc[found["p_value"] < 1e-3, "match"].tolist() == ["Gata"]
+    assert sorted(found["match"]) == ["", "Gata"]
+
+
+@pytest.mark.parametrize("sign", ["text", "axis", "database", "option"])
+def test_rna_is_aligned_and_matched_on_one_strand(tmp_path, sign):
+    words = {"sense": GATA, "antisense": other_strand(GATA)}
+    texts = sequences([words["sense"]], 30, turned=False)
+    texts += sequences([words["antisense"]], 20, turned=False, seed=1)
+    as_rna = [text.upper().replace("T", "U") for text in texts]
+    data = genomics.read_sequences(as_rna if sign == "text" else texts)
+    if sign == "axis":
+        data = data.replace(axes={"position": None, "base": list("ACGU")})
+    # The other strand of the sharper matrix would be the best match of both words.
+    sense, antisense = genomics.read_sequences(list(words.values())).X
+    known = {"sense": (0.8 * sense + 0.05, 9), "antisense": (0.96 * antisense + 0.01, 9)}
+    write_meme(tmp_path / "m", known, "ACGU" if sign == "database" else "ACGT")
+    option = False if sign == "option" else None
+    found = genomics.motifs(planted(texts, data), tmp_path / "m", both_strands=option)
+    assert found.summary[["match", "n_sites"]].to_numpy().tolist() == [
+        ["sense", 30],
+        ["antisense", 20],
+    ]
+    assert found.summary["consensus"][0] == ("AGAUAAGA" if sign == "axis" else GATA)
+    assert set(found.sites["strand"]) == {"+"}
+    found.write_meme(tmp_path / "found.meme")
+    assert "strands: +\n" in (tmp_path / "found.meme").read_text()
 
 
 def test_sites_in_shuffles_are_listed_but_have_no_place(tmp_path):
