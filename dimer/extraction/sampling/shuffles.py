@@ -12,74 +12,18 @@ each with all its tracks or channels.
 """
 
 import math
-from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from dimer.data.alphabets import alphabet_of
-from dimer.data.axes import Axes, kind_of, ordered_axes, shape_of
-from dimer.extraction.sampling import draws
+from dimer.extraction.sampling import draws, trees
 from dimer.extraction.sampling.draws import Array
+from dimer.extraction.sampling.places import Places, read_columns
 
-# A stored result names the rule that drew its shuffles. Under the first, protein with named letters
-# is shuffled as if A, C, G and T were bases, and padding moves in protein without names.
-FIRST_RULE, RULE = 1, 2
-_TREES = 16
-_TREE_BITS = 48
 _PLACES_AT_ONCE = 2**18
-
-
-@dataclass(frozen=True, eq=False)
-class Places:
-    """How an input of D values falls into L places of C channels, which move as one."""
-
-    shape: tuple[int, ...]
-    moving: tuple[int, ...]  # the axes along which places lie
-    bases: np.ndarray | None  # the four channels that spell DNA
-    within: np.ndarray | None  # (D,): the inputs that may change
-    residues: np.ndarray | None = None  # of other sequences, the channels whose letters move
-    rule: int = RULE
-
-    @staticmethod
-    def of(axes: Axes, within: np.ndarray | None = None, rule: int = RULE) -> "Places":
-        """The places of inputs with these axes."""
-        shape = shape_of(axes)
-        if kind_of(axes) != "dna":
-            return Places(shape, tuple(ordered_axes(axes) or [len(shape) - 1]), None, within)
-        letters = np.isin([str(base).upper() for base in axes["base"]], list("ACGTU"))
-        bases = np.arange(4) if len(letters) == 4 else np.flatnonzero(letters)
-        moving = (list(axes).index("position"),)
-        if math.prod(shape) != len(axes["position"]) * len(letters):
-            return Places(shape, moving, None, within, rule=rule)
-        alphabet = alphabet_of(axes["base"])
-        if rule != FIRST_RULE and len(letters) > 4 and not alphabet.is_nucleic:
-            return Places(shape, moving, None, within, alphabet.definite)
-        return Places(shape, moving, bases if len(bases) == 4 else None, within, rule=rule)
-
-    @cached_property
-    def _order(self) -> tuple[int, ...]:
-        return (*self.moving, *(n for n in range(len(self.shape)) if n not in self.moving))
-
-    @property
-    def count(self) -> int:
-        """The number of places, L."""
-        return math.prod(self.shape[axis] for axis in self.moving)
-
-    def split(self, rows: np.ndarray) -> np.ndarray:
-        """Flat inputs (n, D) by place and channel, (n, L, C)."""
-        moved = rows.reshape(-1, *self.shape).transpose(0, *(axis + 1 for axis in self._order))
-        return np.ascontiguousarray(moved).reshape(len(rows), self.count, -1)
-
-    def join(self, columns: Array) -> Array:
-        """The inverse of `split`, for any leading axes: (..., L, C) to (..., D)."""
-        xp = array_namespace(columns)
-        moved = xp.reshape(columns, (-1, *(self.shape[axis] for axis in self._order)))
-        back = xp.permute_dims(moved, (0, *(np.argsort(self._order) + 1).tolist()))
-        return xp.reshape(back, (*columns.shape[:-2], math.prod(self.shape)))
+# Several fields are packed into one integer to sort by, in this many bits and one to spare.
+_SORT_BITS = 61
 
 
 class Deck(NamedTuple):
@@ -99,36 +43,57 @@ class Deck(NamedTuple):
     trees: Array  # (n, S, 15): the thresholds at which a random integer passes to the next tree
 
 
+class Expected(NamedTuple):
+    """Values beside the pools from which shuffles replace them."""
+
+    mean: np.ndarray  # of each value's pool
+    distance: np.ndarray  # each value's mean distance from its pool
+
+
 def deck_of(references: np.ndarray, places: Places, seed: int) -> Deck:
     """Prepare to shuffle these flat inputs, (n, D)."""
     columns = places.split(references)
-    base, free, spelled = _read(columns, places)
-    stretch = _stretches(free)
-    base = np.where(free & spelled[:, None], base, 0)
-    count, size = len(columns), int(stretch.max()) + 1
-    # Numbered through the whole batch, so that one count serves all inputs.
-    owner = stretch + size * np.arange(count)[:, None]
-    root = np.zeros(count * size, int)
-    root[owner] = base
-    inner = np.zeros(free.shape, bool)
-    inner[:, :-1] = stretch[:, :-1] == stretch[:, 1:]
+    reading = read_columns(columns, places)
+    base = np.where(reading.free & reading.spelled[:, None], reading.base, 0)
     following = np.roll(base, -1, axis=1)
-    kind = np.where(inner, 16 * owner + 4 * base + following, -1)
-    kinds, first, copies = np.unique(kind, return_index=True, return_counts=True)
-    edges = np.zeros(16 * count * size + 1)
-    edges[kinds] = copies
+    stretch = reading.stretches()
+    n_inputs = len(columns)
+    n_stretches = int(stretch.max()) + 1
+
+    # Stretches are numbered through the whole batch, so that one count serves all inputs.
+    batch_stretch = stretch + n_stretches * np.arange(n_inputs)[:, None]
+    n_batch = n_inputs * n_stretches
+    # A stretch's root is its last base, which is the one written last here.
+    root = np.zeros(n_batch, int)
+    root[batch_stretch] = base
+
+    # An edge leads from each place to the next. Its kind is its stretch and its two bases.
+    stays_in_stretch = np.zeros(stretch.shape, bool)
+    stays_in_stretch[:, :-1] = stretch[:, :-1] == stretch[:, 1:]
+    kind = np.where(stays_in_stretch, 16 * batch_stretch + 4 * base + following, -1)
+    edge_counts = np.bincount(kind[stays_in_stretch], minlength=16 * n_batch).reshape(-1, 4, 4)
 
     # Edges of one kind are alike, so the first of them stands for all as a last exit.
-    last = np.zeros(free.shape, np.int64)
-    last.flat[first] = _tree_bits()[
-        root[owner.flat[first]], base.flat[first], following.flat[first]
-    ]
-    last[~free] = 0
-    last[~inner] = 2**_TREES - 1
-    leaving = np.bincount((4 * owner + base).ravel(), minlength=4 * count * size).reshape(count, -1)
-    trees = _thresholds(edges[:-1].reshape(-1, 4, 4), root).reshape(count, size, -1)
-    key, exits = draws.keys_of(columns, seed), leaving.cumsum(axis=1) - leaving
-    return Deck(key, columns, free, spelled, 4 * stretch + base, exits, last, trees)
+    _, first = np.unique(kind, return_index=True)
+    own_root = root[batch_stretch.flat[first]]
+    last = np.zeros(stretch.shape, np.int64)
+    last.flat[first] = trees.trees_with_edge()[own_root, base.flat[first], following.flat[first]]
+    last[~reading.free] = 0
+    # The edge that leaves a stretch is a last exit under every tree.
+    last[~stays_in_stretch] = 2**trees.TREES - 1
+
+    leaving = np.bincount((4 * batch_stretch + base).ravel(), minlength=4 * n_batch)
+    leaving = leaving.reshape(n_inputs, -1)
+    return Deck(
+        key=draws.keys_of(columns, seed),
+        columns=columns,
+        free=reading.free,
+        spelled=reading.spelled,
+        vertex=4 * stretch + base,
+        exits=leaving.cumsum(axis=1) - leaving,
+        last=last,
+        trees=trees.thresholds(edge_counts, root).reshape(n_inputs, n_stretches, -1),
+    )
 
 
 def orders(deck: Deck, numbers: Array, spelled: np.ndarray) -> Array:
@@ -139,10 +104,10 @@ def orders(deck: Deck, numbers: Array, spelled: np.ndarray) -> Array:
     keys = draws.branch(deck.key[:, None], numbers)[..., None]
     if spelled.all():
         return _paths(deck, keys)
-    permuted = _permutations(deck, keys)
     if not spelled.any():
-        return permuted
-    return array_namespace(keys).where(deck.spelled[:, None, None], _paths(deck, keys), permuted)
+        return _permutations(deck, keys)
+    xp = array_namespace(keys)
+    return xp.where(deck.spelled[:, None, None], _paths(deck, keys), _permutations(deck, keys))
 
 
 def mean_shuffle(references: np.ndarray, places: Places, seed: int, count: int) -> np.ndarray:
@@ -168,140 +133,140 @@ def mean_shuffle(references: np.ndarray, places: Places, seed: int, count: int) 
     return means if places.within is None else np.where(places.within, means, references)
 
 
-def expected(references: np.ndarray, places: Places) -> tuple[np.ndarray, np.ndarray]:
+def expected(references: np.ndarray, places: Places) -> Expected:
     """What each input's places usually hold (n, D), and each value's mean distance from that.
 
     Both take a place to be filled evenly from its stretch. For a permutation that is exact. For DNA
     it is a guide and a price, which is far off in a repeat: `mean_shuffle` gives the real mean.
     """
     columns = places.split(np.asarray(references, float))
-    _, free, spelled = _read(columns, places)
-    pool = np.where(spelled[:, None], _stretches(free), 0)
-    # A path begins and ends where the sequence does.
-    inside = np.pad(free, ((0, 0), (1, 1)))
-    free &= (inside[:, :-2] & inside[:, 2:]) | ~spelled[:, None]
-    pool = (pool + places.count * np.arange(len(pool))[:, None])[free]
-    mean, distance = columns.copy(), np.zeros(columns.shape)
+    reading = read_columns(columns, places)
+    spelled = reading.spelled[:, None]
+    # A path begins and ends where its stretch does, so only the places between those change.
+    padded = np.pad(reading.free, ((0, 0), (1, 1)))
+    is_inner = padded[:, :-2] & padded[:, 2:]
+    changes = reading.free & (is_inner | ~spelled)
+
+    # DNA has a pool for each stretch, and any other input has one.
+    pool = np.where(spelled, reading.stretches(), 0)
+    pool += places.count * np.arange(len(pool))[:, None]
+    pool = pool[changes]
+    mean = columns.copy()
+    distance = np.zeros(columns.shape)
     for channel in range(columns.shape[2]):
-        mean[free, channel], distance[free, channel] = _pooled(columns[free, channel], pool)
-    mean, distance = places.join(mean), places.join(distance)
+        pooled = _pooled(columns[changes, channel], pool)
+        mean[changes, channel] = pooled.mean
+        distance[changes, channel] = pooled.distance
+
+    mean = places.join(mean)
+    distance = places.join(distance)
     if places.within is None:
-        return mean, distance
-    return np.where(places.within, mean, references), distance * places.within
+        return Expected(mean, distance)
+    return Expected(np.where(places.within, mean, references), distance * places.within)
 
 
-def _pooled(values: np.ndarray, pool: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of each value's pool, and its mean distance from that pool. `pool` is sorted."""
-    _, first, size = np.unique(pool, return_index=True, return_counts=True)
-    mean, distance = np.empty(len(values)), np.empty(len(values))
-    for start, count in zip(first.tolist(), size.tolist(), strict=True):
-        own = slice(start, start + count)
+def _pooled(values: np.ndarray, pool: np.ndarray) -> Expected:
+    """Set each value against those with the same number in `pool`, which is sorted."""
+    _, starts, sizes = np.unique(pool, return_index=True, return_counts=True)
+    mean = np.empty(len(values))
+    distance = np.empty(len(values))
+    for start, size in zip(starts.tolist(), sizes.tolist(), strict=True):
+        own = slice(start, start + size)
         ranked = np.sort(values[own])
         # Measured from the least, so that a pool of equal values has no distance at all.
-        rise, sums = values[own] - ranked[0], np.r_[0, np.cumsum(ranked - ranked[0])]
-        below = np.searchsorted(ranked, values[own])
-        mean[own] = ranked[0] + sums[-1] / count
-        distance[own] = (rise * (2 * below - count) + sums[-1] - 2 * sums[below]) / count
-    return mean, distance
-
-
-def _read(columns: np.ndarray, places: Places) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each place's base and whether it takes part, (n, L), and which inputs spell DNA, (n,)."""
-    free = np.ones(columns.shape[:2], bool)
-    if places.within is not None:
-        free &= places.split(places.within[None]).any(axis=2)
-    if places.residues is not None:
-        residues = columns[..., places.residues]
-        free &= residues.max(axis=2) > residues.min(axis=2)
-    if places.bases is None:
-        return np.zeros(free.shape, int), free, np.zeros(len(free), bool)
-    letters = np.moveaxis(columns, 2, 0)[places.bases]
-    known = letters.max(axis=0) > letters.min(axis=0)
-    single = (letters != 0).sum(axis=0) == 1
-    # A few ambiguous bases stay, as N does. An input made of them is an average, with no letters.
-    spelled = 2 * single.sum(axis=1) >= known.sum(axis=1)
-    # A window's path runs between the bases on either side of it, so that all of its own can move.
-    padded = np.pad(free, ((0, 0), (1, 1)))
-    flank = ~free & (padded[:, :-2] ^ padded[:, 2:])
-    # Flanks that touch would join two windows.
-    flank[:, 1:] &= ~flank[:, :-1]
-    free = np.where(spelled[:, None], (free | flank) & single, free & known)
-    return letters.argmax(axis=0), free, spelled
-
-
-def _stretches(free: np.ndarray) -> np.ndarray:
-    return np.diff(free, axis=1, prepend=free[:, :1]).cumsum(axis=1)
-
-
-@cache
-def _parents() -> np.ndarray:
-    """For each root, the 16 trees on four bases, as each base's parent: (4, 16, 4)."""
-    maps = np.array(list(product(range(4), repeat=4)))
-    reached = maps
-    for _ in range(2):
-        reached = np.take_along_axis(maps, reached, axis=1)
-    return np.stack([maps[(reached == root).all(axis=1)] for root in range(4)])
-
-
-@cache
-def _tree_bits() -> np.ndarray:
-    """For each root and edge (from, to), the trees that hold the edge, as bits: (4, 4, 4)."""
-    holds = (_parents()[..., None] == np.arange(4)) & ~np.eye(4, dtype=bool)
-    return np.einsum("rtab,t->rab", holds, 2 ** np.arange(_TREES))
-
-
-def _thresholds(edges: np.ndarray, root: np.ndarray) -> np.ndarray:
-    """The trees' cumulative chances (m, 15) in m stretches, from their edge counts (m, 4, 4)."""
-    stretch = np.arange(len(root))
-    # The root needs no last exit, and nor does a base that is absent: each has one way to the root.
-    idle = (edges.sum(axis=2) == 0) | (np.arange(4) == root[:, None])
-    edges[stretch, :, root] = np.where(idle, 1, edges[stretch, :, root])
-    ways = edges[stretch[:, None, None], np.arange(4), _parents()[root]].prod(axis=2).cumsum(axis=1)
-    return (ways[:, :-1] / ways[:, -1:] * 2**_TREE_BITS).astype(np.int64)
+        least = ranked[0]
+        rise = values[own] - least
+        sums = np.r_[0, np.cumsum(ranked - least)]
+        n_below = np.searchsorted(ranked, values[own])
+        mean[own] = least + sums[-1] / size
+        # The rise above each lower value, and the shortfall from each other one, added up.
+        distance[own] = (rise * (2 * n_below - size) + sums[-1] - 2 * sums[n_below]) / size
+    return Expected(mean, distance)
 
 
 def _paths(deck: Deck, keys: Array) -> Array:
-    xp, at = array_namespace(keys), device(keys)
-    (count, length), walkers = deck.vertex.shape, math.prod(keys.shape)
-    place, bits = xp.arange(length, device=at), length.bit_length()
-    inputs, stretches = xp.arange(count, device=at)[:, None, None], deck.trees.shape[1]
+    """The shuffles of DNA with these keys (n, K, 1), as each place's source, (n, K, L)."""
+    xp = array_namespace(keys)
+    length = deck.vertex.shape[1]
+    n_vertices = deck.exits.shape[1]
+    walk = _walk_numbers(keys)
+    target = _exits_in_order(deck, keys)
 
-    drawn = draws.integers(keys, -1 - xp.arange(stretches, device=at), _TREE_BITS)
-    tree = xp.sum(drawn[..., None] >= deck.trees[:, None], axis=3)
-    if stretches > 1:
-        walker = xp.reshape(xp.arange(walkers, device=at), keys.shape)
-        tree = take(xp.reshape(tree, (-1,)), stretches * walker + deck.vertex[:, None] // 4)
-    # One sort orders all edges: by vertex, the last exit last, at random, and by place.
-    edge = draws.integers(keys, place, 60 - 2 * bits)
-    edge *= (deck.free * 2**bits)[:, None]
-    edge |= ((deck.last[:, None] >> tree) & 1) << (60 - bits)
-    edge |= ((deck.vertex << (61 - bits)) + (place + 1) % length)[:, None]
-    source = xp.sort(edge, axis=2, stable=False)
-    source &= 2**bits - 1
-
-    walker = xp.reshape(xp.arange(walkers, device=at), keys.shape)
-    arrival = take(xp.reshape(deck.vertex, (-1,)), source + length * inputs)
-    arrival += 4 * stretches * walker
+    # All walks step together, so their vertices and edges are numbered through all of them.
+    input_number = xp.arange(len(deck.key), device=device(keys))[:, None, None]
+    arrival = take(xp.reshape(deck.vertex, (-1,)), target + length * input_number)
+    arrival += n_vertices * walk
     arrival = xp.reshape(arrival, (-1,))
-    pending = xp.reshape(deck.exits[:, None] + length * walker, (-1,))
-    here = xp.reshape(deck.vertex[:, None, :1] + 4 * stretches * walker, (-1,))
+    next_exit = xp.reshape(deck.exits[:, None] + length * walk, (-1,))
+    vertex = xp.reshape(deck.vertex[:, None, :1] + n_vertices * walk, (-1,))
     taken = []
     for _ in range(length):
-        taken.append(pending[here])
-        pending[here] = taken[-1] + 1
-        here = arrival[taken[-1]]
+        edge = next_exit[vertex]
+        next_exit[vertex] = edge + 1
+        vertex = arrival[edge]
+        taken.append(edge)
+
     # The last edge leads back to the first place.
-    path = take(xp.reshape(source, (-1,)), xp.stack([taken[-1], *taken[:-1]]))
-    return xp.reshape(path.T, source.shape)
+    edges = xp.stack([taken[-1], *taken[:-1]])
+    path = take(xp.reshape(target, (-1,)), edges)
+    return xp.reshape(path.T, target.shape)
+
+
+def _exits_in_order(deck: Deck, keys: Array) -> Array:
+    """The place that each edge leads to, (n, K, L), by vertex and in the order of leaving it."""
+    xp = array_namespace(keys)
+    length = deck.vertex.shape[1]
+    place = xp.arange(length, device=device(keys))
+    place_bits = length.bit_length()
+    is_last = (deck.last[:, None] >> _drawn_trees(deck, keys)) & 1
+
+    # From the highest bits down, an edge holds its vertex, whether it is the last exit, a random
+    # number, and the place that it leads to. One sort then orders them all.
+    vertex_shift = _SORT_BITS - place_bits
+    last_shift = vertex_shift - 1
+    edge = draws.integers(keys, place, last_shift - place_bits)
+    edge *= (deck.free * 2**place_bits)[:, None]
+    edge |= is_last << last_shift
+    edge |= ((deck.vertex << vertex_shift) + (place + 1) % length)[:, None]
+    target = xp.sort(edge, axis=2, stable=False)
+    target &= 2**place_bits - 1
+    return target
+
+
+def _drawn_trees(deck: Deck, keys: Array) -> Array:
+    """The tree of each place's stretch, (n, K, L), or (n, K, 1) where there is one stretch."""
+    xp = array_namespace(keys)
+    n_stretches = deck.trees.shape[1]
+    # The places draw with the counts from 0 up, so the stretches take those below.
+    counts = -1 - xp.arange(n_stretches, device=device(keys))
+    drawn = draws.integers(keys, counts, trees.TREE_BITS)
+    tree = xp.sum(drawn[..., None] >= deck.trees[:, None], axis=3)
+    if n_stretches == 1:
+        return tree
+    stretch = deck.vertex[:, None] // 4
+    return take(xp.reshape(tree, (-1,)), n_stretches * _walk_numbers(keys) + stretch)
+
+
+def _walk_numbers(keys: Array) -> Array:
+    """A number for each shuffle of each input, (n, K, 1)."""
+    xp = array_namespace(keys)
+    return xp.reshape(xp.arange(math.prod(keys.shape), device=device(keys)), keys.shape)
 
 
 def _permutations(deck: Deck, keys: Array) -> Array:
-    xp, length = array_namespace(keys), deck.free.shape[1]
-    place, bits = xp.arange(length, device=device(keys)), length.bit_length()
-    # The places that stay come first, in their own order, and are then put back.
-    drawn = (draws.integers(keys, place, 61 - bits) + 1) * (deck.free * 2**bits)[:, None]
-    source = xp.sort(drawn + place, axis=2, stable=False) & (2**bits - 1)
-    back = xp.argsort(xp.argsort(deck.free * length + place, axis=1), axis=1)
+    """The permutations with these keys (n, K, 1), as each place's source, (n, K, L)."""
+    xp = array_namespace(keys)
+    length = deck.free.shape[1]
+    place = xp.arange(length, device=device(keys))
+    place_bits = length.bit_length()
+
+    # The places that stay draw 0, so they come first, in their own order, and are then put back.
+    drawn = draws.integers(keys, place, _SORT_BITS - place_bits) + 1
+    drawn *= (deck.free * 2**place_bits)[:, None]
+    source = xp.sort(drawn + place, axis=2, stable=False)
+    source &= 2**place_bits - 1
+    staying_first = xp.argsort(deck.free * length + place, axis=1)
+    back = xp.argsort(staying_first, axis=1)
     return xp.take_along_axis(source, xp.broadcast_to(back[:, None], source.shape), axis=2)
 
 
