@@ -20,6 +20,11 @@ class Sites(NamedTuple):
     step: np.ndarray
     width: int
 
+    @property
+    def number(self) -> int:
+        """How many windows there are."""
+        return len(self.first)
+
     def columns(self, low: int, high: int) -> "Sites":
         """The columns [low, high) of these windows, which may lie outside them."""
         return Sites(self.first + low * self.step, self.step, high - low)
@@ -51,14 +56,22 @@ class Sites(NamedTuple):
         return weights[np.arange(self.width), self.read(letters)].sum(axis=1)
 
 
+class Likeness(NamedTuple):
+    """How a second matrix lies best against a first."""
+
+    correlation: float
+    offset: int  # the first's column under the second's first one
+    flipped: bool  # whether the second is read on its other strand
+
+
 def shares_of(counts: np.ndarray) -> np.ndarray:
     """Counts (width, 4) as shares of each column. One that lies in N at every site is even."""
     counts = counts + (counts.sum(axis=1, keepdims=True) == 0)
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-def likeness(first: np.ndarray, second: np.ndarray, flips: bool = True) -> tuple[float, int, bool]:
-    """The best correlation of two matrices (width, 4), the second's offset, and if it is flipped.
+def likeness(first: np.ndarray, second: np.ndarray, flips: bool = True) -> Likeness:
+    """The best correlation of two matrices (width, 4), over all offsets.
 
     Columns that hang over are set against an even background, so a part is not like the whole.
     """
@@ -71,7 +84,7 @@ def likeness(first: np.ndarray, second: np.ndarray, flips: bool = True) -> tuple
     )
     flipped, shift = np.unravel_index(products.round(12).argmax(), products.shape)
     scale = max(np.linalg.norm(first) * np.linalg.norm(second), 1e-9)
-    return float(products.max() / scale), int(shift) - len(second) + 1, bool(flipped)
+    return Likeness(float(products.max() / scale), int(shift) - len(second) + 1, bool(flipped))
 
 
 def window_scores(

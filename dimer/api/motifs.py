@@ -225,8 +225,8 @@ def _matches(found: list[grouping.Motif], database: Database) -> pd.DataFrame:
         # Sites that were found with a matrix are bound to be like it.
         p_value = candidates["p_value"].iloc[0] if motif.de_novo else np.nan
         e_value = p_value * len(database.matrices)
-        correlation = likeness(motif.matrix, database.matrices[names[0]], database.both_strands)[0]
-        is_near = not motif.de_novo or e_value <= _CHANCE_MATCHES or correlation >= _SAME_MOTIF
+        fit = likeness(motif.matrix, database.matrices[names[0]], database.both_strands)
+        is_near = not motif.de_novo or e_value <= _CHANCE_MATCHES or fit.correlation >= _SAME_MOTIF
         match = names.pop(0) if is_near else ""
         rows.append((match, p_value, e_value, motif.de_novo, ", ".join(names[:_RUNNERS_UP])))
     table = pd.DataFrame(rows, columns=["match", "p_value", "e_value", "de_novo", "next_matches"])
