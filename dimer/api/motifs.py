@@ -69,7 +69,27 @@ class Motifs:
         self._letters = letters
 
     def plot(self, most: int = 8) -> "Figure":
-        """Draw the logos of the `most` first motifs, each beside its match in the database."""
+        """Draw the logos of the `most` first motifs, each beside its match in the database.
+
+        Parameters
+        ----------
+        most : int
+            How many motifs to draw, from the one with the most sites.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import dimer
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> data = dimer.genomics.simulate_sequences(400, 8, motif="CAGATAAG")
+        >>> model = dimer.from_sklearn(LogisticRegression().fit(data.X.reshape(400, -1), data.y))
+        >>> peaks = data[data.y == "bound"][:9]
+        >>> result = dimer.extract(model, peaks, reference="example", epsilon=0, baseline=0.25)
+        >>> motifs(result).plot().savefig("motifs.pdf")
+        """
         from dimer.plots.logos import Logo, draw
 
         check_count("most", most)
@@ -86,7 +106,29 @@ class Motifs:
         return draw(rows, len(self.summary), self._letters)
 
     def write_meme(self, path: PathLike) -> None:
-        """Write the matrices in MEME's format, for Tomtom, FIMO and the like."""
+        """Write the matrices in MEME's format, for Tomtom, FIMO and the like.
+
+        Parameters
+        ----------
+        path : path
+            The file to write, whole or not at all.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> import dimer
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> data = dimer.genomics.simulate_sequences(400, 8, motif="CAGATAAG")
+        >>> model = dimer.from_sklearn(LogisticRegression().fit(data.X.reshape(400, -1), data.y))
+        >>> peaks = data[data.y == "bound"][:9]
+        >>> result = dimer.extract(model, peaks, reference="example", epsilon=0, baseline=0.25)
+        >>> motifs(result).write_meme("motifs.meme")
+        >>> "MOTIF motif_1" in Path("motifs.meme").read_text()
+        True
+        """
         counts = zip(self.summary["motif"], self.summary["n_sites"], strict=True)
         motifs = {name: (self.matrices[name].to_numpy(), count) for name, count in counts}
         meme.write_meme(path, motifs, self._letters, self.both_strands)
@@ -95,6 +137,29 @@ class Motifs:
         """Write the sites as sorted BED6, named ``motif|match|example``, on each motif's strand.
 
         The score is the share of the site's bases that are kept, times 1,000.
+
+        Parameters
+        ----------
+        path : path
+            The file to write, whole or not at all.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> import dimer
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> data = dimer.genomics.simulate_sequences(400, 8, motif="CAGATAAG")
+        >>> model = dimer.from_sklearn(LogisticRegression().fit(data.X.reshape(400, -1), data.y))
+        >>> records = [f">chr1:{n}00-{n}08\\nCAGATAAG\\n" for n in range(1, 10)]
+        >>> _ = Path("peaks.fa").write_text("".join(records))
+        >>> peaks = dimer.genomics.read_sequences("peaks.fa")
+        >>> result = dimer.extract(model, peaks, reference="example", epsilon=0, baseline=0.25)
+        >>> motifs(result).write_bed("sites.bed")
+        >>> Path("sites.bed").read_text().split()[:4]
+        ['chr1', '100', '108', 'motif_1|chr1:100-108']
         """
         if "chrom" not in self.sites:
             raise InputError(
