@@ -25,8 +25,10 @@ from dimer.genomics.names import numbered
 MAX_COLUMNS, MAX_WIDTH = 2_000_000, 200
 MAX_FILES, MAX_BYTES = 100_000, 2**28
 _TAR = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-_SUFFIXES = (".txt", ".meme", ".jaspar", ".transfac", ".tf", ".dat", ".motif", ".motifs")
-_SUFFIXES += (".pcm", ".pfm", ".ppm", ".pwm", ".mat")
+_SUFFIXES = (
+    *(".txt", ".meme", ".jaspar", ".transfac", ".tf", ".dat", ".motif", ".motifs"),
+    *(".pcm", ".pfm", ".ppm", ".pwm", ".mat"),
+)
 # The table in CIS-BP's archives that says which factors have each matrix.
 _FACTORS = ("TF_Information.txt", "RBP_Information.txt")
 

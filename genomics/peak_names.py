@@ -15,11 +15,14 @@ from dimer.genomics.bbi import bbi_kind
 
 # Cell Ranger writes chr1:100-200, Signac chr1-100-200, and others chr1_100_200.
 _POSITION = r"\d{1,3}(?:,\d{3}){1,3}|\d{1,11}"
+_DATE = r"\d{4}-\d\d-\d\d\b"
 _NAME = re.compile(
-    rf"(?P<chr>[^\s:,;\"']+)[:_-](?P<start>{_POSITION})(?:[:_-]|\.\.)(?P<end>{_POSITION})"
+    rf"(?!{_DATE})(?P<chr>[^\s:,;\"']+)[:_-](?P<start>{_POSITION})(?:[:_-]|\.\.)(?P<end>{_POSITION})"
     r"(?:[:_(](?P<strand>[-+.*])\)?)?"
 )
 _NAME_IN_A_LINE = re.compile(rf"(?:^|(?<=[\s,;\"])){_NAME.pattern}(?=$|[\s,;\"])")
+_SEPARATOR = re.compile(r"[\t,;]")
+_LIKE_A_NAME = re.compile(r"[:_-]\d+[-_]\d+")
 _PLACE_IN_COLUMNS = re.compile(r"[^\s,;]+[\s,;]+\d+[\s,;]+\d+\b")
 # A title and a header take no more lines than this.
 _TOP_LINES = 50
@@ -75,24 +78,38 @@ def _names_in_file(path: Any) -> list[str] | None:
     if bbi_kind(path) is not None:
         return None
     top = [line for _, line in islice(text.lines(path), _TOP_LINES) if not line.startswith("#")]
-    if not top or not (last := _NAME_IN_A_LINE.search(top[-1])):
+    matches = [found for line in top if (found := _NAME_IN_A_LINE.search(line))]
+    # A name in a title alone says nothing of the rows.
+    if not matches or (2 * len(matches) <= len(top) and matches[-1].string != top[-1]):
         return None
-    if _PLACE_IN_COLUMNS.match(top[-1]) and last.start() > 1:
+    last = matches[-1]
+    if _PLACE_IN_COLUMNS.match(last.string) and last.start() > 1:
         return None
-    if re.search(rf"(?:^|[\s,;\"]){re.escape(last['chr'])}[\s,;\"]", top[-1]):
+    if last["chr"] in re.split(r"[\s,;\"]", last.string):
         return None
     if any(re.search(r"(start|begin)\b.*(end|stop)\b", line.lower()) for line in top):
         return None
 
     names: list[str] = []
+    n_cells = len(_SEPARATOR.split(last.string))
+    has_header = False
     for number, line in text.lines(path):
         if line.startswith("#") or not line.strip(' \t,;"'):
             continue
         if found := _NAME_IN_A_LINE.search(line):
             names.append(found[0])
-        elif names:
+            continue
+        # Above the first name there may be titles, and one header with as many cells as a row.
+        is_full = n_cells > 1 and len(_SEPARATOR.split(line)) == n_cells
+        is_second_header = has_header and is_full and _has_number(line)
+        if names or is_second_header or _LIKE_A_NAME.search(re.sub(_DATE, "", line)):
             raise InputError(
-                f"{path}, line {number}, names no peak like chr1:100-200, as the lines above do. "
+                f"{path}, line {number}, names no peak like chr1:100-200, as the others do. "
                 "Correct it or remove it."
             )
+        has_header = has_header or is_full
     return names
+
+
+def _has_number(line: str) -> bool:
+    return any(re.fullmatch(r"-?[\d.]+", cell.strip()) for cell in _SEPARATOR.split(line))

@@ -163,6 +163,15 @@ def test_peaks_may_be_given_by_their_names(tmp_path, path, form):
         read_sequences([*names, "Gata1"], genome=path)
 
 
+def test_a_title_is_no_peak_and_a_faulty_name_is_no_title(tmp_path, path):
+    source = save(tmp_path / "p.txt", "Called on 2024-01-30\npeak\nchr1:12-33\n")
+    assert read_sequences(source, genome=path).ids.tolist() == ["chr1:12-33"]
+    with pytest.raises(DimerError, match="line 2, names no peak"):
+        read_sequences(save(source, "peak\nchr1:2-23x\nchr1:12-33\n"), genome=path)
+    with pytest.raises(DimerError, match="line 2, names no peak"):
+        read_sequences(save(source, "peak,n\nGata1,3\nchr1:12-33,4\n"), genome=path)
+
+
 def test_a_name_gives_a_strand_but_yields_to_columns(tmp_path, path):
     assert letters(read_sequences(["chr1:12-33(-)"], genome=path)) == [cut("1", 12, 33, "-")]
     source = save(tmp_path / "lifted.bed", [("2", 40, 60, "chr1:12-33")])
