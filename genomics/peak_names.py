@@ -91,7 +91,8 @@ def _names_in_file(path: Any) -> list[str] | None:
         return None
 
     names: list[str] = []
-    n_cells = len(_SEPARATOR.split(last.string))
+    separator = max("\t;,", key=lambda mark: mark in last.string)
+    n_separators = last.string.count(separator)
     has_header = False
     for number, line in text.lines(path):
         if line.startswith("#") or not line.strip(' \t,;"'):
@@ -100,7 +101,7 @@ def _names_in_file(path: Any) -> list[str] | None:
             names.append(found[0])
             continue
         # Above the first name there may be titles, and one header with as many cells as a row.
-        is_full = n_cells > 1 and len(_SEPARATOR.split(line)) == n_cells
+        is_full = line.count(separator) >= n_separators > 0
         is_second_header = has_header and is_full and _has_number(line)
         if names or is_second_header or _LIKE_A_NAME.search(re.sub(_DATE, "", line)):
             raise InputError(
