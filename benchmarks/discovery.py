@@ -14,7 +14,7 @@ import torch
 import dimer
 from benchmarks.twins import torch_twin
 from dimer import genomics
-from dimer.genomics.meme import read_meme
+from dimer.genomics.databases import read_motifs
 from dimer.genomics.scanning import likeness
 
 EPSILON = 0.1
@@ -59,7 +59,7 @@ def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
 
 
 def cases(data: Path, count: int) -> Iterator[Case]:
-    jaspar = read_meme(data / "motifs/JASPAR2026_CORE_vertebrates.meme")
+    jaspar = read_motifs(data / "motifs/JASPAR2026_CORE_vertebrates.meme").matrices
     ctcf = genomics.read_sequences(data / "sequences/CTCF.100bp.fa.gz", negatives=1)
     yield _peaks("MA0139.2 CTCF", ctcf, jaspar, count)
     usf1 = pd.read_table(data / "sequences/USF1_AC.seq.gz")["seq"].tolist()

@@ -135,7 +135,7 @@ def extract(
     >>> result.array(4, 0.05).shape
     (28, 28)
     """
-    given = as_dataset(X, y)
+    given = as_dataset(X, y, getattr(model, "input_axes", None))
     model = model_for(model, given.axes)
     mode = default_mode(model, given.y) if reference is None else reference
     settings = _checked(Settings(mode, question, method, solver, effort, seed))

@@ -63,8 +63,8 @@ def stability(
     >>> float(table.frequency.max())
     1.0
     """
-    data = as_dataset(X, y)
     listed = model if isinstance(model, list | tuple) else [model]
+    data = as_dataset(X, y, getattr(next(iter(listed), None), "input_axes", None))
     models = [model_for(each, data.axes) for each in listed]
     if not models:
         raise InputError("model is an empty list. Give a model, or two or more to compare.")

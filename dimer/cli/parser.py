@@ -161,7 +161,7 @@ def _motifs(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("result", metavar="RESULT", help="the folder of `dimer extract --reference example`")
     add("-o", "--out", metavar="DIR", help="the folder to write (that of RESULT)")
-    add("--database", metavar="FILE", help="known motifs to name them by, in MEME's format")
+    add("--database", metavar="FILE", help="known motifs, such as JASPAR's or HOMER's")
     add("--epsilon", type=float, metavar="E", help="one of the result's (the nearest to 0.1)")
     add("--labels", nargs="+", metavar="LABEL", help="the labels to find motifs for (all)")
     _figure_options(parser)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dimer.data import h5ad
 from dimer.data.arguments import as_mean, as_rows, joined, named_labels
-from dimer.data.axes import as_column, coordinates_of, kind_of, make_axes
+from dimer.data.axes import Axes, as_column, coordinates_of, kind_of, make_axes, with_letters_of
 from dimer.data.means import Mean
 from dimer.data.rows import chunks, read_rows, subset, write_rows
 from dimer.errors import InputError, PathLike, listing
@@ -257,11 +257,16 @@ def load_dataset(path: PathLike, y: str | None = None, *, lazy: bool | None = No
         return as_dataset(Dataset.read(file, lazy), y)
 
 
-def as_dataset(X: Any, y: Any = None) -> Dataset:
-    """What a public function was given as (X, y), as one dataset."""
+def as_dataset(X: Any, y: Any = None, like: Axes | None = None) -> Dataset:
+    """What a public function was given as (X, y), as one dataset.
+
+    A plain array of sequences has the letters of `like`, the axes of the model that takes it.
+    """
     if isinstance(X, Dataset):
         return X if y is None else X.replace(y=y)
-    return Dataset(X, y)
+    data = Dataset(X, y)
+    data.axes = with_letters_of(data.axes, like)
+    return data
 
 
 def finite_chunks(data: Dataset, copies: int = 1) -> Iterator[tuple[slice, np.ndarray]]:

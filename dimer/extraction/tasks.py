@@ -13,12 +13,13 @@ from dimer.data.axes import Axes, as_column, has_named_columns
 from dimer.data.dataset import Dataset, finite_chunks, is_continuous
 from dimer.errors import InputError, listing
 from dimer.extraction import baselines as choices
+from dimer.extraction.alleles import check_unshifted
 from dimer.extraction.averages import label_means
 from dimer.extraction.baselines import Baselines, Shuffles
 from dimer.extraction.gates import Wiring
 from dimer.extraction.problem import Pairs, weights
 from dimer.extraction.sampling.sample import Shuffled, shuffles_for
-from dimer.extraction.sampling.shuffles import Places, expected
+from dimer.extraction.sampling.shuffles import Places, expected, mean_shuffle
 from dimer.network import Model
 
 MODES = ("mean", "cohort", "example")
@@ -89,7 +90,9 @@ class Tasks:
         """These tasks' references, their mean baselines, and `spread`; each (n, D)."""
         references = self._flat(tasks)[:, 0]
         if isinstance(self.baselines, Shuffles):
-            mean, spread = expected(references, self.baselines.places)
+            places = self.baselines.places
+            mean = mean_shuffle(references, places, self.baselines.seed, self.baselines.count)
+            _, spread = expected(references, places)
         else:
             pairs = self.pairs(None, tasks)
             mean, spread = pairs.baseline.mean(axis=1), pairs.spread()
@@ -224,6 +227,7 @@ def plan(
         baselines = Baselines(name, np.zeros((1, 1, means.shape[1])))
     else:
         baselines = choices.from_array(baseline, data.axes, len(data), mode == "example")
+        check_unshifted(data, baselines.stacks)
 
     if mode == "example":
         rows = np.flatnonzero(np.isin(codes, chosen))

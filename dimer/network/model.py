@@ -242,7 +242,7 @@ class Model:
             # A plain array is spared this import, which loads pandas.
             from dimer.data.dataset import as_dataset, finite_chunks
 
-            data = as_dataset(X)
+            data = as_dataset(X, like=self.input_axes)
             model, pieces = self.for_axes(data.axes), finite_chunks(data)
             X = data.X
         dtype = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)

@@ -11,6 +11,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import BboxTransformFrom
 
+from dimer.data.alphabets import alphabet_of, letter_share
 from dimer.plots import style
 from dimer.plots.choice import Choice
 
@@ -21,6 +22,7 @@ _FLANK, _BREAK = 4, 3
 # The height of a base whose gate is shut, as a share of an open one's.
 _SHUT = 0.35
 _COLOURS = {"A": "#009E73", "C": "#0072B2", "G": "#E69F00", "T": "#D55E00", "U": "#D55E00"}
+_RESIDUE = "#0072B2"
 _BAND = "#F3F0E8"
 
 
@@ -33,9 +35,11 @@ def draw(choice: Choice) -> Figure:
     """
     choice = choice.along("position", "base")
     reference, gate = choice.reference.mean(axis=3), choice.gate.mean(axis=4)
-    spelled = bool(np.isin(reference, (0, 0.25, 1)).all() and choice.noun == "example")
+    spelled = choice.noun == "example" and letter_share(reference) > 0
     heights = gate * (reference[:, None] == 1) if spelled else choice.change.mean(axis=4)
-    letters = [str(base)[:1].upper() for base in choice.axes["base"]]
+    alphabet = alphabet_of(choice.axes["base"])
+    letters = alphabet.letters
+    colour = "" if alphabet.is_nucleic else _RESIDUE
     length, limits = reference.shape[1], (0, 1) if spelled else _limits(heights)
     opening = gate.max(axis=3)
     # A subject's slacks share their columns, so that they can be read against each other.
@@ -57,17 +61,17 @@ def draw(choice: Choice) -> Figure:
             if spelled:
                 shut = (reference[subject] == 1) & (opened == 0)[:, None]
                 spell(panel, _SHUT * shut, line, letters, "#BBBBBB")
-                spell(panel, (_SHUT + (1 - _SHUT) * tall) * (tall > 0), line, letters)
+                spell(panel, (_SHUT + (1 - _SHUT) * tall) * (tall > 0), line, letters, colour)
                 _scale(panel, choice.verb, bool(np.isin(opening, (0, 1)).all()))
             else:
-                spell(panel, tall, line, letters)
+                spell(panel, tall, line, letters, colour)
                 panel.axhline(0, color=style.FAINT, linewidth=0.6, zorder=0.5)
                 panel.set_ylabel(choice.quantity.replace(" −", "\n−"))
             _shade(panel, opened, line)
             _number(panel, line, choice.axes["position"])
             panel.set(xlim=(line[0] - 0.5, line[0] + width - 0.5), ylim=limits)
         if long:
-            _overview(own[0], opened)
+            _overview(own[0], opened, "bp" if alphabet.is_nucleic else "letters")
         title = choice.title(subject, place).replace("\n", ", ")
         own[0].set_title(title, fontsize=style.TEXT, loc="left", pad=4, y=1)
         if excuse := choice.excuse(subject, place):
@@ -123,7 +127,9 @@ def _wrapped(sites: list[np.ndarray]) -> list[np.ndarray]:
 @cache
 def _glyph(letter: str) -> Path:
     """A letter's outline, stretched to fill the unit square."""
-    font = FontProperties(family="DejaVu Sans", weight="bold")
+    # Without serifs, a stretched I is a plain block.
+    family = "DejaVu Sans Mono" if letter == "I" else "DejaVu Sans"
+    font = FontProperties(family=family, weight="bold")
     path = TextPath((0, 0), letter if letter.isalnum() else "?", size=10, prop=font)
     return BboxTransformFrom(path.get_extents()).transform_path(path)
 
@@ -160,7 +166,7 @@ def _shade(panel: Any, opening: np.ndarray, line: np.ndarray) -> None:
     panel.fill_between(x, 0, 1, ((opening[line] > 0) & (line >= 0)).repeat(2), **options)
 
 
-def _overview(panel: Any, opening: np.ndarray) -> None:
+def _overview(panel: Any, opening: np.ndarray, unit: str) -> None:
     """A strip of the whole sequence, with a stroke for each open gate."""
     strip = panel.inset_axes((0.65, 1.08, 0.3, 0.25), xticks=[], yticks=[])
     opened = np.flatnonzero(opening)
@@ -168,7 +174,7 @@ def _overview(panel: Any, opening: np.ndarray) -> None:
     strip.set(xlim=(0, len(opening)), ylim=(0, 1))
     strip.spines[:].set_color(style.FAINT)
     options = {"fontsize": style.SMALL, "color": style.MUTED, "va": "center"}
-    strip.text(1.02, 0.45, f"{len(opening):,} bp", transform=strip.transAxes, **options)
+    strip.text(1.02, 0.45, f"{len(opening):,} {unit}", transform=strip.transAxes, **options)
 
 
 def _number(panel: Any, line: np.ndarray, positions: np.ndarray) -> None:

@@ -18,7 +18,7 @@ class Logo(NamedTuple):
     title: str
 
 
-def draw(rows: list[list[Logo]], total: int) -> Figure:
+def draw(rows: list[list[Logo]], total: int, letters: str = "ACGT") -> Figure:
     """A row of aligned logos for each motif, with letters of one width throughout."""
     if not rows:
         figure, grid = style.new_figure(size=(4, 1))
@@ -32,11 +32,13 @@ def draw(rows: list[list[Logo]], total: int) -> Figure:
         for logo in row
     )
     size = (max(3.4, 0.2 * width), 1.1)
-    figure, grid = style.new_figure(len(rows), len(rows[0]), size=size, margin=(0.4, 0.1))
+    figure, grid = style.new_figure(len(rows), max(map(len, rows)), size=size, margin=(0.4, 0.1))
     for panels, row, left in zip(grid, rows, lefts, strict=True):
-        for panel, (matrix, offset, title) in zip(panels, row, strict=True):
+        for panel in panels[len(row) :]:
+            panel.set_axis_off()
+        for panel, (matrix, offset, title) in zip(panels, row, strict=False):
             bits = 2 + xlogy(matrix, matrix).sum(axis=1, keepdims=True) / np.log(2)
-            spell(panel, matrix * bits.clip(0), np.arange(len(matrix)), list("ACGT"))
+            spell(panel, matrix * bits.clip(0), np.arange(len(matrix)), list(letters))
             low = left - offset - 0.6
             panel.set(xlim=(low, low + width + 0.2), ylim=(0, 2), xticks=[], yticks=[0, 1, 2])
             panel.spines["bottom"].set_visible(False)

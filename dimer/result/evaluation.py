@@ -39,7 +39,7 @@ def evaluate(
     check_count("seed", seed, 0)
     axes = sweep.tasks.references.axes
     model = model_for(model, axes)
-    data = None if X is None else _laid_out_as(as_dataset(X, y), axes)
+    data = None if X is None else _laid_out_as(as_dataset(X, y, axes), axes)
     if model.is_number != sweep.numeric:
         raise InputError(
             f"These features are of {'one number' if sweep.numeric else 'classes'}, and model is "

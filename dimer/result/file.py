@@ -11,8 +11,8 @@ from dimer.data.dataset import Dataset
 from dimer.extraction.baselines import Baselines, Shuffles
 from dimer.extraction.features import FIGURES, STATUSES, Features, LastLP
 from dimer.extraction.gates import Wiring
+from dimer.extraction.sampling.places import FIRST_RULE, Places
 from dimer.extraction.sampling.sample import MOST_SHUFFLES
-from dimer.extraction.sampling.shuffles import Places
 from dimer.extraction.targets import QUESTIONS
 from dimer.extraction.tasks import MODES, Tasks
 from dimer.files import storage
@@ -39,6 +39,7 @@ def write(file: h5py.Group, sweep: Index, model: Model | None, settings: dict[st
     file["epsilons"] = sweep.epsilons
     if isinstance(tasks.baselines, Shuffles):
         file.attrs["shuffles"] = storage.to_json([tasks.baselines.seed, tasks.baselines.count])
+        file.attrs["shuffle_rule"] = tasks.baselines.places.rule
     else:
         file["baselines"] = tasks.baselines.stacks
     storage.write_column(file, "labels", tasks.labels)
@@ -68,7 +69,8 @@ def read(file: h5py.Group) -> tuple[Tasks, np.ndarray, Features, Model | None, d
     references = Dataset.read(file["references"])
     baselines: Baselines | Shuffles
     if "shuffles" in file.attrs:
-        places = Places.of(references.axes, wiring.get("within"))
+        rule = int(file.attrs.get("shuffle_rule", FIRST_RULE))
+        places = Places.of(references.axes, wiring.get("within"), rule)
         baselines = Shuffles(places, *map(int, json.loads(file.attrs["shuffles"])))
     else:
         baselines = Baselines(name, storage.read_array(file["baselines"]))

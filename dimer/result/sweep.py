@@ -105,7 +105,7 @@ class Sweep(Index):
         return self.tasks.errors[self.one_task(label, None)].reshape(shape_of(self.axes))
 
     def baseline(self, label: Any = None, example: Any = None) -> np.ndarray:
-        """The mean baseline, in the shape of one input; for shuffles, over all that there are."""
+        """The mean baseline, in the shape of one input; for shuffles, that of `baselines`."""
         mean = self.ends(self.one_task(label, example)).baseline
         return mean.reshape(shape_of(self.axes)).copy()
 
