@@ -20,6 +20,11 @@ class Sites(NamedTuple):
     step: np.ndarray
     width: int
 
+    @property
+    def number(self) -> int:
+        """How many windows there are."""
+        return len(self.first)
+
     def columns(self, low: int, high: int) -> "Sites":
         """The columns [low, high) of these windows, which may lie outside them."""
         return Sites(self.first + low * self.step, self.step, high - low)
@@ -51,14 +56,22 @@ class Sites(NamedTuple):
         return weights[np.arange(self.width), self.read(letters)].sum(axis=1)
 
 
+class Likeness(NamedTuple):
+    """How a second matrix lies best against a first."""
+
+    correlation: float
+    offset: int  # the first's column under the second's first one
+    flipped: bool  # whether the second is read on its other strand
+
+
 def shares_of(counts: np.ndarray) -> np.ndarray:
     """Counts (width, 4) as shares of each column. One that lies in N at every site is even."""
     counts = counts + (counts.sum(axis=1, keepdims=True) == 0)
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-def likeness(first: np.ndarray, second: np.ndarray, flips: bool = True) -> tuple[float, int, bool]:
-    """The best correlation of two matrices (width, 4), the second's offset, and if it is flipped.
+def likeness(first: np.ndarray, second: np.ndarray, flips: bool = True) -> Likeness:
+    """The best correlation of two matrices (width, 4), over all offsets.
 
     Columns that hang over are set against an even background, so a part is not like the whole.
     """
@@ -71,13 +84,15 @@ def likeness(first: np.ndarray, second: np.ndarray, flips: bool = True) -> tuple
     )
     flipped, shift = np.unravel_index(products.round(12).argmax(), products.shape)
     scale = max(np.linalg.norm(first) * np.linalg.norm(second), 1e-9)
-    return float(products.max() / scale), int(shift) - len(second) + 1, bool(flipped)
+    return Likeness(float(products.max() / scale), int(shift) - len(second) + 1, bool(flipped))
 
 
-def window_scores(weights: np.ndarray, letters: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """The scores (2, windows) of the windows that begin at `start`, on both strands."""
+def window_scores(
+    weights: np.ndarray, letters: np.ndarray, start: np.ndarray, both_strands: bool = True
+) -> np.ndarray:
+    """The scores (strands, windows) of the windows that begin at `start`, plus strand first."""
     # One look-up serves both strands, as the two parts of a complex number.
     table, total = weights + 1j * weights[::-1, COMPLEMENT], np.zeros(len(start), complex)
     for column, own in enumerate(table):
         total += own.take(letters[column:].take(start))
-    return np.stack([total.real, total.imag])
+    return np.stack([total.real, total.imag]) if both_strands else total.real[None]
