@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimer.errors import InputError, PathLike, listing
-from dimer.genomics import expression
+from dimer.data.control import CONTROL
+from dimer.errors import InputError, PathLike, listing, warn
+from dimer.genomics import controls, expression
 from dimer.genomics.comparisons import read_comparison
 from dimer.genomics.names import as_names, match_genes, report_dropped
 
@@ -17,6 +18,11 @@ from dimer.genomics.names import as_names, match_genes, report_dropped
 _DATE = re.compile(r"\d\d?[-. ]+(Feb|Mar|Apr|Sep|Oct|Nov|Dec)|\d{4}-\d\d-\d\d( 00:00:00)?")
 # A library is stranded where one strand has this share of the reads; unstranded, each has half.
 _STRANDED = 0.8
+# A control needs at least this many genes for each that changes.
+_FEWEST_CONTROLS = 0.1
+# A table of this many genes, with no adjusted p-value above this, was cut to its significant ones.
+_MANY_GENES = 100
+_LOOSEST_CUT = 0.1
 
 
 def differential_labels(
@@ -25,12 +31,12 @@ def differential_labels(
     padj: float = 0.05,
     log2_fold_change: float = 1.0,
     induced: str = "positive",
-    unchanged: bool = False,
+    unchanged: bool | str = "matched",
     contrast: str | Sequence[str] | None = None,
     gene: str | None = None,
     columns: Sequence[str] | None = None,
 ) -> pd.Series:
-    """Label the genes that change as ``induced`` or ``repressed``.
+    """Label genes as ``induced`` or ``repressed``, and as many ``unchanged`` as their control.
 
     Parameters
     ----------
@@ -42,8 +48,11 @@ def differential_labels(
         Genes need at least this absolute log2 fold change.
     induced : {"positive", "negative"}
         The sign of an induced gene's log fold change.
-    unchanged : bool
-        Also label a control class, ``unchanged``: the genes that were tested and pass neither cut.
+    unchanged : "matched" or bool
+        The control, among the genes that were tested and pass neither cut. By default each changed
+        gene gets the one nearest to it in expression, where the table gives that, and else a random
+        one. The same table always gives the same genes, and one that was cut to its significant
+        genes gives none. True takes them all, and False none.
     contrast : str or (str, str), optional
         The comparison to use, where the table holds several: a cluster's or a contrast's name or,
         for cuffdiff, the samples (before, after).
@@ -56,35 +65,67 @@ def differential_labels(
     -------
     Series
         Indexed by gene, without the genes that get no label. A gene whose rows disagree is left
-        out, and listed in ``attrs["dropped"]``.
+        out, and listed in ``attrs["dropped"]``. With ``attrs["levels"]``, the genes' expression,
+        `build_dataset` keeps the control matched where the annotation lacks some of them.
 
     Examples
     --------
     >>> table = pd.DataFrame({"gene": ["Hbb", "Kit", "Actb"], "logFC": [5, -3, 0.1], "FDR": 0.01})
     >>> differential_labels(table).to_dict()
     {'Hbb': 'induced', 'Kit': 'repressed'}
+    >>> differential_labels(table.assign(FDR=[0.01, 0.01, 0.9])).to_dict()
+    {'Hbb': 'induced', 'Kit': 'repressed', 'Actb': 'unchanged'}
     """
     _check_padj(padj)
     if not (isinstance(log2_fold_change, Real) and log2_fold_change >= 0):
         raise InputError(f"log2_fold_change={log2_fold_change!r} must be 0 or more; see induced=.")
-    if not isinstance(unchanged, bool | np.bool_):
-        raise InputError(f"unchanged={unchanged!r} must be True or False.")
-    rows, source = read_comparison(table, induced, contrast, gene, columns)
+    matching = isinstance(unchanged, str) and unchanged == "matched"
+    if not matching and not isinstance(unchanged, bool | np.bool_):
+        raise InputError(f'unchanged={unchanged!r} must be "matched", True or False.')
+    rows, source = read_comparison(table, induced, contrast, gene, columns, with_level=matching)
     fold, adjusted = rows["fold"].to_numpy(), rows["adjusted"].to_numpy()
     changed = (adjusted < padj) & (abs(fold) >= log2_fold_change) & (fold != 0)
     labels = np.where(changed, np.where(fold > 0, "induced", "repressed"), "")
-    if unchanged and changed.any():
-        # A large change that falls short of significance is no evidence of none.
-        steady = (adjusted >= padj) & (abs(fold) < (log2_fold_change or 1))
+    # A large change that falls short of significance is no evidence of none.
+    steady = (adjusted >= padj) & (abs(fold) < (log2_fold_change or 1))
+    if matching:
+        control = _matched_control(rows, changed, steady, source)
+        labels = np.where(rows.index.isin(control), CONTROL, labels)
+    elif unchanged and changed.any():
         if not steady.any():
             raise InputError(
                 f"{source} has no unchanged gene: none has an adjusted p-value of {padj} or more "
                 "with a small fold change. If it was cut to the significant genes, use the whole "
                 "table."
             )
-        labels = np.where(steady, "unchanged", labels)
+        labels = np.where(steady, CONTROL, labels)
     remedy = f"No gene passes padj={padj} and log2_fold_change={log2_fold_change}: loosen them"
-    return _finished("differential_labels", pd.Series(labels, rows.index), source, remedy)
+    series = _finished("differential_labels", pd.Series(labels, rows.index), source, remedy)
+    if matching and (series == CONTROL).any():
+        levels = rows["level"].groupby(level=0).mean()
+        series.attrs["levels"] = levels.reindex(series.index).dropna().to_dict()
+    return series
+
+
+def _matched_control(
+    rows: pd.DataFrame, changed: np.ndarray, steady: np.ndarray, source: str
+) -> pd.Index:
+    """The names of the control's genes. Only genes that will keep their label take part."""
+    kinds = np.select([changed & (rows["fold"] > 0), changed, steady], ["up", "down", CONTROL], "")
+    genes = _one_label_each(pd.Series(kinds, rows.index))
+    levels = rows["level"].groupby(level=0).mean().reindex(genes.index)
+    is_candidate = genes.to_numpy() == CONTROL
+    candidates = levels[is_candidate]
+    partners = levels[~is_candidate]
+    was_cut = len(rows) >= _MANY_GENES and rows["adjusted"].max() <= _LOOSEST_CUT
+    if len(candidates) and (was_cut or len(candidates) < _FEWEST_CONTROLS * len(partners)):
+        warn(
+            f"{source} seems cut to its significant genes, so its {len(candidates):,} others are "
+            "no fair control and get no label. Give the whole table, or pass unchanged=True to "
+            "take them."
+        )
+        return pd.Index([])
+    return controls.matched(partners, candidates)
 
 
 def fold_change_labels(
@@ -157,6 +198,11 @@ def expression_labels(
         The same in the table's own units, instead of `quantile`.
     gene : str, optional
         The column that names genes; by default the row names or a column such as `gene_id`.
+
+    Returns
+    -------
+    Series
+        Indexed by gene. Genes without a level are listed in ``attrs["dropped"]``.
 
     Examples
     --------
@@ -252,7 +298,10 @@ def checked_labels(labels: Any) -> pd.Series:
             "differential_labels(table) returns."
         )
     labels = labels if isinstance(labels, pd.Series) else pd.Series(labels)
-    return _one_label_each(labels, labels.attrs.get("dropped", ()))
+    series = _one_label_each(labels, labels.attrs.get("dropped", ()))
+    if "levels" in labels.attrs:
+        series.attrs["levels"] = labels.attrs["levels"]
+    return series
 
 
 def join_labels(names: pd.Index, labels: pd.Series) -> tuple[np.ndarray, np.ndarray, list[Any]]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dimer.data.dataset import is_continuous
 from dimer.errors import InputError, PathLike, check_choice, warn
-from dimer.genomics import genes, intervals
+from dimer.genomics import controls, genes, intervals
 from dimer.genomics.agreement import check_labels
 from dimer.genomics.intervals import Table
 from dimer.genomics.labels import checked_labels, join_labels
@@ -56,6 +56,11 @@ def read_examples(
         if check:
             check_labels(sites.index, found, labels.index, rows)
         sites, dropped = sites[found], dropped + unmatched
+        if "levels" in labels.attrs and len(sites) < len(labels):
+            names = labels.index[match_genes(sites.index, labels.index)]
+            extra = controls.surplus(pd.Series(labels.attrs["levels"], names, float), y)
+            dropped += [(name, "not needed for a matched control") for name in sites.index[extra]]
+            sites, y = sites[~extra], y[~extra]
     by_transcript = "transcript" in rows and rows["name"].equals(rows["transcript"])
     if by_transcript or _are_transcripts(sites.index):
         sites, y, isoforms = _without_isoforms(_distinct(sites), y, ORIGINS[anchor])
