@@ -16,6 +16,9 @@ from dimer.training import Architecture, split
 EPSILON = 0.02
 FACTORS = {"GATA1": "ERY.GATA1.broadPeak.gz", "TAL1": "ERY.TAL1.broadPeak.gz"}
 CONTROLS = {name: f"MEL.{name}.narrowPeak.gz" for name in ("CTCF", "RAD21", "MYC")}
+# The least log2 fold change and the bases on either side: the defaults, and a wider study.
+DEFAULT = 1.0, 5000
+WIDE = 0.5, 50_000
 # The peer: a net like the default, which sees blends of two genes but no averages, and stops early.
 WITHOUT_AVERAGES = {
     "architecture": Architecture(
@@ -33,9 +36,8 @@ def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
     seeds, runs = (2, 4) if quick else (10, 100)
     return {
         "Features of real tracks, across seeds": across_seeds(data, seeds),
-        "GATA1 and TAL1 against control factors": known_biology(data, seeds),
         "A regression on log fold changes": fold_changes(data, seeds),
-        "Shuffled labels": shuffled(data, runs),
+        "Shuffled labels": shuffled(binding(data, 50_000), runs),
         "Enriched intervals that hold a peak": intervals(data),
     }
 
@@ -50,6 +52,18 @@ def binding(
     labels = read_labels(table, induced="negative")
     window = {"upstream": flank, "downstream": flank, "bin_size": flank // 50}
     genes = data / "erythroid/annotation/mm9.refseq.tsv"
+    return genomics.build_dataset(genes, tracks, labels, **window, progress=False)
+
+
+@cache
+def dexamethasone(data: Path, log2_fold_change: float, flank: int) -> dimer.Dataset:
+    """GR, MED1 and BRD4, in 100 bins around genes that respond to dexamethasone and a control."""
+    folder = data / "dexamethasone"
+    tracks = {name: folder / f"{name}.dex.bed.gz" for name in ("GR", "MED1", "BRD4")}
+    table = folder / "dex_6h_vs_0h.deseq2.csv.gz"
+    labels = genomics.differential_labels(table, gene="symbol", log2_fold_change=log2_fold_change)
+    window = {"upstream": flank, "downstream": flank, "bin_size": flank // 50}
+    genes = folder / "hg38.refseq.tsv.gz"
     return genomics.build_dataset(genes, tracks, labels, **window, progress=False)
 
 
@@ -112,6 +126,47 @@ def across_seeds(data: Path, seeds: int) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def against_control(data: Path, seeds: int) -> pd.DataFrame:
+    """In how many seeds GR has a region of each kind. It binds near both kinds of changed gene."""
+    rows = []
+    for log2_fold_change, flank in (DEFAULT, WIDE):
+        genes = dexamethasone(data, log2_fold_change, flank)
+        runs, largest = [], []
+        for seed in range(seeds):
+            result, _, unseen = _study(genes, seed)
+            regions = result.regions(test=unseen).query("track == 'GR'")
+            induced = regions.query("label == 'induced' and direction == 'enriched'")
+            depleted = regions.query("label == 'repressed' and direction == 'depleted'")
+            enriched = regions.query("label == 'repressed' and direction == 'enriched'")
+            runs.append(
+                {
+                    "induced: enriched": len(induced) > 0,
+                    "induced: enriched, q < 0.05": (induced["q_value"] < 0.05).any(),
+                    "repressed: has a feature": result.summary["area"].iloc[1] > 0,
+                    "repressed: enriched": len(enriched) > 0,
+                    "repressed: depleted": len(depleted) > 0,
+                    "repressed: depleted, q < 0.05": (depleted["q_value"] < 0.05).any(),
+                }
+            )
+            largest.append(induced.head(1))
+        study = {"log2 fold change": log2_fold_change, "window": f"±{flank // 1000} kb"}
+        edges = {"edges in range, %": _edges_in_range(pd.concat(largest))}
+        rows.append({**study, "seeds": seeds, **pd.DataFrame(runs).sum(), **edges})
+    return pd.DataFrame(rows)
+
+
+def _edges_in_range(regions: pd.DataFrame) -> float:
+    """How often one seed's edge lies in the range that another seed gives for it."""
+    other_seed = ~np.eye(len(regions), dtype=bool)
+    inside = []
+    for edge in ("from", "to"):
+        at = regions[edge].to_numpy()[:, None]
+        low = regions[f"{edge}_low"].to_numpy()
+        high = regions[f"{edge}_high"].to_numpy()
+        inside.append(((low <= at) & (at <= high))[other_seed])
+    return 100 * float(np.mean(inside))
+
+
 def known_biology(data: Path, seeds: int) -> pd.DataFrame:
     """The feature of `induced`, whose regions are tested together with those of `repressed`."""
     rows = []
@@ -156,9 +211,9 @@ def fold_changes(data: Path, seeds: int) -> pd.DataFrame:
     return pd.concat(rows).groupby(["label", "epsilon"]).agg(**columns).reset_index()
 
 
-def shuffled(data: Path, runs: int) -> pd.DataFrame:
+def shuffled(whole: dimer.Dataset, runs: int) -> pd.DataFrame:
     """How often noise gives a feature; and, with that guard off, how often a region passes."""
-    whole, rows = binding(data, 50_000), []
+    rows = []
     for size in (len(whole), 300):
         features, passed, p_values = 0, 0, []
         for seed in range(runs):
@@ -193,8 +248,8 @@ def intervals(data: Path) -> pd.DataFrame:
         with tempfile.TemporaryDirectory() as scratch:
             _study(genes, 0)[0].write_bed(path := Path(scratch, "features.bed"), genes)
             bed = pd.read_csv(path, sep="\t", header=None)
-        names = bed[3].str.rsplit("|", n=2, expand=True)
-        for track, lines in bed[names[2] == "enriched"].groupby(names[1]):
+        names = bed[3].str.split("|", expand=True)
+        for track, lines in bed[names[4] == "enriched"].groupby(names[3]):
             file = data / "erythroid_mm9" / (FACTORS | CONTROLS)[track]
             peaks = dict(list(pd.read_csv(file, sep="\t", header=None).groupby(0)))
             held = sum(

@@ -7,9 +7,13 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import Axes
+from dimer.data.control import CONTROL
 from dimer.data.dataset import Dataset, finite_chunks
 from dimer.errors import InputError, listing
-from dimer.extraction.tasks import groups_of
+from dimer.extraction.baselines import OF_CONTROL
+from dimer.extraction.tasks import control_label, groups_of
+
+_MOST_NAMED = 3
 
 
 def matching(result: Any, data: Dataset, name: str) -> Dataset:
@@ -43,6 +47,33 @@ def labels_of(result: Any, data: Dataset) -> np.ndarray:
     """Each example's label; a continuous y is cut where the result's own was."""
     y = np.asarray(data.y)
     return (groups_of(y, result.settings.get("cuts")) if result.numeric else y).astype(object)
+
+
+def control_of(result: Any) -> str | None:
+    """The label whose mean was the result's baseline, if it was a control's."""
+    if result.settings["baseline"] != OF_CONTROL:
+        return None
+    groups = result.tasks.groups
+    return control_label(() if groups is None else groups) or CONTROL
+
+
+def against(result: Any, label: Any) -> str:
+    """What a label's feature is enriched or depleted against: what its baseline stands for."""
+    name = result.settings["baseline"]
+    control = control_of(result)
+    if control is not None and control != label:
+        return control
+    if name in ("mean", "others", OF_CONTROL):
+        groups = () if result.tasks.groups is None else result.tasks.groups
+        return named([group for group in groups if group != label])
+    return {"zero": "zero", "shuffle": "shuffles"}.get(name, "given baseline")
+
+
+def named(labels: Any) -> str:
+    """The other side of a comparison, by its labels' names where they are known and few."""
+    if not 0 < len(labels) <= _MOST_NAMED:
+        return "other labels"
+    return "+".join(sorted(map(str, labels)))
 
 
 def bin_size(result: Any) -> Any:

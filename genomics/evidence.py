@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimer.data import seen
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, listing
-from dimer.genomics.compared import by_track, labels_of, matching
+from dimer.extraction.tasks import control_label
+from dimer.genomics.compared import by_track, control_of, labels_of, matching, named
+from dimer.genomics.leaks import check_unseen
 
+# A region passes where its q is below this.
+LEVEL = 0.05
 MAX_VALUES = 2**27
 _PERMUTATIONS = 1999, 9999
 # Between those two counts, as many permutations are drawn as take this many random numbers.
@@ -27,64 +30,43 @@ def tested(table: pd.DataFrame, result: Any, test: Any) -> pd.DataFrame:
             "dimer.training.split(data)."
         )
     test = matching(result, test, "test")
-    _check_unseen(result, test)
+    check_unseen(result, test)
     labels, loci = labels_of(result, test), _loci(result, test)
     columns = np.full((len(table), 4), np.nan)
+    against = np.empty(len(table), object)
     for label, rows in table.groupby("label", sort=False, observed=True).indices.items():
         own = labels == label
-        if min(own.sum(), (~own).sum()) < 2:
-            raise InputError(
-                f"test has {own.sum():,} examples of the label {label!r} and {(~own).sum():,} of "
-                f"others ({listing(pd.unique(labels[~own]), 4)}). Give at least two of each."
-            )
+        rest = _other_side(result, labels, label)
+        against[rows] = named(pd.unique(labels[rest]))
+        used = own | rest
         regions = table.iloc[rows][["track", "from", "to", "direction"]]
         distinct = regions.drop_duplicates()
         sign = np.where(distinct["direction"] == "enriched", 1, -1)
-        figures = _compared(_region_means(result, test, distinct), own, sign, loci)
+        means = _region_means(result, test, distinct)
+        figures = _compared(means[used], own[used], sign, loci[used])
         columns[rows] = figures[regions.groupby(list(regions), sort=False, observed=True).ngroup()]
     names = ("difference", "ci_low", "ci_high", "p_value")
-    table = table.assign(**dict(zip(names, columns.T, strict=True)))
+    table = table.assign(against=against, **dict(zip(names, columns.T, strict=True)))
     return table.assign(q_value=false_discovery_control(columns[:, 3]))
 
 
-def _check_unseen(result: Any, test: Dataset) -> None:
-    shaped = {
-        "the feature": _extracted_from(result, test),
-        "the model": seen.recorded(result.model and result.model.seen, test),
-    }
-    for what, mask in shaped.items():
-        if mask.any():
-            raise InputError(
-                f"{mask.sum():,} of the {len(test):,} examples to test on shaped {what} "
-                f"({listing(test.ids[mask], 3)}), so they would confirm even noise. Set some aside "
-                "first, with `rest, unseen = dimer.training.split(data)`: train on the rest, "
-                "extract from the rest, and test on the unseen."
-            )
-
-
-def _extracted_from(result: Any, test: Dataset) -> np.ndarray:
-    """Which of the examples were passed to `extract`, as far as their ids show it."""
-    if (ids := result.seen) is None:
-        ids = result.summary["example"] if result.mode == "example" else []
-    shared = pd.Index(test.ids).isin(ids)
-    if shared.any() and seen.has_row_numbers(test) and not _is_of_source(result, test):
-        return np.zeros(len(test), bool)
-    return shared
-
-
-def _is_of_source(result: Any, test: Dataset) -> bool:
-    """Whether the result shows that it was made from the array whose rows `test` numbers."""
-    references, baseline = result.tasks.references, result.ends(np.zeros(1, int)).baseline
-    source = np.asarray(seen.source_mean(test)).ravel()
-    if np.allclose(baseline[0], source, rtol=1e-6, atol=0):
-        return True
-    if result.mode == "example":
-        rows = pd.Index(references.ids).get_indexer(test.ids)
-        return np.array_equal(references.X[rows[rows >= 0]], test.X[rows >= 0])
-    if np.allclose(np.average(references.X, 0, result.counts).ravel(), source, rtol=1e-6, atol=0):
-        return True
-    own = labels_of(result, test) == references.y[0]
-    return bool(own.any()) and np.allclose(test.X[own].mean(0, float), references.X[0], 1e-5, 0)
+def _other_side(result: Any, labels: np.ndarray, label: Any) -> np.ndarray:
+    """Which of the test's genes a label is set against: the control, or else all the others."""
+    control = control_of(result) or control_label(pd.unique(labels))
+    own = labels == label
+    rest = ~own if control in (None, label) else labels == control
+    if control not in (None, label) and min(own.sum(), rest.sum()) < 2:
+        raise InputError(
+            f"test has {own.sum():,} examples of the label {label!r} and {rest.sum():,} of its "
+            f"control, {control!r}. Give at least two of each; to compare labels with each other, "
+            'extract with baseline="others" and leave the control out of test.'
+        )
+    if min(own.sum(), rest.sum()) < 2:
+        raise InputError(
+            f"test has {own.sum():,} examples of the label {label!r} and {rest.sum():,} of "
+            f"others ({listing(pd.unique(labels[rest]), 4)}). Give at least two of each."
+        )
+    return rest
 
 
 def _region_means(result: Any, test: Dataset, regions: pd.DataFrame) -> np.ndarray:

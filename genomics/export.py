@@ -14,10 +14,12 @@ from dimer.data.axes import kind_of
 from dimer.errors import InputError, PathLike, check_choice, listing
 from dimer.files.text import writing_text
 from dimer.genomics import bases, merging
+from dimer.genomics.compared import against
+from dimer.genomics.evidence import LEVEL
 from dimer.genomics.placement import at_genes, has_own_labels
 from dimer.genomics.windows import STRIDE, flatten
 
-_VALUES = ("change", "value", "gate", "score")
+_VALUES = ("change", "value", "gate", "score", "q_value")
 _BED_NAME_LENGTH = 255
 
 
@@ -30,12 +32,14 @@ def write_bed(
     epsilon: Any = None,
     example: Any = None,
     gap: int | None = None,
+    test: Any = None,
 ) -> None:
     """Write the `regions` of tracks, or the sites of DNA (see `runs`), as sorted BED6.
 
-    A name is ``gene|label|epsilon|track|direction`` (for DNA it ends in the sequence), with spaces
-    and the like percent-encoded. Regions that are to be removed end in ``|removed``. The score is
-    the region's share of the area, times 1,000.
+    A name is ``gene|label|epsilon|track|direction|against=unchanged`` (for DNA it ends in the
+    sequence), with spaces and the like percent-encoded. Regions that are to be removed go on with
+    ``|removed``, and tested ones with ``|q=0.0012``. The score is the region's share of the area,
+    times 1,000.
 
     Parameters
     ----------
@@ -49,6 +53,9 @@ def write_bed(
         whole, as places to look at. Per-example features need none: they lie at their own genes.
     label, epsilon, example, gap : optional
         As in `regions` and `runs`.
+    test : Dataset or DataFrame, optional
+        For tracks: unseen genes, or the table that ``regions(test=…)`` gave. Only the regions with
+        q < 0.05 are then written.
 
     Examples
     --------
@@ -62,13 +69,21 @@ def write_bed(
     """
     result = merging.chosen(result, None, label, epsilon, example)
     tracks, pattern = kind_of(result.axes) == "tracks", os.fspath(path)
-    parts = ["track", "direction"] if tracks else ["sequence"]
+    parts = ["track", "direction", "against"] if tracks else ["sequence"]
     apart = result.summary[["epsilon"] if tracks or "{epsilon}" in pattern else []]
-    for target, choice in (_files(apart, pattern, "BED file") or {Path(path): {}}).items():
-        merge = merging.regions if tracks else bases.runs
-        table = merge(result, **choice, **{} if gap is None else {"gap": gap})
-        table["what"] = joined(table, ["label", "epsilon", *parts, *table.filter(["inputs"])])
-        rows = at_genes(result, table, genes)
+    files = _files(apart, pattern, "BED file") or {Path(path): {}}
+    if test is not None:
+        table = merging.passing(result, test, gap or 0)
+        table["q"] = [f"q={q:.2g}" for q in table["q_value"]]
+    elif tracks:
+        table = merging.regions(result, gap=gap or 0)
+    else:
+        table = bases.runs(result, gap=gap)
+    if tracks:
+        table["against"] = [f"against={side}" for side in table["against"]]
+    table["what"] = joined(table, ["label", "epsilon", *parts, *table.filter(["inputs", "q"])])
+    for target, choice in files.items():
+        rows = at_genes(result, _rows_of(table, choice), genes)
         write_intervals(target, rows, _escaped(rows["example"]) + "|" + rows["what"], rows["share"])
 
 
@@ -89,6 +104,8 @@ def write_bedgraph(
     example: Any = None,
     track: Any = None,
     value: str = "change",
+    gap: int = 0,
+    test: Any = None,
 ) -> list[Path]:
     """Write a feature's bins as sorted bedGraph, one file for each track and epsilon.
 
@@ -104,9 +121,12 @@ def write_bedgraph(
         As in `write_bed`.
     track : optional
         By default all.
-    value : {"change", "value", "gate", "score"}
+    value : {"change", "value", "gate", "score", "q_value"}
         A column of `features`, or by default the feature's value minus the baseline; for the
-        necessary question, what is removed.
+        necessary question, what is removed. With `test`, "q_value" writes −log10 q.
+    gap, test : optional
+        As in `write_bed`. Only the bins of regions that pass are then written, and the file's track
+        line gives their largest q.
 
     Returns
     -------
@@ -123,6 +143,8 @@ def write_bedgraph(
     'GATA1.bedGraph'
     """
     check_choice("value", value, _VALUES)
+    if value == "q_value" and test is None:
+        raise InputError('value="q_value" needs genes to test on. Pass them as test=.')
     result = merging.chosen(result, None, label, epsilon, example)
     pattern = os.fspath(path)
     shared = has_own_labels(result, genes) and "{label}" not in pattern
@@ -131,13 +153,24 @@ def write_bedgraph(
     tracks = kind_of(result.axes) == "tracks"
     table = merging.kept_bins(result) if tracks else bases.kept_bases(result)
     value = "removed" if value == "change" and "removed" in table else value
-    table["height"] = table["value"] - table["baseline"] if value == "change" else table[value]
-    table = table.filter([*merging.keys_of(table), "track", "direction", "from", "to", "height"])
+    if test is not None:
+        table = _within(table, merging.passing(result, test, gap))
+    elif tracks:
+        sides = {name: against(result, name) for name in result.labels.tolist()}
+        table["against"] = table["label"].astype(object).map(sides)
+    if value == "change":
+        heights = table["value"] - table["baseline"]
+    elif value == "q_value":
+        heights = -np.log10(table["q_value"].clip(lower=np.finfo(float).tiny))
+    else:
+        heights = table[value]
+    needed = [*merging.keys_of(table), "track", "direction", "from", "to", "against", "q_value"]
+    table = table.filter(needed).assign(height=heights)
     for target, choice in files.items():
-        wanted = np.all([table[key] == item for key, item in choice.items()], axis=0)
-        rows = _disjoint(at_genes(result, table[wanted], genes))
+        bins = _rows_of(table, choice)
         name = "|".join(_escape(item) for item in choice.values())
-        _write(target, f'track type=bedGraph name="{name}" description="dimer {value}"\n', rows)
+        header = f'track type=bedGraph name="{name}" description="{_description(bins, value)}"\n'
+        _write(target, header, _disjoint(at_genes(result, bins, genes)))
     return list(files)
 
 
@@ -154,7 +187,14 @@ def write_fasta(
     """Write the `runs` of DNA as FASTA, for tools that find or compare motifs.
 
     A header is ``example|label|epsilon|from-to``, followed by the run's place on the genome where
-    that is known. The options are those of `runs`.
+    that is known.
+
+    Parameters
+    ----------
+    result : Result
+    path : path
+    label, epsilon, example, gap, min_length : optional
+        As in `runs`.
 
     Examples
     --------
@@ -177,6 +217,33 @@ def write_fasta(
         headers += place.where(table["chrom"].notna(), "")
     with writing_text(path) as file:
         file.writelines(f">{h}\n{s}\n" for h, s in zip(headers, table["sequence"], strict=True))
+
+
+def _rows_of(table: pd.DataFrame, choice: dict[str, Any]) -> pd.DataFrame:
+    """The rows that go into one file."""
+    for key, item in choice.items():
+        table = table[table[key] == item]
+    return table
+
+
+def _within(bins: pd.DataFrame, regions: pd.DataFrame) -> pd.DataFrame:
+    """The bins that lie in these regions, each with its region's `against` and `q_value`."""
+    keys = [*merging.keys_of(bins), "track", "direction"]
+    regions = regions[[*keys, "from", "to", "against", "q_value"]]
+    pairs = bins.merge(regions, on=keys, suffixes=("", "_region"))
+    return pairs[(pairs["from"] >= pairs["from_region"]) & (pairs["from"] < pairs["to_region"])]
+
+
+def _description(bins: pd.DataFrame, value: str) -> str:
+    """What a bedGraph's track line says of its values."""
+    text = "dimer -log10 q" if value == "q_value" else f"dimer {value}"
+    if "against" in bins and len(bins):
+        text += ", against " + " or ".join(map(_escape, bins["against"].unique()))
+    if "q_value" in bins and len(bins):
+        text += f", largest q={bins['q_value'].max():.2g}"
+    elif "q_value" in bins:
+        text += f", no region has q below {LEVEL}"
+    return text
 
 
 def _range(low: pd.Series, high: pd.Series) -> pd.Series:

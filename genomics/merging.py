@@ -7,8 +7,9 @@ import pandas as pd
 
 from dimer.data.axes import kind_of
 from dimer.errors import InputError, check_count, listing
-from dimer.genomics.compared import bin_size
-from dimer.genomics.evidence import tested
+from dimer.genomics.compared import against, bin_size
+from dimer.genomics.edges import with_edges
+from dimer.genomics.evidence import LEVEL, tested
 
 _KEYS = ("label", "epsilon", "example")
 
@@ -34,17 +35,21 @@ def regions(
         Also merge across up to this many bases that are not kept.
     test : Dataset, optional
         Labelled genes that shaped neither the feature nor the model. Any that did are refused,
-        where their ids show it.
+        where their ids or values show it.
 
     Returns
     -------
     DataFrame
         `label`, `epsilon`, (`example`,) `track`, the offsets [`from`, `to`), `direction`
-        (``enriched`` or ``depleted`` against the baseline), `area`, and `share` of the feature's
-        area. Each feature's largest region comes first. For the necessary question, `inputs` says
-        that they are ``removed``. With `test`, also the `difference` in the region's mean signal
-        between the label's genes and the rest, its 95% interval `ci_low` to `ci_high`, a one-sided
-        `p_value`, and Benjamini and Hochberg's `q_value` over all the rows.
+        (``enriched`` or ``depleted``), what that is `against`, `area`, and `share` of the feature's
+        area. Each feature's largest region comes first. A label's region could as well start
+        anywhere from `from_low` to `from_high`, and end from `to_low` to `to_high`. For the
+        necessary question, `inputs` says that they are ``removed``.
+
+        With `test`, each label's genes are set `against` the control, or without one against the
+        other labels. That gives the `difference` in the region's mean signal, its 95% interval
+        `ci_low` to `ci_high`, a one-sided `p_value`, and Benjamini and Hochberg's `q_value` over
+        all the rows.
 
     Examples
     --------
@@ -63,9 +68,34 @@ def regions(
     order = np.lexsort((-table["area"], feature_numbers(table)))
     columns = [*keys_of(table), "track", "from", "to", "direction", "area", "share"]
     table = table[columns].iloc[order].reset_index(drop=True)
+    sides = {name: against(result, name) for name in result.labels.tolist()}
+    place = columns.index("direction") + 1
+    table.insert(place, "against", table["label"].astype(object).map(sides))
+    table = with_edges(table, result)
     if result.question == "necessary":
         table["inputs"] = "removed"
     return table if test is None else tested(table, result, test)
+
+
+def with_tests(result: Any, test: Any, gap: int) -> pd.DataFrame:
+    """A result's tested regions, from a Dataset to test on or from a table that `regions` gave."""
+    if not isinstance(test, pd.DataFrame) or result.kind != "tracks":
+        return regions(result, test=test, gap=gap)
+    keys = keys_of(result.summary)
+    needed = [*keys, "track", "from", "to", "direction", "against", "share", "q_value"]
+    if not set(needed) <= set(test):
+        raise InputError(
+            f"test must be a Dataset, or a table with the columns {listing(needed, 10)}. Pass what "
+            "result.regions(test=unseen) returns."
+        )
+    features = pd.MultiIndex.from_frame(result.summary[keys])
+    return test[pd.MultiIndex.from_frame(test[keys]).isin(features)]
+
+
+def passing(result: Any, test: Any, gap: int) -> pd.DataFrame:
+    """The regions that pass their test."""
+    table = with_tests(result, test, gap)
+    return table[table["q_value"] < LEVEL].reset_index(drop=True)
 
 
 def chosen(result: Any, kind: str | None, label: Any, epsilon: Any, example: Any) -> Any:

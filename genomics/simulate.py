@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import BASES
+from dimer.data.control import CONTROL
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, PathLike, check_count, require
 from dimer.files import text
@@ -25,13 +26,15 @@ _PLANTED = (
     ("induced", "TAL1", *_ENHANCER, "enriched"),
     ("repressed", "TAL1", *_UPSTREAM_SITE, "depleted"),
 )
-# The shares of genes that carry a planted site, in the label that has it and in the other.
+# The shares of genes that carry a planted site, in a label that has it and in one that lacks it.
 _USUAL, _RARE = 0.85, 0.15
 _PEAK_RADIUS = 300
 _CHROMOSOMES, _GENE_SPACING = 10, 30_000
 
 
-def simulate_g1e(n_genes: int = 3000, *, seed: int = 0, folder: PathLike | None = None) -> Dataset:
+def simulate_g1e(
+    n_genes: int = 3000, *, unchanged: bool = False, seed: int = 0, folder: PathLike | None = None
+) -> Dataset:
     """Simulate binding around genes that are induced or repressed when GATA1 is restored.
 
     Most induced genes have GATA1 with TAL1 between +500 and +2,000. Most repressed genes have lost
@@ -41,7 +44,9 @@ def simulate_g1e(n_genes: int = 3000, *, seed: int = 0, folder: PathLike | None 
     Parameters
     ----------
     n_genes : int
-        Half are induced and half repressed.
+        Half of those that change are induced, and half repressed.
+    unchanged : bool
+        Make half of the genes a control, which has neither gained the one site nor lost the other.
     seed : int
     folder : path, optional
         Also write ``genes.gtf``, ``deseq2.csv`` and a bigWig for each track, such as ``GATA1.bw``.
@@ -61,7 +66,10 @@ def simulate_g1e(n_genes: int = 3000, *, seed: int = 0, folder: PathLike | None 
     check_count("n_genes", n_genes, 2)
     check_count("seed", seed, 0)
     rng = np.random.default_rng(seed)
-    induced = rng.permutation(n_genes) % 2 == 0
+    numbers = rng.permutation(n_genes)
+    labels = np.where(numbers % 2 == 0, "induced", "repressed")
+    if unchanged:
+        labels = np.where(numbers % 4 >= 2, CONTROL, labels)
     chrom = np.arange(n_genes) * _CHROMOSOMES // n_genes
     rank = np.arange(n_genes) - np.searchsorted(chrom, chrom)
     info = {
@@ -72,8 +80,8 @@ def simulate_g1e(n_genes: int = 3000, *, seed: int = 0, folder: PathLike | None 
     columns = ("label", "track", "from", "to", "direction")
     truth = [dict(zip(columns, row, strict=True)) for row in _PLANTED]
     data = Dataset(
-        _reads(rng, induced),
-        np.where(induced, "induced", "repressed"),
+        _reads(rng, labels),
+        labels,
         # Another seed's genes are other genes, and may be used to test this one's.
         ids=[f"sim{number:05d}" + f"_{seed}" * bool(seed) for number in range(n_genes)],
         axes={"track": _TRACKS, "offset": _WINDOW.offsets},
@@ -85,9 +93,9 @@ def simulate_g1e(n_genes: int = 3000, *, seed: int = 0, folder: PathLike | None 
     return data
 
 
-def _reads(rng: np.random.Generator, induced: np.ndarray) -> np.ndarray:
+def _reads(rng: np.random.Generator, labels: np.ndarray) -> np.ndarray:
     """Poisson read counts over a flat background, with triangular peaks."""
-    n, middles = len(induced), _WINDOW.offsets + _WINDOW.bin_size / 2
+    n, middles = len(labels), _WINDOW.offsets + _WINDOW.bin_size / 2
 
     def peak(span: tuple[int, int], share: Any, radius: int = _PEAK_RADIUS) -> np.ndarray:
         centres = rng.uniform(span[0] + radius, span[1] - radius, (n, 1))
@@ -98,8 +106,8 @@ def _reads(rng: np.random.Generator, induced: np.ndarray) -> np.ndarray:
         return rng.gamma(8, mean / 8, (n, 1))
 
     anywhere = (-_WINDOW.upstream, _WINDOW.downstream)
-    share = np.where(induced, _USUAL, _RARE)
-    enhancer = peak(_ENHANCER, share)
+    enhancer = peak(_ENHANCER, np.where(labels == "induced", _USUAL, _RARE))
+    share = np.where(labels == "repressed", _RARE, _USUAL)
     rates = {
         "GATA1": enhancer * height(20),
         "TAL1": enhancer * height(15) + peak(_UPSTREAM_SITE, share) * height(15),
@@ -129,6 +137,9 @@ def _write_files(data: Dataset, folder: Path, rng: np.random.Generator) -> None:
         "log2FoldChange": fold.round(3),
         "padj": 10.0 ** -rng.integers(3, 20, len(data)),
     }
+    control = data.y == CONTROL
+    table["log2FoldChange"][control] = rng.uniform(-0.3, 0.3, control.sum()).round(3)
+    table["padj"][control] = rng.uniform(0.2, 1, control.sum()).round(3)
     text.write_table(pd.DataFrame(table, index=data.ids), folder / "deseq2.csv")
     for number, track in enumerate(_TRACKS):
         _write_bigwig(np.asarray(data.X)[:, number], genes, folder / f"{track}.bw")
@@ -162,6 +173,13 @@ def simulate_sequences(
     n_sequences: int = 2000, length: int = 101, *, motif: str = "GTCACGTGAC", seed: int = 0
 ) -> Dataset:
     """Simulate uniformly random DNA, with a motif planted once in half of the sequences.
+
+    Parameters
+    ----------
+    n_sequences, length : int
+    motif : str
+        Made of A, C, G and T.
+    seed : int
 
     Returns
     -------
@@ -199,11 +217,16 @@ def simulate_sequences(
 def planted(data: Dataset) -> np.ndarray:
     """Where a simulation put the information about the label.
 
+    Parameters
+    ----------
+    data : Dataset
+        From `simulate_g1e` or `simulate_sequences`.
+
     Returns
     -------
     array of bool
-        For `simulate_g1e`, one example's shape: with two labels, what one has the other lacks, so
-        both share the mask. For `simulate_sequences`, the shape (sequences, positions).
+        For `simulate_g1e`, one example's shape, with the regions of both labels.
+        For `simulate_sequences`, the shape (sequences, positions).
 
     Examples
     --------

@@ -9,11 +9,21 @@ import pandas as pd
 
 from dimer.api.diagnosis import judged
 from dimer.api.extract import default_mode, extract
+from dimer.data.control import has_control
 from dimer.data.dataset import Dataset, as_dataset
 from dimer.data.rows import subset
-from dimer.errors import DimerWarning, InputError, check_choice, check_count, listing, warn
+from dimer.errors import (
+    DimerWarning,
+    InputError,
+    PathLike,
+    check_choice,
+    check_count,
+    listing,
+    warn,
+)
 from dimer.extraction.baselines import is_paired
 from dimer.extraction.features import STATUSES
+from dimer.extraction.gates import Gates
 from dimer.extraction.tasks import labelled, model_for
 from dimer.network import Model
 from dimer.progress import progress_bar
@@ -27,9 +37,22 @@ def stability(
     *,
     over: str | None = None,
     n: int = 20,
-    seed: int = 0,
+    epsilon: Any = None,
+    labels: Any = None,
+    question: str = "sufficient",
+    reference: str | None = None,
+    baseline: Any = None,
+    gates: Gates | None = None,
+    method: str = "joint",
+    solver: str = "auto",
+    effort: float = 1.0,
+    cohort_size: int | None = None,
+    require_signal: bool = True,
+    device: Any = None,
+    n_jobs: int | None = None,
+    checkpoint: PathLike | None = None,
     progress: bool | None = None,
-    **options: Any,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """Run `extract` many times, and count how often each input is kept.
 
@@ -44,8 +67,12 @@ def stability(
         several, the starts for single examples, and else the examples.
     n : int
         The number of bootstrap samples or of seeds.
-    **options
-        Passed to `extract`. Without `epsilon`, all runs use the first one's grid.
+    epsilon : number or list, optional
+        By default all runs use the first one's grid.
+    labels, question, reference, baseline, gates, method, solver, effort, cohort_size
+        As for `extract`. A bootstrap draws the control again too, and so its mean.
+    require_signal, device, n_jobs, checkpoint, progress, seed
+        As for `extract`.
 
     Returns
     -------
@@ -68,7 +95,7 @@ def stability(
     models = [model_for(each, data.axes) for each in listed]
     if not models:
         raise InputError("model is an empty list. Give a model, or two or more to compare.")
-    mode = options["reference"] = options.get("reference") or default_mode(models[0], data.y)
+    mode = reference or default_mode(models[0], data.y)
     over = over or ("models" if len(models) > 1 else "starts" if mode == "example" else "bootstrap")
     check_choice("over", over, ("bootstrap", "starts", "models"))
     check_count("n", n, 2)
@@ -85,16 +112,35 @@ def stability(
     grouped, random, sweeps = labelled(models[0], data, mode), np.random.default_rng(seed), []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DimerWarning)
-        if options.get("require_signal", True):
+        if require_signal:
             models = [judged(each, data, mode) for each in models]
         runs = models * (1 if over == "models" else n)
         for run, each in enumerate(progress_bar(progress, "runs", runs)):
-            sample, changes = grouped, dict(options)
+            sample, sample_baseline = grouped, baseline
             if over == "bootstrap":
-                sample, changes["baseline"] = _redrawn(grouped, options.get("baseline"), random)
-            run_seed = seed + run if over == "starts" else seed
-            result = extract(each, sample, seed=run_seed, progress=False, **changes)
-            options |= {"epsilon": result.epsilons, "labels": result.labels}
+                sample, sample_baseline = _redrawn(grouped, baseline, random)
+            result = extract(
+                each,
+                sample,
+                epsilon=epsilon,
+                labels=labels,
+                question=question,
+                reference=mode,
+                baseline=sample_baseline,
+                gates=gates,
+                method=method,
+                solver=solver,
+                effort=effort,
+                cohort_size=cohort_size,
+                require_signal=require_signal,
+                device=device,
+                n_jobs=n_jobs,
+                checkpoint=checkpoint,
+                progress=False,
+                seed=seed + run if over == "starts" else seed,
+            )
+            epsilon = result.epsilons
+            labels = result.labels
             sweeps.append(result)
     _warn_once(sweeps, caught)
     return tables.frequencies(sweeps, by_label=False)
@@ -105,6 +151,9 @@ def _redrawn(data: Dataset, baseline: Any, random: np.random.Generator) -> tuple
     rows = np.arange(len(data))
     for own in pd.Series(rows).groupby(data.y, sort=False).indices.values():
         rows[own] = random.choice(own, len(own))
+    if baseline is None and not has_control(data):
+        # A control that a slice only remembers cannot be drawn again.
+        baseline = data.control_mean
     paired = is_paired(baseline, data.axes, len(data))
     sample = Dataset(subset(data.X, rows), data.y, axes=data.axes, whole_mean=data.whole_mean)
     return sample, np.asarray(baseline)[rows] if paired else baseline

@@ -74,7 +74,8 @@ def extract(options: Options) -> None:
         further["hidden"] = result.hidden
     writers = outputs.contents(result, options, further)
     if "bed" in options:
-        writers |= outputs.bed_files(result, data, options)
+        tested = None if test is None else further["regions"]
+        writers |= outputs.bed_files(result, data, options, tested)
     outputs.write(folder, writers, options)
     if "epsilon" in options:
         print(f"{result!r}\n")
@@ -85,6 +86,8 @@ def extract(options: Options) -> None:
         print(f"{note}\n")
     if test is not None:
         print(f"{printing.largest_regions(further['regions'], outputs.middle(result))}\n")
+    if "bed" in options and test is not None:
+        print("The BED files hold only the regions with q < 0.05.")
     if "bed" in options and len(result.epsilons) > 1:
         print(f"features.bed holds ε = {outputs.middle(result):g}; choose with --epsilon.")
     print(f"Wrote to {folder}: {', '.join(sorted(writers))}")

@@ -28,7 +28,7 @@ def mnist(folder: Path) -> Outcome:
 
 def g1e(folder: Path) -> Outcome:
     """Which binding marks induced and repressed genes, in a simulation whose answer is known."""
-    genes = dimer.genomics.simulate_g1e(6000)
+    genes = dimer.genomics.simulate_g1e(6000, unchanged=True)
     print(f"Data: {len(genes):,} SIMULATED genes on six tracks. No value is from an experiment.")
     train, test = dimer.genomics.split_by_chromosome(genes)
     model = _trained(train, test, folder, hidden_layer_sizes=(16,), alpha=30, max_iter=30)
@@ -37,7 +37,7 @@ def g1e(folder: Path) -> Outcome:
 
     regions = result.regions(gap=300, test=test)
     print(f"\n{largest_regions(regions, 0.05)}")
-    print("\nPlanted by the simulation (what one label has, the other lacks):")
+    print("\nPlanted by the simulation (against the unchanged genes):")
     for site in genes.attrs["planted"]:
         print("  {label}: {track} {direction} from {from:+,} to {to:+,}".format(**site))
     planted = dimer.genomics.planted(genes).ravel()

@@ -77,13 +77,18 @@ def middle(result: "Result") -> float:
     return float(result.epsilons[len(result.epsilons) // 2])
 
 
-def bed_files(result: "Result", data: "Dataset", options: Mapping[str, Any]) -> Writers:
-    """features.bed at one ε, and a file for each of several that the user has named."""
+def bed_files(
+    result: "Result", data: "Dataset", options: Mapping[str, Any], tested: "pd.DataFrame | None"
+) -> Writers:
+    """features.bed at one ε, and a file for each of several that the user has named.
+
+    Of regions that were `tested`, they hold those that passed.
+    """
     names = {"features.bed": middle(result)}
     if "epsilon" in options and len(result.epsilons) > 1:
         names |= {f"features.{epsilon}.bed": epsilon for epsilon in result.epsilons.tolist()}
     genes = None if result.mode == "example" else data
-    write = partial(result.write_bed, genes=genes, gap=options.get("gap"))
+    write = partial(result.write_bed, genes=genes, gap=options.get("gap"), test=tested)
     return {name: partial(write, epsilon=epsilon) for name, epsilon in names.items()}
 
 

@@ -120,10 +120,15 @@ def _extract(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--out", required=True, metavar="DIR", help="the folder to write")
     add = parser.add_argument_group("features").add_argument
     add("--epsilon", nargs="+", type=_numbers, metavar="E", help="the slacks (a grid of 20)")
-    add("--labels", nargs="+", metavar="LABEL", help="the labels to find features for (all)")
+    add(
+        "--labels",
+        nargs="+",
+        metavar="LABEL",
+        help="the labels to find features for (all but a control)",
+    )
     add("--question", help="sufficient (the default), or necessary: the least to remove")
     add("--reference", metavar="MODE", help="mean (the default), cohort or example")
-    add("--baseline", help="zero, mean, others, shuffle, a number, or a file like DATA")
+    add("--baseline", help="zero, mean, control, others, shuffle, a number, or a file like DATA")
     add("--cost", help="area (the default) or count")
     add("--groups", nargs="+", metavar="AXIS", help="one gate for each place on these axes")
     add("--group-file", metavar="FILE", help="a table of inputs' names and their groups")
@@ -201,7 +206,8 @@ def _dataset(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("with --differential, or --fold-change").add_argument
     add("--padj", type=float, metavar="X", help="adjusted p-values below this (0.05)")
     add("--log2-fold-change", type=float, metavar="X", help="absolute changes of this or more (1)")
-    add("--unchanged", action="store_true", help="add the genes that do not change, as a control")
+    control = "all genes that do not change as the control, or none (as many as change, matched)"
+    add("--unchanged", action=BooleanOptionalAction, help=control)
     add("--induced", metavar="SIGN", help="an induced gene's sign: positive (default) or negative")
     add("--contrast", nargs="+", metavar="NAME", help="its name, or the samples BEFORE AFTER")
     add("--columns", nargs=2, metavar=("LFC", "PADJ"), help="if their names are unusual")

@@ -50,6 +50,11 @@ def largest_regions(regions: pd.DataFrame, epsilon: float) -> str:
     rows = regions[regions["epsilon"] == epsilon].groupby("label", sort=False).head(4)
     if rows.empty:
         return f"There are no regions at ε = {epsilon:g}."
-    rows = rows.drop(columns=["epsilon", "area", "ci_low", "ci_high", "p_value"])
+    for edge in ("from", "to"):
+        if f"{edge}_low" in rows:
+            ranges = zip(rows[edge], rows[f"{edge}_low"], rows[f"{edge}_high"], strict=True)
+            rows = rows.assign(**{edge: [f"{at} ({low} to {high})" for at, low, high in ranges]})
+    shown = ["label", "example", "track", "from", "to", "direction", "against", "inputs"]
+    rows = rows.filter([*shown, "share", "difference", "q_value"])
     table = rows.to_string(index=False, float_format="{:.3g}".format)
     return f"The largest regions at ε = {epsilon:g}:\n{table}"

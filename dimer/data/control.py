@@ -15,3 +15,8 @@ def is_control(labels: Any) -> np.ndarray:
 def has_control(data: Any) -> bool:
     """Whether a Dataset holds tracks, and some of its examples have the label ``unchanged``."""
     return data.kind == "tracks" and data.y is not None and bool(is_control(data.y).any())
+
+
+def control_rows(data: Any) -> np.ndarray:
+    """The row numbers of a Dataset's control; none if it has no control."""
+    return np.flatnonzero(is_control(data.y) if has_control(data) else [])

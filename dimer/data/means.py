@@ -1,11 +1,11 @@
-"""The mean of a dataset's examples, which its slices remember as their default baseline."""
+"""The mean of a dataset's examples and of its control, which slices remember as baselines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dimer.data.rows import Rows, chunks
+from dimer.data.rows import Rows, chunks, subset
 
 _WATCHED_ROWS = 16
 
@@ -29,30 +29,49 @@ class Mean:
     _pass: _Pass
     _order: tuple[int, ...]
     _watched: bytes = b""
+    _control: _Pass | None = None
 
     @classmethod
     def known(cls, mean: np.ndarray) -> "Mean":
         """A mean that was stored or given."""
         return cls(_Pass(None, mean), tuple(range(mean.ndim)))
 
+    def with_control(self, mean: np.ndarray) -> "Mean":
+        """This mean, and a control's that was stored with it."""
+        return replace(self, _control=_Pass(None, mean))
+
     @classmethod
-    def of(cls, X: Rows, earlier: "Mean | None" = None) -> "Mean":
-        """The mean of X: `earlier`, unless X has been changed in place, as by `X /= 255`."""
+    def of(cls, X: Rows, earlier: "Mean | None", control: np.ndarray) -> "Mean":
+        """The mean of X, and that of its rows numbered `control`.
+
+        It is `earlier`, unless the control is another or X has been changed in place, as by
+        `X /= 255`.
+        """
         watched = b""
         if isinstance(X, np.ndarray):
             with np.errstate(invalid="ignore"):
                 watched = X[:: 1 + len(X) // _WATCHED_ROWS].sum(axis=0, dtype=float).tobytes()
+        watched += control.tobytes()
         if earlier is not None and earlier._watched == watched:
             return earlier
-        mean = cls(_Pass(X), tuple(range(X.ndim - 1)), watched)
-        if watched:
+        control_pass = _Pass(subset(X, control)) if len(control) else None
+        mean = cls(_Pass(X), tuple(range(X.ndim - 1)), watched, control_pass)
+        if isinstance(X, np.ndarray):
             # In memory the pass is cheap, and a small slice must not keep all of X alive.
             mean.value()
+            mean.control()
         return mean
 
     def value(self) -> np.ndarray | None:
         """The mean in float64, read-only since it is shared; None if no example is finite."""
-        if (mean := self._pass.mean()) is None:
+        return self._view(self._pass.mean())
+
+    def control(self) -> np.ndarray | None:
+        """The same for the control's examples; None if there are none."""
+        return None if self._control is None else self._view(self._control.mean())
+
+    def _view(self, mean: np.ndarray | None) -> np.ndarray | None:
+        if mean is None:
             return None
         view = mean.transpose(self._order)
         view.flags.writeable = False
@@ -60,7 +79,7 @@ class Mean:
 
     def transpose(self, order: Sequence[int]) -> "Mean":
         """The same mean with the axes of one input permuted."""
-        return Mean(self._pass, tuple(self._order[axis] for axis in order))
+        return replace(self, _order=tuple(self._order[axis] for axis in order), _watched=b"")
 
 
 @np.errstate(invalid="ignore")

@@ -1,4 +1,4 @@
-"""Which examples shaped a model or a feature, as far as their ids show it."""
+"""Which examples shaped a model or a feature, as far as their ids or values show it."""
 
 from collections.abc import Iterable
 from hashlib import blake2b
@@ -7,12 +7,24 @@ from typing import Any
 import numpy as np
 
 from dimer.data.dataset import Dataset
+from dimer.data.rows import chunks
 
 
 def fingerprints(ids: Iterable[Any]) -> np.ndarray:
     """Eight bytes for each id. Model files hold these, so the hash must never change."""
     words = (str(name).encode(errors="replace") for name in ids)
     return np.frombuffer(b"".join(blake2b(word, digest_size=8).digest() for word in words), "<u8")
+
+
+def checksums(data: Dataset) -> np.ndarray:
+    """Eight bytes for each example's values, as float32. Result files hold these too."""
+    weights = fingerprints(range(int(np.prod(data.X.shape[1:]))))
+    sums = np.empty(len(data), np.uint64)
+    for place, values in chunks(data.X):
+        with np.errstate(over="ignore"):
+            bits = np.ascontiguousarray(values, np.float32).view(np.uint32)
+        sums[place] = np.einsum("nd,d->n", bits.reshape(len(bits), -1), weights)
+    return sums
 
 
 def has_row_numbers(data: Dataset) -> bool:

@@ -16,6 +16,8 @@ from dimer.extraction.sampling.shuffles import Places
 from dimer.extraction.sampling.stream import drawn
 
 NAMES = ("zero", "mean", "others", "shuffle")
+# The name of one more, which only tracks with a control have.
+OF_CONTROL = "control"
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +100,7 @@ def baseline_name(baseline: Any, axes: Axes) -> str:
         levels = kind_of(axes) == "tracks" or has_named_columns(axes)
         return "mean" if levels else "shuffle" if kind_of(axes) == "dna" else "zero"
     if isinstance(baseline, str):
-        check_choice("baseline", baseline, NAMES)
+        check_choice("baseline", baseline, (*NAMES, OF_CONTROL))
         return baseline
     return "array"
 
@@ -115,6 +117,20 @@ def from_means(name: str, means: np.ndarray, counts: np.ndarray, chosen: np.ndar
     # Adding up the others, where subtracting from the total would round, keeps zeros exact.
     shares = counts * (np.arange(len(counts)) != chosen[:, None])
     return Baselines(name, (shares / shares.sum(axis=1, keepdims=True) @ means)[:, None])
+
+
+def from_control(
+    control: np.ndarray, means: np.ndarray, counts: np.ndarray, chosen: np.ndarray, own: np.ndarray
+) -> Baselines:
+    """The control's mean, for all the chosen labels but the control itself, which `own` marks.
+
+    The control would not differ from its own mean, so it is set against the other labels.
+    """
+    stacks = control.reshape(1, 1, -1).copy()
+    if own.any() and len(counts) > 1:
+        stacks = stacks.repeat(len(chosen), axis=0)
+        stacks[own] = from_means("others", means, counts, chosen[own]).stacks
+    return Baselines(OF_CONTROL, stacks)
 
 
 def from_array(baseline: Any, axes: Axes, examples: int, alone: bool) -> Baselines:

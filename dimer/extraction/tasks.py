@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dimer.data import seen
 from dimer.data.axes import Axes, as_column, has_named_columns
+from dimer.data.control import CONTROL, has_control, is_control
 from dimer.data.dataset import Dataset, finite_chunks, is_continuous
 from dimer.errors import InputError, listing
 from dimer.extraction import baselines as choices
@@ -44,6 +46,8 @@ class Tasks:
     errors: np.ndarray | None = None  # (labels, D): the standard error of each average
     seen: np.ndarray | None = None  # the ids of all examples that were given
     spread: np.ndarray | None = None  # (tasks, D), for cohorts, whose examples are not kept
+    checksums: np.ndarray | None = None  # for tracks, those of the examples in `seen`
+    groups: np.ndarray | None = None  # for tracks, all labels that were given
 
     def __len__(self) -> int:
         return len(self.references)
@@ -203,8 +207,12 @@ def plan(
     """The tasks that a call asks for, and the baselines of the data's examples. It has labels."""
     assert data.y is not None
     codes, present = pd.factorize(data.y)
-    chosen = _chosen_labels(model, present, labels, mode)
-    name, counts = choices.baseline_name(baseline, data.axes), np.bincount(codes)
+    chosen = _chosen_labels(model, present, labels, mode, has_control(data))
+    counts = np.bincount(codes)
+    if baseline is None:
+        name = default_baseline(data, mode)
+    else:
+        name = choices.baseline_name(baseline, data.axes)
     known = data.whole_mean if baseline is None and name == "mean" else None
     pooled = name in ("mean", "others") and known is None
     # Only figures of levels draw the averages' errors, and these cost as much as the averages.
@@ -214,6 +222,12 @@ def plan(
     baselines: Baselines | Shuffles
     if known is not None:
         baselines = Baselines(name, known.reshape(1, 1, -1).copy())
+    elif name == choices.OF_CONTROL:
+        label = control_label(present) if data.kind == "tracks" else None
+        is_own = np.asarray(present, object) == label
+        remembers = mode == "example" and baseline is None and label == CONTROL
+        control = _control_mean(data, means[is_own], remembers)
+        baselines = choices.from_control(control, means, counts, chosen, is_own[chosen])
     elif pooled:
         if baseline is None:
             _check_mean_is_sound(model, present, len(data), mode)
@@ -238,7 +252,44 @@ def plan(
             )
     errors = None if errors is None else errors[chosen]
     tasks = Tasks(mode, present[chosen], references, own, wiring, counts[chosen], errors, data.ids)
+    if data.kind == "tracks":
+        tasks = replace(tasks, checksums=seen.checksums(data), groups=present)
     return tasks, baselines
+
+
+def control_label(labels: Any) -> str | None:
+    """The control among the labels of tracks: the unchanged genes, or a continuous y's middle."""
+    present = set(labels)
+    if CONTROL in present:
+        return CONTROL
+    return "middle" if present == set(QUARTERS) else None
+
+
+def default_baseline(data: Dataset, mode: str) -> str:
+    """The name of the baseline that suits this data, which has labels."""
+    if data.kind == "tracks":
+        label = control_label(pd.unique(data.y))
+        # The middle half depends on the cuts, so a slice does not remember it for its examples.
+        suits = label == CONTROL or (label is not None and mode != "example")
+        if suits or data.control_mean is not None:
+            return choices.OF_CONTROL
+    return choices.baseline_name(None, data.axes)
+
+
+def _control_mean(data: Dataset, own: np.ndarray, remembers: bool) -> np.ndarray:
+    """The mean of the data's `own` control (1 or 0, D), or of the one that a slice remembers.
+
+    A single example's baseline must not depend on its company, so it prefers the remembered one.
+    Averages prefer their own, since the remembered one holds the genes that are to test them.
+    """
+    if data.control_mean is not None and (remembers or not len(own)):
+        return data.control_mean
+    if not len(own):
+        raise InputError(
+            f'baseline="control" is the mean of the genes labelled {CONTROL!r}, and needs genomic '
+            "tracks that have some. Get them from differential_labels, or choose another baseline."
+        )
+    return own[0]
 
 
 def _check_mean_is_sound(model: Model, present: np.ndarray, examples: int, mode: str) -> None:
@@ -253,8 +304,16 @@ def _check_mean_is_sound(model: Model, present: np.ndarray, examples: int, mode:
         )
 
 
-def _chosen_labels(model: Model, present: np.ndarray, labels: Any, mode: str) -> np.ndarray:
-    """The places in `present` of the labels asked for; by default all, in the model's order."""
+def _chosen_labels(
+    model: Model, present: np.ndarray, labels: Any, mode: str, controlled: bool
+) -> np.ndarray:
+    """The places in `present` of the labels asked for.
+
+    By default they are all but a control, in the model's order.
+    """
+    if labels is None and controlled and len(present) > 1:
+        changed = np.flatnonzero(~is_control(present))
+        return changed[_chosen_labels(model, present[changed], None, mode, False)]
     if labels is None and model.is_number:
         order = np.array(sorted(range(len(present)), key=lambda n: _sort_key(present[n])))
         # The middle half has no average worth explaining, but each of its examples has a feature.
@@ -299,7 +358,7 @@ def cohorts(
     size: int | None,
     seed: int,
 ) -> Iterator[Pairs | Shuffled]:
-    """For each label, its examples; and if the target `contrasts` them, the other labels'."""
+    """For each label, its examples; and if the target `contrasts` them, the other side's."""
     codes, present = pd.factorize(data.y)
     if contrasts and len(present) < 2:
         raise InputError(
@@ -309,10 +368,13 @@ def cohorts(
     others = size or most_others(len(data), len(present))
     affordable = _COHORT_VALUES // (2 * baselines.per_example * tasks.inputs)
     size = size or int(np.clip(affordable, 16, COHORT_SIZE))
+    # A model without that class cannot be asked to give it to the control.
+    controlled = has_control(data) and CONTROL in model.classes
     for task, code in enumerate(pd.Index(present).get_indexer(tasks.labels)):
         own, random = codes == code, np.random.default_rng(seed)
+        rest = is_control(data.y) if controlled and present[code] != CONTROL else ~own
         # In random order, so that any stride through them is a fair sample.
-        first, second = (random.permutation(np.flatnonzero(side))[:size] for side in (own, ~own))
+        first, second = (random.permutation(np.flatnonzero(side))[:size] for side in (own, rest))
         rows = np.r_[first, second[: others * contrasts]]
         examples = np.asarray(data.X[rows], float).reshape(len(rows), -1)
         label = class_numbers(model, tasks.labels[[task]])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from dimer.data.axes import Axes, as_column, shape_of
 from dimer.errors import InputError
+from dimer.genomics.compared import against
 from dimer.genomics.merging import keys_of
 from dimer.plots.style import plain, three_digits
 from dimer.result import Sweep
@@ -40,8 +41,14 @@ class Choice:
     counts: np.ndarray  # (S,): the examples behind an average, or 0
     rows: pd.DataFrame  # (S × E) of the summary
     verb: str  # what an open gate does to its input: "kept" or "removed"
-    tests: pd.DataFrame | None = None  # regions with `q_value`
+    against: list[str]  # (S,): for tracks, what each baseline stands for
+    regions: pd.DataFrame | None = None  # of tracks; with `q_value` if they were tested
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def tested(self) -> bool:
+        """Whether the regions were tested on unseen examples."""
+        return self.regions is not None and "q_value" in self.regions
 
     @property
     def change(self) -> np.ndarray:
@@ -92,17 +99,28 @@ class Choice:
         under = textwrap.fill(
             excuse or f"n = {count:,}, " * bool(count) + self.reached(subject, place), 48
         )
+        if self.against:
+            under = f"{self.comparison(subject)}\n{under}"
         return f"{self.title(subject, place)}\n{under}"
 
+    def comparison(self, subject: int) -> str:
+        """What the curves of tracks are set against, and the test if that is something else."""
+        text = f"against {plain(self.against[subject])}"
+        if self.regions is not None:
+            sides = self.regions["against"][self.regions["label"] == self.row(subject, 0)["label"]]
+            if len(sides) and sides.iloc[0] != self.against[subject]:
+                text += f", tested against {plain(sides.iloc[0])}"
+        return text
+
     def regions_of(self, subject: int, place: int, track: int) -> pd.DataFrame | None:
-        """The tested regions of one feature on one track."""
-        if self.tests is None:
+        """The regions of one feature on one track."""
+        if self.regions is None:
             return None
         row = self.row(subject, place)
-        own = self.tests["track"] == self.axes["track"][track]
+        own = self.regions["track"] == self.axes["track"][track]
         for key in keys_of(self.rows):
-            own &= self.tests[key] == row[key]
-        return self.tests[own]
+            own &= self.regions[key] == row[key]
+        return self.regions[own]
 
     def excuse(self, subject: int, place: int) -> str | None:
         """Why a panel is blank, if it is."""
@@ -210,6 +228,7 @@ def choose(result: Sweep, label: Any, epsilon: Any, example: Any, most: tuple[in
         counts = result.tasks.counts[tasks]
     if not by_example and result.tasks.errors is not None:
         errors = np.nan_to_num(result.tasks.errors[tasks]).reshape(errors.shape)
+    labels = table["label"].iloc[:: len(places)] if result.kind == "tracks" else []
     return Choice(
         names=subject_names(result, table.iloc[:: len(places)]),
         epsilons=result.epsilons[places],
@@ -224,6 +243,7 @@ def choose(result: Sweep, label: Any, epsilon: Any, example: Any, most: tuple[in
         counts=counts,
         rows=table,
         verb=verb_of(result),
+        against=[against(result, name) for name in labels],
         notes=provenance(result) + notes,
     )
 

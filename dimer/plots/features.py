@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from dimer.data.axes import shape_of
-from dimer.errors import InputError, listing
-from dimer.genomics.merging import keys_of, regions
+from dimer.genomics.merging import keys_of, regions, with_tests
 from dimer.plots import bars, images, letters, tracks
 from dimer.plots.choice import choose
 from dimer.plots.style import footnote
@@ -50,6 +49,10 @@ def plot_features(
     gap : int
         As in `regions`, for a Dataset.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
     Examples
     --------
     >>> import dimer
@@ -66,20 +69,16 @@ def plot_features(
         inputs = np.arange(choice.reference[0].size).reshape(shape_of(folded))
         choice = choice.laid_out(folded, inputs)
         choice.notes.append(f"Flat inputs, drawn as {len(folded['row'])} × {len(folded['col'])}.")
-    if test is not None:
-        choice = replace(choice, tests=_tests(result, choice.rows, test, gap))
+    choice = replace(choice, regions=_regions(result, choice.rows, test, gap))
     figure = draw(choice)
     footnote(figure, choice.notes)
     return figure
 
 
-def _tests(result: Sweep, drawn: pd.DataFrame, test: Any, gap: int) -> pd.DataFrame:
-    keys = keys_of(drawn)
-    if not isinstance(test, pd.DataFrame) or result.kind != "tracks":
-        return regions(result, test=test, gap=gap, **{k: drawn[k].unique().tolist() for k in keys})
-    if not set(needed := [*keys, "track", "from", "to", "direction", "q_value"]) <= set(test):
-        raise InputError(
-            f"test must be a Dataset, or a table with the columns {listing(needed)}. Pass what "
-            "result.regions(test=unseen) returns."
-        )
-    return test
+def _regions(result: Sweep, drawn: pd.DataFrame, test: Any, gap: int) -> pd.DataFrame | None:
+    """The regions of the features that are drawn, where they have tests or edges to show."""
+    averages = result.kind == "tracks" and result.mode != "example"
+    if test is None and not (averages and result.axes["offset"].dtype.kind in "iuf"):
+        return None
+    part = result.select(**{key: drawn[key].unique().tolist() for key in keys_of(drawn)})
+    return regions(part, gap=gap) if test is None else with_tests(part, test, gap)

@@ -55,6 +55,10 @@ def plot_matrix(result: Sweep, epsilon: Any = None) -> Figure:
     epsilon : number, optional
         By default the middle one.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
     Examples
     --------
     >>> import dimer

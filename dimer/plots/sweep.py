@@ -29,6 +29,10 @@ def plot_sweep(result: Sweep, certificate: pd.DataFrame | None = None) -> Figure
         From `dimer.certify`. A band then reaches from each area found down to the bound proved,
         and the least area lies within it.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
     Examples
     --------
     >>> import dimer

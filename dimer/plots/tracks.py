@@ -8,19 +8,23 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from dimer.genomics.edges import EDGES
+from dimer.genomics.evidence import LEVEL
 from dimer.plots import style
 from dimer.plots.choice import Choice, distances, grid_of
 
 MOST_TRACKS = 12
-_LEVEL = 0.05
 # In inches: the tallest range of curves, the lowest, and what a lane has under and over them.
-_TALLEST, _LOWEST, _UNDER, _OVER = 0.7, 0.25, 0.11, 0.04
+_TALLEST, _LOWEST, _UNDER, _OVER = 0.7, 0.25, 0.17, 0.04
 # Where the marks of regions lie, in inches from a lane's floor.
-_MARK = 0.04, 0.09
+_MARK = 0.10, 0.15
+# And the whiskers that show the range of each edge.
+_WHISKER = 0.05
 # Tracks whose signals lie within this factor of each other share a scale.
 _ALIKE = 10
 _COLOURS = {"enriched": style.ABOVE, "depleted": style.BELOW}
 _LINE: dict[str, Any] = {"color": style.INK, "linewidth": 0.7}
+_EDGE: dict[str, Any] = {"color": style.MUTED, "linewidth": 0.7, "marker": "|", "markersize": 3.5}
 _BAND = {"color": style.FAINT, "linewidth": 0}
 _UNCONFIRMED = "#8C8C8C"
 
@@ -39,10 +43,10 @@ def draw(choice: Choice) -> Figure:
     floors = tops - _UNDER - room - _OVER
     zeros = floors + _UNDER + (room - (high + low) * scale) / 2
     edges, name, origin = distances(choice.axes["offset"], choice.attrs)
-    x, tested = edges.repeat(2)[1:-1], choice.tests is not None
+    x, tested = edges.repeat(2)[1:-1], choice.tested
 
     rows, cols = grid_of(choice, 3)
-    size = (4.0 if cols < 3 else 3.2) + 0.7 * tested, tops[0] + 0.8
+    size = (4.0 if cols < 3 else 3.2) + 0.7 * tested, tops[0] + 0.95
     figure, grid = style.new_figure(rows, cols, size=size, margin=(1.5, 0.4))
     figure.set_layout_engine("constrained", wspace=0.04, hspace=0.04)
     features = list(np.ndindex(choice.area.shape))
@@ -56,8 +60,12 @@ def draw(choice: Choice) -> Figure:
             regions = choice.regions_of(subject, place, track)
             state = _confirmed(regions, choice.axes["offset"]).repeat(2)
             _lane(panel, x, floors[lane], heights, state)
-            if regions is not None and len(regions):
+            if regions is None or regions.empty:
+                continue
+            if tested:
                 _least_q(panel, zeros[lane], regions)
+            if set(EDGES) <= set(regions):
+                _whiskers(panel, floors[lane], regions, choice.axes["offset"], edges)
         panel.hlines(floors[:-1], *edges[[0, -1]], "#EBEBEB", lw=0.6, zorder=0)
         if origin:
             panel.axvline(0, color=style.FAINT, linewidth=0.8, zorder=0)
@@ -97,9 +105,9 @@ def _scales(choice: Choice, shown: np.ndarray, spans: np.ndarray) -> np.ndarray:
 def _confirmed(regions: pd.DataFrame | None, offsets: np.ndarray) -> np.ndarray:
     """For each bin: 1 if its region passed the test, 0 if it failed, and NaN if it had none."""
     state = np.full(len(offsets), np.nan)
-    if regions is not None:
+    if regions is not None and "q_value" in regions:
         for low, high, q in regions[["from", "to", "q_value"]].itertuples(index=False):
-            state[(offsets >= low) & (offsets < high)] = q < _LEVEL
+            state[(offsets >= low) & (offsets < high)] = q < LEVEL
     return state
 
 
@@ -123,10 +131,23 @@ def _lane(panel: Any, x: np.ndarray, floor: float, heights: np.ndarray, state: n
     panel.plot(x, difference, **_LINE)
 
 
+def _whiskers(
+    panel: Any, floor: float, regions: pd.DataFrame, offsets: np.ndarray, edges: np.ndarray
+) -> None:
+    """Under the marks, the range of each edge. A region that failed its test needs none."""
+    if "q_value" in regions:
+        regions = regions[regions["q_value"] < LEVEL]
+    ranges = regions[EDGES].to_numpy().reshape(-1, 2)
+    places = edges[np.searchsorted(np.sort(offsets), ranges)]
+    # One line draws them all, with a gap after each range.
+    x = np.column_stack([places, np.full(len(places), np.nan)]).ravel()
+    panel.plot(x, np.full(len(x), floor + _WHISKER), **_EDGE)
+
+
 def _least_q(panel: Any, height: float, regions: pd.DataFrame) -> None:
     """Beside the lane, where it hides no curve."""
     best = regions.iloc[regions["q_value"].argmin()]
-    colour = _COLOURS[best["direction"]] if best["q_value"] < _LEVEL else style.MUTED
+    colour = _COLOURS[best["direction"]] if best["q_value"] < LEVEL else style.MUTED
     place = {"xy": (1.015, height), "xycoords": panel.get_yaxis_transform(), "va": "center"}
     panel.annotate(f"q = {best['q_value']:.2g}", fontsize=style.SMALL, color=colour, **place)
 
@@ -146,13 +167,15 @@ def _key(figure: Figure, choice: Choice, cols: int) -> None:
     if choice.error.any():
         key["95% interval"] = Patch(color=style.FAINT)
     for direction, colour in _COLOURS.items():
-        if choice.tests is None:
+        if not choice.tested:
             untested = ", untested" * (choice.noun == "average")
             key[f"{choice.verb}, {direction}{untested}"] = Patch(color=colour, alpha=0.55, lw=0)
         else:
-            key[f"{choice.verb}, {direction}, q < {_LEVEL}"] = Patch(color=colour)
-    if choice.tests is not None:
+            key[f"{choice.verb}, {direction}, q < {LEVEL}"] = Patch(color=colour)
+    if choice.regions is not None and set(EDGES) <= set(choice.regions):
+        key["range of an edge"] = Line2D([], [], **_EDGE)
+    if choice.tested:
         key[f"{choice.verb}, not confirmed"] = Patch(color=_UNCONFIRMED)
         choice.notes.append("Beside each track is the least q of its regions, on unseen examples.")
     options = {"loc": "outside upper center", "columnspacing": 1.2, "handlelength": 1.5}
-    style.legend(figure, list(key.values()), list(key), ncols=2 if cols == 1 else 5, **options)
+    style.legend(figure, list(key.values()), list(key), ncols=2 if cols == 1 else 6, **options)

@@ -43,7 +43,7 @@ def marks(panel):
     """The lane, and the colours inside and around, of each region's mark."""
     return {
         (
-            int(box.y0 > 0.1),
+            int(box.y0 > 0.2),
             *(to_hex(c[0]).upper() for c in (fill.get_facecolor(), fill.get_edgecolor())),
         )
         for fill in panel.collections
@@ -96,7 +96,8 @@ def test_high_and_low_are_tested_and_placed():
     assert passed["direction"].to_dict() == {"high": "enriched", "low": "depleted"}
     assert set(passed["track"]) == {"GATA1"}
     high, means = test.y >= np.quantile(levels().y, 0.75), test.X[:, 0, 2:5].mean(axis=1)
-    assert passed["difference"]["high"] == pytest.approx(means[high].mean() - means[~high].mean())
+    middle = ~high & (test.y > np.quantile(levels().y, 0.25))
+    assert passed["difference"]["high"] == pytest.approx(means[high].mean() - means[middle].mean())
     result.write_bed("f.bed", data := levels(), label="high")
     placed = {line.split()[3].split("|")[0] for line in Path("f.bed").read_text().splitlines()}
     assert placed == set(data.ids[data.y >= np.quantile(data.y, 0.75)])
@@ -210,3 +211,19 @@ def test_a_dataset_of_replicates_at_another_anchor_with_fold_changes():
     assert data.y.tolist() == [-2.5, -0.01]
     assert run(f"{line} --differential de.csv --unchanged") == 0
     assert dimer.load_dataset("data.h5").y.tolist() == ["induced", "unchanged"]
+
+
+def test_the_command_line_sets_labels_against_the_control():
+    dimer.genomics.simulate_g1e(600, unchanged=True, folder=".")
+    build = "dataset genes.gtf GATA1.bw TAL1.bw --differential deseq2.csv --bin-size 500 -o"
+    assert run(f"{build} two.h5 --no-unchanged") == 0
+    assert set(dimer.load_dataset("two.h5").y) == {"induced", "repressed"}
+    assert run(f"{build} data.h5") == 0
+    assert run("train data.h5 --architecture linear -o model.h5") == 0
+    assert run("extract model.h5 data.h5 --epsilon 0.05 --bed --figures none -o out") == 0
+    regions = pd.read_csv("out/regions.tsv", sep="\t")
+    assert set(regions["label"]) == {"induced", "repressed"}
+    assert set(regions["against"]) == {"unchanged"}
+    names = [line.split()[3] for line in Path("out/features.bed").read_text().splitlines()]
+    written_q = {name.rpartition("|q=")[2] for name in names}
+    assert written_q == {f"{q:.2g}" for q in regions["q_value"] if q < 0.05}

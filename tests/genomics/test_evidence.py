@@ -136,7 +136,7 @@ def test_unfit_test_genes_are_named(result):
 
 def test_no_regions_give_an_empty_table_with_all_columns():
     result = extract(linear(np.zeros((2, 12)), ["up", "down"], [1, 0]), genes(), epsilon=0)
-    table = result.regions(test=genes(name="t"))
+    table = result.regions(test=genes(seed=1, name="t"))
     assert table.empty and "q_value" in table
 
 

@@ -84,7 +84,8 @@ def test_bed_is_sorted_strand_aware_and_clipped(data, tmp_path, mode):
         ("chr2", 1100, 1200, 375, "+"),
     ]
     name = rows[1][3]
-    assert [unquote(part) for part in name.split("|")] == [ODD, "down", "0.0", ODD, "depleted"]
+    parts = [unquote(part) for part in name.split("|")]
+    assert parts == [ODD, "down", "0.0", ODD, "depleted", "against=up"]
     assert name.isascii() and not set(name) & set(' "') and name[0] != "="
 
 
