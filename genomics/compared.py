@@ -69,6 +69,14 @@ def against(result: Any, label: Any) -> str:
     return {"zero": "zero", "shuffle": "shuffles"}.get(name, "given baseline")
 
 
+def difference_error(result: Any, label: Any) -> np.ndarray:
+    """The standard error of a label's average less its baseline, of which a control has its own."""
+    error = np.nan_to_num(result.reference_error(label))
+    if result.tasks.control_error is None or label == control_of(result):
+        return error
+    return np.hypot(error, result.tasks.control_error.reshape(error.shape))
+
+
 def named(labels: Any) -> str:
     """The other side of a comparison, by its labels' names where they are known and few."""
     if not 0 < len(labels) <= _MOST_NAMED:

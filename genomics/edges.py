@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimer.genomics.compared import as_tracks, bin_size
+from dimer.genomics.compared import as_tracks, bin_size, difference_error
 
 EDGES = ["from_low", "from_high", "to_low", "to_high"]
-# In standard errors of the label's average: a difference that has faded, and one that is clear.
+# In standard errors: a difference from the baseline that has faded, and one that is clear.
 _FADED = 1
 _CLEAR = 2
 
@@ -31,7 +31,7 @@ def with_edges(table: pd.DataFrame, result: Any) -> pd.DataFrame:
 
     ranges = np.empty((len(table), len(EDGES)), ends.dtype)
     for label, rows in table.groupby("label", sort=False, observed=True).indices.items():
-        both = [result.reference(label) - result.baseline(label), result.reference_error(label)]
+        both = [result.reference(label) - result.baseline(label), difference_error(result, label)]
         difference, error = as_tracks(np.array(both), result.axes)
         for row in rows:
             height = sign[row] * difference[track[row]]

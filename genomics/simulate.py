@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import BASES
-from dimer.data.control import CONTROL
+from dimer.data.control import CONTROL, is_control
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, PathLike, check_count, require
 from dimer.files import text
@@ -137,9 +137,9 @@ def _write_files(data: Dataset, folder: Path, rng: np.random.Generator) -> None:
         "log2FoldChange": fold.round(3),
         "padj": 10.0 ** -rng.integers(3, 20, len(data)),
     }
-    control = data.y == CONTROL
-    table["log2FoldChange"][control] = rng.uniform(-0.3, 0.3, control.sum()).round(3)
-    table["padj"][control] = rng.uniform(0.2, 1, control.sum()).round(3)
+    control = is_control(data.y)
+    table["log2FoldChange"][control] = rng.uniform(-0.3, 0.3, len(data)).round(3)[control]
+    table["padj"][control] = rng.uniform(0.2, 1, len(data)).round(3)[control]
     text.write_table(pd.DataFrame(table, index=data.ids), folder / "deseq2.csv")
     for number, track in enumerate(_TRACKS):
         _write_bigwig(np.asarray(data.X)[:, number], genes, folder / f"{track}.bw")

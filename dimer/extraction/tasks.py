@@ -48,6 +48,7 @@ class Tasks:
     spread: np.ndarray | None = None  # (tasks, D), for cohorts, whose examples are not kept
     checksums: np.ndarray | None = None  # for tracks, those of the examples in `seen`
     groups: np.ndarray | None = None  # for tracks, all labels that were given
+    control_error: np.ndarray | None = None  # (D,): that of a baseline that is the control's mean
 
     def __len__(self) -> int:
         return len(self.references)
@@ -220,6 +221,7 @@ def plan(
     means, errors = label_means(data, codes, with_errors)
 
     baselines: Baselines | Shuffles
+    control_error = None
     if known is not None:
         baselines = Baselines(name, known.reshape(1, 1, -1).copy())
     elif name == choices.OF_CONTROL:
@@ -228,6 +230,8 @@ def plan(
         remembers = mode == "example" and baseline is None and label == CONTROL
         control = _control_mean(data, means[is_own], remembers)
         baselines = choices.from_control(control, means, counts, chosen, is_own[chosen])
+        if errors is not None and is_own.any():
+            control_error = errors[is_own][0]
     elif pooled:
         if baseline is None:
             _check_mean_is_sound(model, present, len(data), mode)
@@ -253,7 +257,9 @@ def plan(
     errors = None if errors is None else errors[chosen]
     tasks = Tasks(mode, present[chosen], references, own, wiring, counts[chosen], errors, data.ids)
     if data.kind == "tracks":
-        tasks = replace(tasks, checksums=seen.checksums(data), groups=present)
+        tasks = replace(
+            tasks, checksums=seen.checksums(data), groups=present, control_error=control_error
+        )
     return tasks, baselines
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dimer.data.axes import Axes, as_column, shape_of
 from dimer.errors import InputError
-from dimer.genomics.compared import against
+from dimer.genomics.compared import against, difference_error
 from dimer.genomics.merging import keys_of
 from dimer.plots.style import plain, three_digits
 from dimer.result import Sweep
@@ -37,7 +37,7 @@ class Choice:
     area: np.ndarray  # (S, E)
     noun: str  # what a reference is: "average" or "example"
     attrs: dict[str, Any]
-    error: np.ndarray  # (S, *input shape): the standard error of an average, or 0
+    error: np.ndarray  # (S, *input shape): the standard error of average − baseline, or 0
     counts: np.ndarray  # (S,): the examples behind an average, or 0
     rows: pd.DataFrame  # (S × E) of the summary
     verb: str  # what an open gate does to its input: "kept" or "removed"
@@ -227,7 +227,7 @@ def choose(result: Sweep, label: Any, epsilon: Any, example: Any, most: tuple[in
     if not by_example and result.tasks.counts is not None:
         counts = result.tasks.counts[tasks]
     if not by_example and result.tasks.errors is not None:
-        errors = np.nan_to_num(result.tasks.errors[tasks]).reshape(errors.shape)
+        errors = np.array([difference_error(result, name) for name in result.labels[tasks]])
     labels = table["label"].iloc[:: len(places)] if result.kind == "tracks" else []
     return Choice(
         names=subject_names(result, table.iloc[:: len(places)]),

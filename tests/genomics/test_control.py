@@ -10,6 +10,7 @@ from scipy import stats
 import dimer
 from dimer import DimerError, DimerWarning, genomics
 from dimer.genomics import controls
+from dimer.genomics.compared import difference_error
 from tests.face.cases import extract, linear
 from tests.genomics.test_features import lines
 
@@ -233,6 +234,16 @@ def test_a_step_is_a_firm_edge_and_a_slope_is_not():
     assert "against unchanged" in panel.get_title()
     (whiskers,) = [line for line in panel.lines if line.get_marker() == "|"]
     np.testing.assert_array_equal(whiskers.get_xdata(), [-100, -100, np.nan, 100, 300, np.nan])
+
+
+def test_the_band_counts_the_error_of_both_averages(tmp_path):
+    data = genes()
+    extract(MODEL, data, epsilon=0).save(tmp_path / "result.h5")
+    error = difference_error(dimer.load_result(tmp_path / "result.h5"), "induced")
+    welch = stats.ttest_ind(data.X[::3], data.X[2::3], equal_var=False)
+    np.testing.assert_allclose(
+        error, (data.X[::3].mean(axis=0) - control_mean(data)) / welch.statistic
+    )
 
 
 def test_browser_files_hold_only_the_regions_that_pass(tmp_path):
