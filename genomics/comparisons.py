@@ -11,6 +11,7 @@ import pandas as pd
 from dimer.errors import InputError, PathLike, check_choice, listing
 from dimer.files.cells import find_column, plain_name, spelling
 from dimer.genomics import expression
+from dimer.genomics.controls import expression_levels
 from dimer.genomics.expression import TOOLS, ExpressionTable
 from dimer.genomics.names import as_names
 from dimer.genomics.stacked import signs_of
@@ -37,11 +38,12 @@ def read_comparison(
     contrast: Any,
     gene: str | None,
     columns: Sequence[str] | None,
+    with_level: bool = False,
 ) -> tuple[pd.DataFrame, str]:
     """The comparison's rows, and the table's name for messages.
 
     They are indexed by gene. `fold` is the log2 fold change, positive where the gene is induced,
-    and `adjusted` is NaN where the gene was not tested.
+    and `adjusted` is NaN where the gene was not tested. `level` is its overall expression.
     """
     check_choice("induced", induced, ("positive", "negative"))
     if columns is not None and (isinstance(columns, str) or len(columns) != 2):
@@ -69,7 +71,10 @@ def read_comparison(
     if column in table.row_names and (rows[-1:].any() or not rows[:1].all()):
         _check_unstacked(genes, table.source)
     fold = fold[rows] * signs[rows] * (1 if induced == "positive" else -1)
-    return pd.DataFrame({"fold": fold, "adjusted": adjusted[rows]}, genes[rows]), table.source
+    found = pd.DataFrame({"fold": fold, "adjusted": adjusted[rows]}, genes[rows])
+    if with_level:
+        found["level"] = expression_levels(table)[rows]
+    return found, table.source
 
 
 def _check_unstacked(genes: pd.Index, source: str) -> None:

@@ -14,7 +14,7 @@ from dimer.api.blocks import Job, solve_blocks
 from dimer.api.result import Result
 from dimer.data.dataset import Dataset, as_dataset
 from dimer.errors import InputError, PathLike, check_choice, check_count
-from dimer.extraction.baselines import Shuffles, baseline_name
+from dimer.extraction.baselines import Shuffles
 from dimer.extraction.features import Settings
 from dimer.extraction.gates import Gates, wire
 from dimer.extraction.problem import Pairs, pose
@@ -22,7 +22,16 @@ from dimer.extraction.sampling.runner import device_for, on_device
 from dimer.extraction.sampling.sample import Shuffled
 from dimer.extraction.solve import METHODS
 from dimer.extraction.targets import QUESTIONS, target_type
-from dimer.extraction.tasks import MODES, Tasks, cohorts, cuts_of, labelled, model_for, plan
+from dimer.extraction.tasks import (
+    MODES,
+    Tasks,
+    cohorts,
+    cuts_of,
+    default_baseline,
+    labelled,
+    model_for,
+    plan,
+)
 from dimer.network import Model
 from dimer.solvers import Shaping
 
@@ -80,18 +89,18 @@ def extract(
     epsilon : number or list, optional
         The slacks. By default 20 that span the useful range for this model.
     labels : list, optional
-        The labels to find features for; by default all in y.
+        The labels to find features for; by default all in y but the control of tracks.
     question : {"sufficient", "necessary"}
         The least that must be kept to keep the label or the effect, or removed to lose it.
     reference : {"mean", "cohort", "example"}, optional
         One feature for each label's average; one gate for each label that tells its examples from
         the others'; or one feature for each example. By default "mean", or "example" for one
         number without y.
-    baseline : {"zero", "mean", "others", "shuffle"}, number or array, optional
-        What a shut gate leaves: by default the mean for genomic tracks and for tables with named
-        columns ("others" to remove a label's average or cohort), shuffles for one-hot DNA, and else
-        zero. An array is one input, a stack of them to
-        average over, or a stack for each example: (examples, baselines, *input).
+    baseline : {"zero", "mean", "control", "others", "shuffle"}, number or array, optional
+        What a shut gate leaves: by default the control's mean for genomic tracks that have one; the
+        mean for other tracks and for tables with named columns ("others" to remove a label's
+        average or cohort); shuffles for one-hot DNA; and else zero. An array is one input, a stack
+        of them to average over, or a stack for each example: (examples, baselines, *input).
     gates : Gates, optional
         Costs, groups, smoothness, whole gates and constraints.
     method : {"joint", "layerwise"}
@@ -184,7 +193,7 @@ def _to_remove(model: Model, data: Dataset, settings: Settings) -> str | None:
     of_labels = (
         settings.question == "necessary" and not model.is_number and settings.mode != "example"
     )
-    pooled = baseline_name(None, data.axes) == "mean"
+    pooled = default_baseline(data, settings.mode) == "mean"
     return "others" if of_labels and pooled and len(pd.unique(data.y)) > 1 else None
 
 

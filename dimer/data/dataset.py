@@ -10,6 +10,7 @@ import pandas as pd
 from dimer.data import h5ad
 from dimer.data.arguments import as_mean, as_rows, joined, named_labels
 from dimer.data.axes import as_column, coordinates_of, kind_of, make_axes
+from dimer.data.control import control_rows
 from dimer.data.means import Mean
 from dimer.data.rows import chunks, read_rows, subset, write_rows
 from dimer.errors import InputError, PathLike, listing
@@ -102,6 +103,11 @@ class Dataset:
         """
         return None if self._whole is None else self._whole.value()
 
+    @property
+    def control_mean(self) -> np.ndarray | None:
+        """For a slice of tracks, the mean of the ``unchanged`` genes of what it was sliced from."""
+        return None if self._whole is None else self._whole.control()
+
     def _per_example(self, name: str, values: Any) -> np.ndarray:
         column = as_column(values)
         if column.shape not in ((len(self),), (len(self), 1)):
@@ -146,7 +152,7 @@ class Dataset:
         )
         part._whole = self._whole
         if self._whole is None and self.kind in ("tracks", "table"):
-            part._whole = self._own_mean = Mean.of(self.X, self._own_mean)
+            part._whole = self._own_mean = Mean.of(self.X, self._own_mean, control_rows(self))
         return part
 
     def __iter__(self) -> Any:
@@ -202,6 +208,8 @@ class Dataset:
                 storage.write_columns(group, name, getattr(self, name))
         if self.whole_mean is not None:
             group["whole_mean"] = self.whole_mean
+        if self.control_mean is not None:
+            group["control_mean"] = self.control_mean
         group.attrs["attrs"] = dumps(self.attrs)
 
     @classmethod
@@ -212,7 +220,7 @@ class Dataset:
             for name in ("info", "dropped")
             if name in group
         }
-        return cls(
+        data = cls(
             read_rows(group["X"], lazy),
             storage.read_column(group["y"]) if "y" in group else None,
             ids=storage.read_column(group["ids"]) if "ids" in group else None,
@@ -221,6 +229,10 @@ class Dataset:
             whole_mean=storage.read_array(group["whole_mean"]) if "whole_mean" in group else None,
             **tables,
         )
+        if data._whole is not None and "control_mean" in group:
+            stored = storage.read_array(group["control_mean"]).reshape(data.X.shape[1:])
+            data._whole = data._whole.with_control(stored.astype(float))
+        return data
 
     def __repr__(self) -> str:
         sizes = " × ".join(f"{name} {len(values):,}" for name, values in self.axes.items())

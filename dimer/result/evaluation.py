@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import Axes, shape_of
+from dimer.data.control import control_rows
 from dimer.data.dataset import Dataset, as_dataset, finite_chunks
 from dimer.errors import InputError, check_count, listing
-from dimer.extraction.baselines import NAMES, is_paired
+from dimer.extraction.baselines import is_paired
 from dimer.extraction.odds import Rivalry, cross_entropy
 from dimer.extraction.problem import pose
 from dimer.extraction.targets import TOLERANCE
@@ -28,6 +29,7 @@ from dimer.network.layout import fits
 from dimer.result.index import Index
 
 _TRIALS = [(gate, inputs) for gate in ("feature", "random") for inputs in ("kept", "removed")]
+_POOLED = ("mean", "others", "control")
 _OF_CLASSES = ("own_share", "other_share", "cross_entropy", "other_cross_entropy")
 _OF_NUMBERS = ("output", "other_output", "kept", "other_kept")
 
@@ -82,7 +84,7 @@ def _on_other_examples(
     if baseline is not None:
         baselines = plan(model, data, "mean", tasks.labels, baseline, tasks.wiring, seed)[1]
         tasks = replace(tasks, baselines=baselines)
-    class_numbers(model, data.y)
+    class_numbers(model, np.delete(np.asarray(data.y), control_rows(data)))
     truth = pd.Index(tasks.labels).get_indexer(data.y)
     table = np.full((len(sweep.found.lps), len(_TRIALS), 4), np.nan)
     shuffled = np.random.default_rng(seed).permutation(len(data))
@@ -159,13 +161,13 @@ def _per_pair(logits: np.ndarray, label: np.ndarray, wanted: np.ndarray) -> np.n
 def _renewed(sweep: Index, model: Model, data: Dataset | None, baseline: Any, seed: int) -> Tasks:
     """The same examples against new baselines. A named one is taken from `data`, if given."""
     tasks, name = sweep.tasks, sweep.tasks.baselines.name
-    if baseline is None and name != "shuffle" and (data is None or name not in NAMES[1:]):
+    if baseline is None and name != "shuffle" and (data is None or name not in _POOLED):
         raise InputError(
             f"Each example has a gate of its own, which evaluate tries on new baselines. Pass "
             f'baseline=, such as "shuffle" or a stack of other inputs; these were against {name!r}.'
         )
     baseline = name if baseline is None else baseline
-    pooled = data is not None and isinstance(baseline, str) and baseline in ("mean", "others")
+    pooled = data is not None and isinstance(baseline, str) and baseline in _POOLED
     source = labelled(model, data, "example") if data is not None and pooled else tasks.references
     if tasks.seen is not None and is_paired(baseline, tasks.references.axes, len(tasks.seen)):
         baseline = np.asarray(baseline)[pd.Index(tasks.seen).get_indexer(tasks.references.ids)]

@@ -47,9 +47,13 @@ def write(file: h5py.Group, sweep: Index, model: Model | None, settings: dict[st
     storage.write_columns(file, "layout", parts)
     write_features(file, sweep.found)
     arrays = {"counts": tasks.counts, "errors": tasks.errors, "found/spread": tasks.spread}
+    arrays["control_error"] = tasks.control_error
     file.update({name: values for name, values in arrays.items() if values is not None})
     if tasks.seen is not None:
         storage.write_column(file, "seen", tasks.seen)
+    if tasks.checksums is not None and tasks.groups is not None:
+        file["checksums"] = tasks.checksums
+        storage.write_column(file, "groups", tasks.groups)
     if model is not None and model.graph is not None:
         model.write(file.create_group("model"))
 
@@ -82,6 +86,9 @@ def read(file: h5py.Group) -> tuple[Tasks, np.ndarray, Features, Model | None, d
         optional("errors"),
         storage.read_column(file["seen"]) if "seen" in file else None,
         optional("found/spread"),
+        optional("checksums"),
+        storage.read_column(file["groups"]) if "groups" in file else None,
+        optional("control_error"),
     )
     parts = tasks, storage.read_array(file["epsilons"]), read_features(file)
     if not _fits_together(Index(*parts, settings["question"])) or "method" not in settings:
@@ -156,6 +163,8 @@ def _fits_together(sweep: Index) -> bool:
         *((values, entries) for values in (found.number, found.gate, found.score)),
         (tasks.spread, (len(tasks), size)),
         (sweep.epsilons, (len(sweep.epsilons),)),
+        (tasks.checksums, None if tasks.seen is None else tasks.seen.shape),
+        (tasks.control_error, (size,)),
         (tasks.counts, (len(tasks.labels),)),
         (tasks.errors, (len(tasks.labels), size)),
         (stacks, (1 if stacks is None or len(stacks) == 1 else owners, count, size)),

@@ -106,7 +106,7 @@ def test_differential_tables(real_data, name, gene, fold, adjusted):
         table = table.query("sample_2 == 'hESC' and status == 'OK'")
     folds = table[fold][(table[adjusted] < 0.05) & (table[fold].abs() >= 1)]
     contrast = ("iPS", "hESC") if cuffdiff else None
-    labels = genomics.differential_labels(real_data / name, contrast=contrast)
+    labels = genomics.differential_labels(real_data / name, contrast=contrast, unchanged=False)
     assert (labels == "induced").to_dict() == (folds > 0).to_dict()
 
 
