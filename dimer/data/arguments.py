@@ -12,17 +12,6 @@ from dimer.data.rows import Rows, StoredRows, check_open, sparse_rows
 from dimer.errors import InputError, listing
 
 
-def named_labels(info: pd.DataFrame | None, name: str) -> np.ndarray:
-    """The labels in a column of `info`."""
-    if info is None or name not in info:
-        held = "there is none" if info is None else f"it has {listing(info, 20)}"
-        raise InputError(
-            f"y={name!r} must name a column of an AnnData's obs or of a Dataset's info, but "
-            f"{held}. Name one of its columns, or give a label for each example."
-        )
-    return as_column(info[name])
-
-
 def as_mean(values: Any, shape: tuple[int, ...]) -> Mean:
     """A mean input that the caller gave."""
     mean = np.array(values)

@@ -7,18 +7,15 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from dimer.data import h5ad
-from dimer.data.arguments import as_mean, as_rows, joined, named_labels
+from dimer.data import h5ad, labels, zarr_store
+from dimer.data.arguments import as_mean, as_rows, joined
 from dimer.data.axes import as_column, coordinates_of, kind_of, make_axes
+from dimer.data.labels import is_continuous
 from dimer.data.means import Mean
 from dimer.data.rows import chunks, read_rows, subset, write_rows
 from dimer.errors import InputError, PathLike, listing
 from dimer.files import storage
 from dimer.files.values import dumps, loads
-
-# Whole numbers with more values than this, and gaps between them, are counts and not classes.
-_FEW_CODES = 20
-_FLOATS = ("floating", "mixed-integer-float")
 
 
 class Dataset:
@@ -32,7 +29,8 @@ class Dataset:
         sparse matrix of more than 1 GiB when dense, is left as it is and read in chunks.
     y : array or Series, shape (examples,), or str, optional
         Labels, or the column of `info` that holds them. A Series is joined to the ids, where X
-        has any.
+        has any. Numbers in a categorical column name groups. In a table, or where y names a
+        column, examples without a label are left out with a warning, and listed in `dropped`.
     ids : array, shape (examples,), optional
         Distinct names for the examples; by default their row numbers.
     axes : list of names, or dict of name to coordinates, optional
@@ -70,18 +68,21 @@ class Dataset:
             X, names, genes, obs = h5ad.parts_of(X)
             ids, info = names if ids is None else ids, obs if info is None else info
             axes = axes or {"feature": genes}
-        if isinstance(y, str):
-            y = named_labels(info, y)
+        named = isinstance(y, str)
+        if named:
+            y = labels.named_labels(info, y)
         if isinstance(X, pd.DataFrame):
             ids = X.index if ids is None else ids
             axes = axes or {"feature": X.columns}
         self.X = as_rows(X)
         self.ids = np.arange(len(self)) if ids is None else self._per_example("ids", ids)
+        _check_complete("ids", self.ids)
         if ids is not None and (repeats := pd.Index(self.ids).duplicated()).any():
             raise InputError(
                 f"The ids {listing(self.ids[repeats])} stand more than once. Give each example its "
                 "own id (for a DataFrame, `reset_index(drop=True)` numbers them)."
             )
+        given = y
         if isinstance(y, pd.Series) and ids is not None:
             y = joined(y, pd.Index(self.ids))
         self.y = None if y is None else self._per_example("y", y)
@@ -93,6 +94,24 @@ class Dataset:
         self.attrs = dict(attrs or {})
         self._whole = None if whole_mean is None else as_mean(whole_mean, self.X.shape[1:])
         self._own_mean: Mean | None = None
+        if self.y is not None:
+            if named or self.kind == "table":
+                self._drop_unlabelled(self.y)
+            _check_complete("y", self.y)
+            self.y = labels.keep_type(self.y, given)
+
+    def _drop_unlabelled(self, y: np.ndarray) -> None:
+        missing = pd.isna(y)
+        if not missing.any():
+            return
+        report = labels.report_unlabelled(self.ids, missing)
+        self.dropped = pd.concat([self.dropped, report], ignore_index=True)
+        rows = np.flatnonzero(~missing)
+        self.X = subset(self.X, rows)
+        self.y = y[rows]
+        self.ids = self.ids[rows]
+        if self.info is not None:
+            self.info = self.info.iloc[rows]
 
     @property
     def whole_mean(self) -> np.ndarray | None:
@@ -111,13 +130,7 @@ class Dataset:
                 f"X has the shape {self.X.shape} and {name} the shape {column.shape}. X needs the "
                 f"examples on its first axis, and {name} one value for each. {remedy}".strip()
             )
-        column = column.reshape(-1)
-        if (missing := pd.isna(column)).any():
-            raise InputError(
-                f"{name} is missing for {missing.sum():,} examples, first in row "
-                f"{missing.argmax()}. Fill it in or leave those examples out."
-            )
-        return column
+        return column.reshape(-1)
 
     @property
     def kind(self) -> str:
@@ -160,7 +173,8 @@ class Dataset:
         arguments = {name: value for name, value in vars(self).items() if name[0] != "_"}
         data = Dataset(**arguments | changes)
         if changes.get("X", self.X) is self.X and "whole_mean" not in changes:
-            data._whole, data._own_mean = self._whole, self._own_mean
+            data._whole = self._whole
+            data._own_mean = self._own_mean if len(data) == len(self) else None
         return data
 
     def transpose(self, *names: str) -> "Dataset":
@@ -196,7 +210,8 @@ class Dataset:
         write_rows(group, "X", self.X)
         storage.write_column(group, "ids", self.ids)
         if self.y is not None:
-            storage.write_column(group, "y", self.y)
+            y = pd.Categorical(self.y) if labels.is_categorical(self.y) else self.y
+            storage.write_column(group, "y", y)
         for name in ("axes", "info", "dropped"):
             if getattr(self, name) is not None:
                 storage.write_columns(group, name, getattr(self, name))
@@ -236,17 +251,29 @@ class Dataset:
         return text
 
 
+def _check_complete(name: str, column: np.ndarray) -> None:
+    if (missing := pd.isna(column)).any():
+        raise InputError(
+            f"{name} is missing for {missing.sum():,} examples, first in row "
+            f"{missing.argmax()}. Fill it in or leave those examples out."
+        )
+
+
 def load_dataset(path: PathLike, y: str | None = None, *, lazy: bool | None = None) -> Dataset:
-    """Open a dataset that `Dataset.save` wrote, or an AnnData's ``.h5ad`` file.
+    """Open a dataset that `Dataset.save` wrote, or an AnnData's ``.h5ad`` file or zarr store.
 
     Parameters
     ----------
     path : path
     y : str, optional
-        The column of `info` (for ``.h5ad``, of `obs`) to take the labels from.
+        The column of `info` (for an AnnData, of `obs`) to take the labels from.
     lazy : bool, optional
         Leave X on disk and read it in chunks. By default, where X takes more than 1 GiB.
     """
+    if zarr_store.is_zarr(path):
+        with storage.understanding(path):
+            X, ids, genes, obs = h5ad.read_zarr(path, lazy)
+            return Dataset(X, y, ids=ids, axes={"feature": genes}, info=obs)
     # The file closes by itself once nothing refers to it, which a lazy X does.
     file = storage.open_hdf5(storage.existing_file(path), path)
     with storage.understanding(path):
@@ -269,21 +296,3 @@ def finite_chunks(data: Dataset, copies: int = 1) -> Iterator[tuple[slice, np.nd
     for place, values in chunks(data.X, copies):
         data.check_finite(values, place)
         yield place, values
-
-
-def is_continuous(y: Any) -> bool:
-    """Whether labels are measurements: floats, other than a few whole numbers that code classes.
-
-    Examples
-    --------
-    >>> is_continuous([0.3, -1.2, 2.0]), is_continuous([0.0, 1.0, 1.0]), is_continuous([3, 70])
-    (True, False, False)
-    """
-    if y is None or pd.api.types.infer_dtype(y := np.ravel(y)) not in _FLOATS:
-        return False
-    values = np.unique(y[~pd.isna(y)].astype(float))
-    if (values != values.round()).any():
-        return True
-    # Many classes are numbered without gaps, and each has several examples.
-    numbered = len(values) <= len(y) / 2 and bool((np.diff(values) == 1).all())
-    return len(values) > _FEW_CODES and not numbered

@@ -1,4 +1,4 @@
-"""AnnData objects and .h5ad files, as tables with a row for each cell."""
+"""AnnData objects and their .h5ad files and zarr stores, as tables with a row for each cell."""
 
 import warnings
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import h5py
 import pandas as pd
 
-from dimer.data.rows import IN_MEMORY_BYTES, Rows, read_rows, sparse_rows
+from dimer.data import zarr_store
+from dimer.data.rows import IN_MEMORY_BYTES, Rows, StoredRows, read_rows, sparse_rows
 from dimer.errors import InputError, PathLike, listing, require
 from dimer.files.storage import check_readable
 
@@ -43,10 +44,10 @@ def is_h5ad(file: h5py.Group) -> bool:
 def read_h5ad(file: h5py.Group, name: PathLike, lazy: bool | None) -> Any:
     """As `parts_of`, for a file. Its layers, embeddings and `uns` are not read."""
     anndata = require("anndata", "anndata")
-    if "X" not in file:
-        raise InputError(
-            f"{name} has no X. Open it with anndata.read_h5ad, set its X, and save it again."
-        )
+    _check_has_X(file, name)
+    if file.visititems(_lacks_filter):
+        # Importing it teaches HDF5 zstd, Blosc, LZ4 and others.
+        require("hdf5plugin", "anndata")
     if not isinstance(file["obs"], h5py.Group):
         # The layout of anndata 0.6, as in scanpy's own examples, can only be read whole.
         _check_sizes(file)
@@ -55,31 +56,65 @@ def read_h5ad(file: h5py.Group, name: PathLike, lazy: bool | None) -> Any:
         if hasattr(X, "check_format"):
             X.check_format(full_check=True)
         return X, *rest
+    return _read(anndata, file, lazy)
+
+
+def read_zarr(path: PathLike, lazy: bool | None) -> Any:
+    """As `read_h5ad`, for a zarr store."""
+    anndata = require("anndata", "anndata")
+    watch = zarr_store.StoreWatch(path)
+    root = zarr_store.open_zarr(path)
+    _check_has_X(root, path)
+    return _read(anndata, root, lazy, watch)
+
+
+def _check_has_X(root: Any, name: PathLike) -> None:
+    if "X" not in root:
+        raise InputError(f"{name} has no X. Open it with anndata, set its X, and save it again.")
+
+
+def _lacks_filter(_: str, item: Any) -> bool | None:
+    """True for an array that HDF5 cannot unpack yet, and else None, so that a visit goes on."""
+    if not isinstance(item, h5py.Dataset):
+        return None
+    settings = item.id.get_create_plist()
+    filters = [settings.get_filter(number)[0] for number in range(settings.get_nfilters())]
+    return not all(map(h5py.h5z.filter_avail, filters)) or None
+
+
+def _read(anndata: Any, root: Any, lazy: bool | None, watch: Any = None) -> Any:
     with warnings.catch_warnings(action="ignore", category=anndata.OldFormatWarning):
-        obs, var = (_element(anndata, file[table]) for table in ("obs", "var"))
-        stored = file["X"]
-        shape = stored.shape if isinstance(stored, h5py.Dataset) else stored.attrs["shape"]
+        obs, var = (_element(anndata, root[table]) for table in ("obs", "var"))
+        stored = root["X"]
+        shape = stored.shape if hasattr(stored, "shape") else stored.attrs["shape"]
         if tuple(shape) != (len(obs), len(var)):
             raise ValueError("X does not have a row for each obs and a column for each var")
-        return _parts(_matrix(anndata, stored, lazy), obs, var.index)
+        return _parts(_matrix(anndata, stored, lazy, watch), obs, var.index)
 
 
-def _matrix(anndata: Any, stored: Any, lazy: bool | None) -> Rows:
+def _matrix(anndata: Any, stored: Any, lazy: bool | None, watch: Any) -> Rows:
     if isinstance(stored, h5py.Dataset):
         return read_rows(stored, lazy)
-    large = lazy or (lazy is None and stored["data"].nbytes > IN_MEMORY_BYTES)
+    dense = hasattr(stored, "shape")
+    values = stored if dense else stored["data"]
+    large = lazy or (lazy is None and values.nbytes > IN_MEMORY_BYTES)
+    if dense:
+        return StoredRows(stored, watch) if large else _element(anndata, stored)
     # Stored by column, no row can be had without reading them all.
     if large and stored.attrs.get("encoding-type") == "csr_matrix":
-        return sparse_rows(anndata.io.sparse_dataset(stored), True)
+        return StoredRows(anndata.io.sparse_dataset(stored), watch)
     matrix = _element(anndata, stored)
     # SciPy trusts the indices, and would write outside the array.
     matrix.check_format(full_check=True)
     return sparse_rows(matrix, lazy)
 
 
-def _element(anndata: Any, group: h5py.Group) -> Any:
-    _check_sizes(group)
-    return anndata.io.read_elem(group)
+def _element(anndata: Any, stored: Any) -> Any:
+    if isinstance(stored, h5py.Group):
+        _check_sizes(stored)
+    else:
+        zarr_store.check_readable(stored)
+    return anndata.io.read_elem(stored)
 
 
 def _check_sizes(group: h5py.Group) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from dimer.data.zarr_store import StoreWatch
 from dimer.errors import InputError
 from dimer.files.guard import Watch
 from dimer.files.storage import check_backed, read_array, understanding
@@ -20,23 +21,26 @@ _WORTH_A_READ, _WORTH_A_SPARSE_READ = 2**14, 2**21
 
 
 class StoredRows:
-    """Chosen rows of an HDF5, mapped or sparse array, with the other axes in a chosen order.
+    """Chosen rows of an HDF5, zarr, mapped or sparse array, with its other axes in any order.
 
     Indexing along the first axis reads those rows. A file stays open, so saving another under its
     name does not change what is read. Once it is written over in place, reading is an error.
     """
 
-    def __init__(self, source: Any, watch: Watch | None = None) -> None:
+    def __init__(self, source: Any, watch: Watch | StoreWatch | None = None) -> None:
         check_open(source)
         self._source, self._watch = source, watch or _watch_over(source)
         self._sizes, self.dtype = tuple(map(int, source.shape)), np.dtype(source.dtype)
         self.ndim = len(self._sizes)
         self._rows = np.arange(self._sizes[0] if self.ndim else 0)
         self._order = tuple(range(self.ndim))
+        self._columns: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The number of rows, and the shape of one."""
+        if self._columns is not None:
+            return len(self._rows), len(self._columns)
         return (len(self._rows), *(self._sizes[axis] for axis in self._order[1:]))
 
     def __len__(self) -> int:
@@ -60,8 +64,9 @@ class StoredRows:
 
     def _read(self, rows: np.ndarray) -> np.ndarray:
         if hasattr(self._source, "toarray"):
-            return self._source[rows].toarray()
-        block = np.empty((len(rows), *self._sizes[1:]), self.dtype)
+            return self._narrowed(self._source[rows]).toarray()
+        shape = self._sizes[1:] if self._columns is None else (len(self._columns),)
+        block = np.empty((len(rows), *shape), self.dtype)
         # A read has a price, so one takes in the gaps that cost less, up to a chunk in all.
         size = math.prod(self._sizes[1:]) or 1
         bridged = _WORTH_A_SPARSE_READ if hasattr(self._source, "to_memory") else _WORTH_A_READ
@@ -74,8 +79,12 @@ class StoredRows:
                     run.check_format(full_check=True)
                 if run.shape[0] > stop - start:
                     run = run[rows[start:stop] - rows[start]]
+                run = self._narrowed(run)
                 block[start:stop] = run.toarray() if is_sparse else run
         return block
+
+    def _narrowed(self, block: Any) -> Any:
+        return block if self._columns is None else block[:, self._columns]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype=dtype)
@@ -91,6 +100,29 @@ class StoredRows:
         other = copy.copy(self)
         other._rows = self._rows[rows]
         return other
+
+    def columns(self, columns: np.ndarray) -> "StoredRows":
+        """Some of the columns of a table, still unread."""
+        other = copy.copy(self)
+        other._columns = columns if self._columns is None else self._columns[columns]
+        return other
+
+    def detached(self) -> "Rows":
+        """The same rows, copied if their source can change unnoticed.
+
+        That is so for a sparse matrix in memory, and for a file that is open for writing.
+        """
+        if hasattr(self._source, "toarray"):
+            return StoredRows(self._narrowed(self._source[self._rows]))
+        held = _in_hdf5(self._source)
+        if held is None or held.file.mode == "r":
+            return self
+        if hasattr(self._source, "to_memory"):
+            from scipy import sparse
+
+            pieces = [sparse.csr_matrix(values) for _, values in chunks(self)]
+            return StoredRows(sparse.vstack(pieces, "csr"))
+        return self[:]
 
 
 Rows = np.ndarray | StoredRows

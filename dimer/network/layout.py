@@ -1,13 +1,14 @@
 """Fitting the layout of the user's data to a model's input, without guessing."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dimer.data.axes import Axes, make_axes, shape_of
+from dimer.data.axes import Axes, has_named_columns, make_axes, shape_of
 from dimer.errors import InputError, listing
 from dimer.network.builder import Builder
 from dimer.network.graph import Graph
@@ -49,7 +50,8 @@ def adapted(graph: Graph, own: Axes | None, axes: Axes) -> Graph:
             x = build.reshape(x, squeezed(build.shape(x)))
             x = build.permute(x, [names.index(name) for name in wanted])
         for number, name in enumerate(wanted):
-            if (order := _matched(name, axes[name], own[name])) is not None:
+            order = _matched(name, axes[name], own[name], has_named_columns(axes))
+            if order is not None:
                 x = build.take(build.reshape(x, squeezed(build.shape(x))), number, order)
     if not fits(build.shape(x), graph.input_shape) or (
         own and not fits(build.shape(x), shape_of(own))
@@ -71,21 +73,27 @@ def adapted(graph: Graph, own: Axes | None, axes: Axes) -> Graph:
     return _joined(front, graph) if front.layers else graph
 
 
-def _matched(name: str, given: np.ndarray, wanted: np.ndarray) -> list[int] | None:
-    """Where each wanted coordinate lies among those given; None to go by position."""
+def _matched(name: str, given: np.ndarray, wanted: np.ndarray, is_table: bool) -> list[int] | None:
+    """Where each wanted coordinate lies among those given; None to go by position.
+
+    A table may hold further columns, as an AnnData holds more genes than a model reads.
+    """
     numbered = (c.tolist() == list(range(len(c))) for c in (given, wanted))
     if any(numbered) or given.tolist() == wanted.tolist():
         return None
     places = {value: place for place, value in enumerate(given.tolist())}
+    counts = Counter(given.tolist())
     known = set(wanted.tolist())
-    if len(places) == len(given) == len(wanted) and places.keys() == known:
+    missing = [value for value in wanted.tolist() if value not in places]
+    repeated = [value for value in known if counts[value] > 1]
+    extra = [value for value in places if value not in known]
+    if not (missing or repeated) and len(known) == len(wanted) and (is_table or not extra):
         return [places[value] for value in wanted.tolist()]
-    missing = listing(value for value in wanted.tolist() if value not in places)
-    extra = listing(value for value in places if value not in known)
+    twice = f" More than once in X: {listing(repeated)}." if repeated else ""
     raise InputError(
         f"The axis {name!r} of X differs from the one that the model was trained on. Missing: "
-        f"{missing or 'none'}. Unknown to the model: {extra or 'none'}. Give each of the model's "
-        f"{len(wanted):,} once, or pass a plain array in its order."
+        f"{listing(missing) or 'none'}. Unknown to the model: {listing(extra) or 'none'}.{twice} "
+        f"Give each of the model's {len(wanted):,} once, or pass a plain array in its order."
     )
 
 
