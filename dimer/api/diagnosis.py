@@ -1,10 +1,15 @@
 """Whether a model beats chance, and warnings about features that are empty or missing."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from dimer.data.control import CONTROL, has_control
 from dimer.data.dataset import Dataset
-from dimer.data.skill import auc, balanced_accuracy, ranks
+from dimer.data.extent import check_extent
+from dimer.data.rows import subset
+from dimer.data.skill import auc, balanced_accuracy, duels, ranks, rivals
 from dimer.errors import InputError, listing, warn
 from dimer.extraction import features
 from dimer.extraction.baselines import NAMES
@@ -13,6 +18,8 @@ from dimer.network import Model
 from dimer.result import Sweep
 
 _FEWEST_EXAMPLES, _FIRST_SAMPLE, _SAMPLE = 20, 64, 2000
+# For each label: a first sample, the AUC on it that clears the label, and the sample for doubts.
+_FIRST_OF_LABEL, _CLEAR_AUC, _MOST_OF_LABEL = 12, 0.9, 300
 _LEVEL, _Z = 0.05, 1.645
 # On the scale of a correlation, which is 2·AUC − 1: what is next to nothing, and what is of use.
 _NEGLIGIBLE, _USEFUL = 0.1, 0.4
@@ -29,18 +36,22 @@ def has_signal(model: Model, data: Dataset, required: bool = True, mode: str = "
     """
     if not isinstance(required, bool | np.bool_):
         raise InputError(f"require_signal={required!r} must be True or False.")
+    check_extent(model.metrics, data)
     if not required:
         return True
     p_value = model.metrics.get("signal_p_value")
     if p_value is not None and not p_value < _LEVEL:
         doubt = f"The model is not shown to beat chance on unseen examples (p = {p_value:.2g})."
+    elif model.is_number:
+        doubt = _doubt_of_number(model, data, excused=p_value is not None or mode == "example")
+        if not doubt:
+            return True
     else:
         evidence, unranked = _near_chance(model, data)
         if not evidence:
             return True
         doubt = f"The model is near chance on this data: {evidence}."
-        # Single examples are often the strongest, and among those no correlation is left to see.
-        if p_value is not None or not unranked or (model.is_number and mode == "example"):
+        if p_value is not None or not unranked:
             warn(f"{doubt} {_CAUSES}")
             return True
         doubt += f" {_CAUSES}"
@@ -53,52 +64,139 @@ def has_signal(model: Model, data: Dataset, required: bool = True, mode: str = "
 
 def judged(model: Model, data: Dataset, mode: str) -> Model:
     """The model with this data's verdict on it, which then stands for every sample of the data."""
-    verdict = {"signal_p_value": 0.0 if has_signal(model, data, True, mode) else 1.0}
+    signal = has_signal(model, data, True, mode)
+    verdict: dict[str, Any] = {"signal_p_value": 0.0 if signal else 1.0}
+    if signal and len(model.classes) > 2 and "label_p_values" not in model.metrics:
+        doubts = _doubts(model, data)
+        verdict["label_p_values"] = [float(label in doubts) for label in model.classes]
+        verdict["confused_labels"] = [list(pair) for pair in doubts.items()]
     return model.replace(metrics=verdict | model.metrics)
 
 
-def doubted_labels(model: Model, labels: np.ndarray, signal: bool) -> tuple[int, ...]:
+def doubted_labels(
+    model: Model, data: Dataset, labels: np.ndarray, signal: bool
+) -> tuple[int, ...]:
     """The class numbers that get no feature. Among many labels, one can carry the whole test."""
     numbers = class_numbers(model, labels)
     if not signal:
         return tuple(np.unique(numbers).tolist())
-    each = np.array(model.metrics.get("label_p_values", np.zeros(numbers.max() + 1)), float)
-    if (doubted := each[numbers] >= _LEVEL).any():
+    if model.is_number:
+        return ()
+    doubts = _doubts(model, data)
+    doubted = [label for label in labels.tolist() if label in doubts]
+    if doubted:
+        clauses = []
+        for label in doubted[:4]:
+            rival = "the rest" if doubts[label] is None else repr(doubts[label])
+            clauses.append(f"{label!r} from {rival}")
         warn(
-            f"The model is not shown to tell {listing(labels[doubted])} from the rest on unseen "
-            "examples, so there is no feature for that (status no_signal). To study it all the "
-            "same, pass require_signal=False."
+            f"The model is not shown to tell {', '.join(clauses)}{', …' * (len(doubted) > 4)}, so "
+            "there is no feature for that (status no_signal). If two labels are one kind, merge "
+            "them. To study this network all the same, pass require_signal=False."
         )
-    return tuple(numbers[doubted].tolist())
+    return tuple(model.class_index(label) for label in doubted)
+
+
+def _doubts(model: Model, data: Dataset) -> dict[Any, Any]:
+    """Each label that is in doubt, with the rival that it is not told from; None for the rest."""
+    confused = model.metrics.get("confused_labels", [])
+    # `restrict` may have taken one of the two away.
+    pairs = [pair for pair in confused if all(label in model.classes for label in pair)]
+    doubts = dict(pairs)
+    if "label_p_values" not in model.metrics:
+        return _confused_on(model, data) | doubts
+    p_values = zip(model.classes, model.metrics["label_p_values"], strict=True)
+    return {label: doubts.get(label) for label, p_value in p_values if p_value >= _LEVEL}
+
+
+def _confused_on(model: Model, data: Dataset) -> dict[Any, Any]:
+    """The labels that the data shows a model to be near chance on, each with that rival."""
+    classes = model.classes
+    if data.y is None or len(classes) <= 2:
+        return {}
+    truth = pd.Index(classes).get_indexer(data.y)
+    sizes = np.bincount(truth[truth >= 0], minlength=len(classes))
+    control = classes.index(CONTROL) if has_control(data) and CONTROL in classes else None
+    enough = sizes >= _FEWEST_EXAMPLES
+    in_doubt = rivals(sizes, control) & np.outer(enough, enough)
+    if np.count_nonzero(sizes) <= 2:
+        # Two labels were judged with the model as a whole.
+        return {}
+
+    order = np.random.default_rng(0).permutation(np.flatnonzero(truth >= 0))
+    turn = pd.Series(order).groupby(truth[order]).cumcount().to_numpy()
+    # A small sample clears most labels; only doubtful ones pay for a large one.
+    for size in (_FIRST_OF_LABEL, _MOST_OF_LABEL):
+        involved = in_doubt.any(axis=0) | in_doubt.any(axis=1)
+        rows = np.sort(order[(turn < size) & involved[truth[order]]])
+        if not len(rows):
+            return {}
+        duel = duels(_outputs_on(model, data, rows), truth[rows])
+        in_doubt &= duel.excess + 0.5 < _CLEAR_AUC
+    confused = {}
+    for label, rival in zip(*np.nonzero(in_doubt), strict=True):
+        if _is_nil(2 * duel.excess[label, rival], 2 * np.sqrt(duel.variance[label, rival])):
+            confused[classes[label]] = classes[rival]
+    return confused
+
+
+def _outputs_on(model: Model, data: Dataset, rows: np.ndarray) -> np.ndarray:
+    dtype = np.float64 if model.is_number and model.graph else np.float32
+    sample = Dataset(subset(data.X, rows), ids=data.ids[rows], axes=data.axes)
+    return outputs_of(model, sample, dtype)
+
+
+def _doubt_of_number(model: Model, data: Dataset, excused: bool) -> str:
+    """Why a model of one number gets no features on this data, if there is a reason.
+
+    One that is `excused` and only near chance gets a warning instead. That is so where it passed
+    on unseen examples, and for single examples: those are often the strongest, and among them no
+    correlation is left to see.
+    """
+    if data.y is None or len(data) < _FEWEST_EXAMPLES or cuts_of(data.y) is None:
+        return ""
+    order = np.random.default_rng(0).permutation(len(data))
+    for size in (_FIRST_SAMPLE, _SAMPLE):
+        rows = np.sort(order[:size])
+        both = np.column_stack([data.y[rows].astype(float), _outputs_on(model, data, rows)[:, 0]])
+        correlation = np.nan_to_num(pd.DataFrame(ranks(both)).corr().iloc[0, 1])
+        if correlation > 0.5:
+            return ""
+    error = len(rows) ** -0.5
+    evidence = f"its rank correlation with y is {correlation:.2f}"
+    if correlation + _Z * error < -_NEGLIGIBLE:
+        return (
+            f'The model runs against y: {evidence}, so "high" and "low" would be the wrong way '
+            "round. Check the sign of y, such as the order of a fold change's two conditions."
+        )
+    if not _is_nil(correlation, error):
+        return ""
+    doubt = f"The model is near chance on this data: {evidence}. {_CAUSES}"
+    if excused:
+        warn(doubt)
+        return ""
+    return doubt
 
 
 def _near_chance(model: Model, data: Dataset) -> tuple[str, bool]:
-    """What shows the model near chance on a sample, if anything; and whether its ranking is too."""
-    if data.y is None or (model.is_number and cuts_of(data.y) is None):
+    """What shows a classifier near chance on a sample, if anything; and if its ranking is too."""
+    if data.y is None:
         return "", False
-    known = np.flatnonzero(model.is_number | (pd.Index(model.classes).get_indexer(data.y) >= 0))
+    known = np.flatnonzero(pd.Index(model.classes).get_indexer(data.y) >= 0)
     if len(known) < _FEWEST_EXAMPLES:
         return "", False
     order = np.random.default_rng(0).permutation(known)
-    dtype = np.float64 if model.is_number and model.graph else np.float32
     # A small sample clears most models; only doubtful ones pay for a large one.
     for size in (_FIRST_SAMPLE, _SAMPLE):
         rows = np.sort(order[:size])
-        outputs = outputs_of(model, Dataset(data.X[rows], axes=data.axes), dtype)
-        if model.is_number:
-            both = ranks(np.column_stack([data.y[rows].astype(float), outputs[:, 0]]))
-            skill = abs(np.nan_to_num(pd.DataFrame(both).corr().iloc[0, 1]))
-        else:
-            truth = class_numbers(model, data.y[rows])
-            labels, own = np.unique(truth, return_inverse=True)
-            accuracy = balanced_accuracy(outputs, truth)
-            chance = 1 / (len(labels) if len(labels) > 1 else outputs.shape[1])
-            skill = (accuracy - chance) / (1 - chance)
+        outputs = _outputs_on(model, data, rows)
+        truth = class_numbers(model, data.y[rows])
+        labels, own = np.unique(truth, return_inverse=True)
+        accuracy = balanced_accuracy(outputs, truth)
+        chance = 1 / (len(labels) if len(labels) > 1 else outputs.shape[1])
+        skill = (accuracy - chance) / (1 - chance)
         if skill > 0.5:
             return "", False
-    if model.is_number:
-        unranked = _is_nil(skill, len(rows) ** -0.5)
-        return f"its rank correlation with y is {skill:.2f}" * unranked, unranked
     evidence = f"its balanced accuracy is {accuracy:.0%}, and a guess gets {chance:.0%}"
     if len(labels) > 1:
         areas, covariance = auc(outputs[:, labels], own)
@@ -116,7 +214,7 @@ def _is_nil(skill: float, error: float) -> bool:
 def check_statuses(sweep: Sweep) -> None:
     """Warn of features that are empty or missing, and say what to try."""
     tasks, status = sweep.tasks, sweep.found.figures["status"]
-    others = [name for name in NAMES if name != tasks.baselines.name]
+    others = [name for name in NAMES if name not in (tasks.baselines.name, "matched")]
     remedy = f"Try a smaller ε, or another baseline: {listing(others)}."
     if tasks.baselines.name == "mean" and len(tasks.labels) == 1:
         remedy += " If X holds only this label, so does its mean: pass all examples' mean instead."
@@ -132,6 +230,16 @@ def check_statuses(sweep: Sweep) -> None:
         "cohort": "On average the network gives the examples of {} another label, so there is no "
         'feature. Check the model, or use reference="example".',
     }
+    if tasks.wiring.direction:
+        side = "above" if tasks.wiring.direction == "up" else "below"
+        remedy += f" Only inputs {side} the baseline count here: try it without direction."
+        if not sweep.numeric and sweep.question == "necessary":
+            empty = f"Removing all inputs {side} the baseline does not lose the label for {{}}"
+        elif tasks.mode != "example":
+            misclassified[tasks.mode] = (
+                f"The inputs {side} the baseline are together not enough for {{}}, so there is no "
+                "feature (status reference_misclassified). Try the other direction, or none."
+            )
     messages = {
         features.BASELINE_SUFFICES: f"{empty} (status baseline_suffices). {remedy}",
         # Any real model gets some examples wrong, and the summary says which.

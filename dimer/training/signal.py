@@ -5,13 +5,13 @@ unseen examples can tell signal from noise.
 """
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from dimer.data.control import CONTROL, has_control
 from dimer.data.dataset import Dataset
-from dimer.data.skill import auc, rank_sums, ranks
+from dimer.data.skill import auc, duels, rank_sums, ranks, rivals
 from dimer.training import splits
 
 if TYPE_CHECKING:
@@ -31,7 +31,8 @@ _NO_VARIANCE = 1e-20
 class Evidence(NamedTuple):
     """One part's AUC − 0.5, or half its rank correlation, and how that varies under shuffles.
 
-    Each field has an entry for the whole model, and then one for each label if there are over two.
+    Each field has an entry for the whole model. With over two labels, a square table follows, row
+    by row: each label against each other one, and on the diagonal against all the rest.
     """
 
     excess: np.ndarray
@@ -49,35 +50,71 @@ def signal_test(
     net that saw only the folds before it. If folds trained each other, they would share their luck,
     and shuffled labels would pass about twice as often as they should.
 
-    Among more than two labels, one that is clear can carry another that is noise. So each is also
-    tested against the rest.
+    Among more than two labels, one that is clear can carry another that is noise, and two halves of
+    one cell type both differ from the rest. So a label must also be told from each of its rivals.
+    Its p-value is the largest of those tests, which needs no correction for their number.
     """
-
-    def parts() -> Iterator[Evidence]:
-        if len(held):
-            yield evidence(model, held, rest)
-        sample = rest
-        if len(rest) > _MOST_EXAMPLES:
-            sample = splits.by_example(rest, _MOST_EXAMPLES / len(rest), seed)[1]
-        folds = splits.folds(sample, _FOLDS, seed)
-        for fold in range(1, _FOLDS):
-            before, unseen = sample[folds < fold], sample[folds == fold]
-            if len(before) and len(unseen):
-                yield evidence(fit(before), unseen, before)
-
-    further = parts()
-    if not (found := list(islice(further, 1))):
+    opponents = _opponents(model, rest, held)
+    needed = np.r_[True, opponents.ravel()]
+    sample = splits.at_most(rest, _MOST_EXAMPLES, seed)
+    further = _cross_validated(sample, splits.folds(sample, _FOLDS, seed), fit)
+    first = evidence(model, held, rest) if len(held) else next(further, None)
+    if first is None:
         return {"signal_p_value": 1.0, "signal_examples": 0}
-    precise = bool(len(held)) & (found[0].variance > 0) & (found[0].variance < _PRECISE**2)
+
+    found = [first]
+    precise = bool(len(held)) & (first.variance > _NO_VARIANCE) & (first.variance < _PRECISE**2)
     p_values = _p_values(found) / np.where(precise, 1, _FIRST_SHARE)
-    if (doubted := ~precise & (p_values >= _LEVEL)).any():
+    doubted = needed & ~precise & (p_values >= _LEVEL)
+    if doubted.any():
         found += further
-        together = (_p_values(found) / (1 - _FIRST_SHARE)).clip(max=1)
+        together = _p_values(found)
+        untested = doubted & ~_weights(found).any(axis=0)
+        if untested.any():
+            # A label that lies on one chromosome is never both learned and tested in such folds.
+            spread = list(_cross_validated(sample, splits.sampled_folds(sample, _FOLDS, seed), fit))
+            together[untested] = _p_values(spread or found)[untested]
+        together = (together / (1 - _FIRST_SHARE)).clip(max=1)
         p_values[doubted] = np.minimum(p_values, together)[doubted]
-    overall, *each = p_values.tolist()
-    examples = sum(int(part.examples[0]) for part in found[: None if doubted[0] else 1])
-    figures = {"signal_p_value": overall, "signal_examples": examples}
-    return figures | ({"label_p_values": each} if each else {})
+
+    examples = sum(int(part.examples[0]) for part in (found if doubted[0] else [first]))
+    figures = {"signal_p_value": float(p_values[0]), "signal_examples": examples}
+    if not opponents.size:
+        return figures
+    return figures | _of_labels(model.classes, p_values[1:].reshape(opponents.shape), opponents)
+
+
+def _opponents(model: "Model", rest: Dataset, held: Dataset) -> np.ndarray:
+    """Which tests of the square table count. With two labels or none, there is no table."""
+    classes = model.classes
+    if len(classes) <= 2:
+        return np.zeros((0, 0), bool)
+    truth = np.concatenate([splits.label_numbers(part, classes) for part in (rest, held)])
+    control = classes.index(CONTROL) if has_control(rest) else None
+    opponents = rivals(np.bincount(truth, minlength=len(classes)), control)
+    # The control itself, and a label whose rivals are all too rare, are set against the rest.
+    np.fill_diagonal(opponents, ~opponents.any(axis=1))
+    return opponents
+
+
+def _of_labels(classes: list[Any], p_values: np.ndarray, opponents: np.ndarray) -> dict[str, Any]:
+    """Each label's p-value, and the labels that fail, each with its nearest rival."""
+    p_values = np.where(opponents, p_values, -1)
+    confused = []
+    for label, rival in enumerate(p_values.argmax(axis=1)):
+        if rival != label and p_values[label, rival] >= _LEVEL:
+            confused.append([classes[label], classes[rival]])
+    return {"label_p_values": p_values.max(axis=1).tolist(), "confused_labels": confused}
+
+
+def _cross_validated(
+    data: Dataset, folds: np.ndarray, fit: Callable[[Dataset], "Model"]
+) -> Iterator[Evidence]:
+    """The evidence of each fold, from a net that saw the folds before it."""
+    for fold in range(1, _FOLDS):
+        before, unseen = data[folds < fold], data[folds == fold]
+        if len(before) and len(unseen):
+            yield evidence(fit(before), unseen, before)
 
 
 def evidence(model: "Model", data: Dataset, trained_on: Dataset) -> Evidence:
@@ -94,19 +131,34 @@ def evidence(model: "Model", data: Dataset, trained_on: Dataset) -> Evidence:
     areas, covariance = auc(logits, truth)
     excess, steps, tested = areas - 0.5, 1 / np.maximum(1, pairs), np.count_nonzero(pairs) or 1
     mean = excess.sum() / tested - steps.min() / 2
-    tests = [(mean, covariance.sum() / tested**2, count, len(trained_on))]
-    if len(classes) > 2:
-        learned = np.bincount(splits.label_numbers(trained_on, classes), minlength=len(classes))
-        tests += zip(excess - steps / 2, covariance.diagonal(), sizes, learned, strict=True)
-    return Evidence(*np.array(tests).T)
+    whole = np.array([[mean], [covariance.sum() / tested**2], [count], [len(trained_on)]])
+    if len(classes) == 2:
+        return Evidence(*whole)
+
+    learned = np.bincount(splits.label_numbers(trained_on, classes), minlength=len(classes))
+    duel = duels(logits, truth)
+    duel_excess = duel.excess - 0.5 / np.maximum(1, np.outer(sizes, sizes))
+    np.fill_diagonal(duel_excess, excess - steps / 2)
+    np.fill_diagonal(duel.variance, covariance.diagonal())
+    # Of two labels, the rarer one limits what can be learned and shown.
+    fewer_tested = np.minimum.outer(sizes, sizes)
+    fewer_learned = np.minimum.outer(learned, learned)
+    tables = np.array([duel_excess, duel.variance, fewer_tested, fewer_learned])
+    return Evidence(*np.hstack([whole, tables.reshape(4, -1)]))
+
+
+def _weights(parts: list[Evidence]) -> np.ndarray:
+    """A part counts by its size and by what its net could learn from; shape (parts, tests)."""
+    _, variance, examples, trained_on = np.array(parts).swapaxes(0, 1)
+    return np.sqrt(examples * np.sqrt(trained_on)) * (variance > _NO_VARIANCE)
 
 
 def _p_values(parts: list[Evidence]) -> np.ndarray:
-    """Stouffer's sums, in which a part counts by its size and by what its net could learn from."""
+    """Stouffer's weighted sums of the parts' z-scores, as p-values."""
     from scipy.special import ndtr
 
-    excess, variance, examples, trained_on = np.array(parts).swapaxes(0, 1)
-    weights = np.sqrt(examples * np.sqrt(trained_on)) * (variance > _NO_VARIANCE)
+    excess, variance, _, _ = np.array(parts).swapaxes(0, 1)
+    weights = _weights(parts)
     total = (weights * excess / np.sqrt(variance.clip(min=_NO_VARIANCE))).sum(axis=0)
     length = np.linalg.norm(weights, axis=0)
     return np.where(length > 0, ndtr(-total / np.where(length > 0, length, 1)), 1.0)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimer.data.dataset import Dataset, as_dataset, is_continuous
+from dimer.data.columns import with_columns
+from dimer.data.dataset import Dataset, as_dataset
 from dimer.data.h5ad import is_anndata
+from dimer.data.labels import is_categorical, is_continuous
 from dimer.data.splits import chromosome_folds, split_by_chromosome
 from dimer.errors import InputError, check_count, check_number, listing
 
@@ -103,6 +105,14 @@ def by_example(data: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset
     return data[~mask], data[mask]
 
 
+def at_most(data: Dataset, count: int, seed: int) -> Dataset:
+    """A sample of so many examples, in which the rarest labels keep all of theirs."""
+    if len(data) <= count:
+        return data
+    turn = _shuffled_strata(data, seed).cumcount().sort_index().to_numpy()
+    return data[np.sort(np.argsort(turn, kind="stable")[:count])]
+
+
 def folds(data: Dataset, count: int, seed: int) -> np.ndarray:
     """Each example's fold: whole chromosomes if there are enough, else stretches, else samples."""
     order = np.random.default_rng(seed).permutation(count)
@@ -113,6 +123,11 @@ def folds(data: Dataset, count: int, seed: int) -> np.ndarray:
         return numbers
     if (ranks := _genome_ranks(data)) is not None:
         return order[ranks * count // len(data)]
+    return sampled_folds(data, count, seed)
+
+
+def sampled_folds(data: Dataset, count: int, seed: int) -> np.ndarray:
+    """Each example's fold, with every label spread evenly over the folds."""
     return _shuffled_strata(data, seed).cumcount().sort_index().to_numpy() % count
 
 
@@ -155,7 +170,7 @@ def classes_of(data: Dataset) -> list[Any]:
     numbers = not isinstance(classes[-1], str)
     lone = (pd.Series(data.y).value_counts() == 1).mean()
     fractional = any(isinstance(label, float) and not label.is_integer() for label in classes)
-    measured = fractional or (numbers and lone > _LONE)
+    measured = not is_categorical(data.y) and (fractional or (numbers and lone > _LONE))
     if len(classes) > _FEW_CLASSES and (measured or len(classes) > len(data) / 2):
         raise InputError(
             f"y has {len(classes):,} distinct values ({listing(classes, 3)}), so it looks like "
@@ -169,6 +184,7 @@ def laid_out_like(other: Dataset, data: Dataset) -> Dataset:
     """More examples of the same inputs, with their axes in the order of `data`."""
     if not len(other):
         raise InputError("The further Dataset has no examples. Give some, or leave it out.")
+    other = with_columns(other, data.axes)
     if other.axes.keys() == data.axes.keys() and list(other.axes) != list(data.axes):
         other = other.transpose(*data.axes)
     same = list(other.axes) == list(data.axes) and all(

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from dimer.data import seen
-from dimer.data.dataset import Dataset, as_dataset, is_continuous
+from dimer.data.dataset import Dataset, as_dataset
+from dimer.data.extent import extent_of
 from dimer.data.h5ad import is_anndata
+from dimer.data.labels import is_continuous
 from dimer.errors import InputError, listing, require
 from dimer.training import splits
 from dimer.training.architectures import NAMED, Architecture, choose_architecture
@@ -100,7 +102,8 @@ def train(
         ``metrics`` has the held-out ``auc`` with its 95% interval, ``auc_low`` to ``auc_high``,
         and ``linear_auc`` of a linear model; for a continuous y, the same for ``correlation``.
         ``signal_p_value`` tests whether the net beats chance on examples that it never saw;
-        with more than two classes, ``label_p_values`` tests each against the rest.
+        with more than two classes, ``label_p_values`` tests each against its nearest rival, or
+        against the control. Data far outside ``input_range`` is refused by `extract`.
         ``history`` has a row for each epoch, and ``seen`` records which examples shaped the net.
 
     Examples
@@ -153,6 +156,7 @@ def train(
     model = replace(recipe, options=recipe.options | {"progress": progress}).fit(rest)
     figures = _held_out(model, recipe, rest, held) if len(held) else {}
     model.metrics = figures | signal_test(model, rest, held, recipe.fit, seed) | model.metrics
+    model.metrics["input_range"] = extent_of(rest, held)
     model.seen = seen.record(*shaping)
     return model
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy import special, stats
+from scipy import stats
 
 import dimer
 from dimer.data import seen
@@ -86,15 +86,19 @@ def test_cross_validation_keeps_its_error_rate_and_gains_power():
     assert together > alone + 0.2
 
 
-def test_each_of_three_labels_gets_mann_and_whitneys_p_value():
+def test_each_of_three_labels_gets_mann_and_whitneys_p_value_against_its_nearest_rival():
     random = np.random.default_rng(0)
     y = random.integers(3, size=3000)
     data = dimer.Dataset(random.standard_normal((3000, 3)) + np.eye(3)[y] * [0.2, 0.1, 0], y)
     model = linear(np.eye(3))
     found = signal.signal_test(model, data[:30], data, None, 0)["label_p_values"]
-    for label, p in enumerate(special.softmax(data.X, axis=1).T):
-        expected = stats.mannwhitneyu(p[y == label], p[y != label], alternative="greater")
-        assert found[label] == pytest.approx(expected.pvalue, rel=0.01)
+    for label in range(3):
+        expected = []
+        for rival in {0, 1, 2} - {label}:
+            lead = data.X[:, label] - data.X[:, rival]
+            test = stats.mannwhitneyu(lead[y == label], lead[y == rival], alternative="greater")
+            expected.append(test.pvalue)
+        assert found[label] == pytest.approx(max(expected), rel=0.01)
 
 
 def test_a_clear_label_does_not_carry_one_that_is_noise():
