@@ -13,6 +13,8 @@ from dimer.errors import InputError, check_choice, check_number, listing, warn
 from dimer.extraction.inputs import on_any_axis, per_input, window
 from dimer.solvers import Shaping
 
+DIRECTIONS = ("up", "down")
+
 
 @dataclass(frozen=True, eq=False)
 class Gates:
@@ -36,14 +38,21 @@ class Gates:
     constraints : callable, optional
         From the cvxpy variable of all gates, shape (gates,), to a list of linear constraints. The
         gates are in the order of the flattened input, or of each group's first input.
-    within : (start, stop), slice, boolean mask or dict, optional
-        Search only this window, and leave the rest of the input as it is. A span is in the
-        coordinates of the positions or offsets, without its stop. A dict names the axes, and may
-        list coordinates: ``{"track": ["GATA1", "TAL1"], "offset": (-2000, 2000)}``.
+    within : (start, stop), slice, list, boolean mask or dict, optional
+        Search only this window, and leave the rest of the input as it is. A tuple is a span in the
+        coordinates of the positions or offsets, without its stop, and a list holds single places.
+        A dict names the axes: ``{"track": ["GATA1", "TAL1"], "offset": (-2000, 2000)}``.
+    direction : {"up", "down"}, optional
+        Only inputs above the baseline, or only those below it, may be in the feature. The side is
+        that of the label's average, or of the single example, against the mean baseline. Inputs on
+        the other side stay at the baseline, or in place for the necessary question, and ε counts
+        from what the permitted inputs can do together. For the labels of a table with named
+        columns, the default baseline of the sufficient question is then ``"matched"``.
 
     Examples
     --------
     >>> fewest_tracks = Gates(cost="count", groups="track", whole=True)
+    >>> markers = Gates(cost="count", whole=True, direction="up")
     >>> without_the_first_ten = Gates(constraints=lambda gate: [gate[:10] == 0])
     """
 
@@ -53,8 +62,11 @@ class Gates:
     whole: bool | None = None
     constraints: Callable[[Any], Any] | None = None
     within: Any = None
+    direction: str | None = None
 
     def __post_init__(self) -> None:
+        if self.direction is not None:
+            check_choice("direction", self.direction, DIRECTIONS)
         if isinstance(self.cost, str):
             check_choice("cost", self.cost, ("area", "count"))
         check_number("smoothness", self.smoothness)
@@ -75,6 +87,39 @@ class Wiring:
     names: np.ndarray | None  # (G,): the user's group ids, if any
     prices: np.ndarray | None  # (G,): each gate's cost; None where it is the area
     within: np.ndarray | None = None  # (D,): the inputs that are searched; None for all
+    direction: str | None = None
+    removes: bool = False  # whether an open gate removes its input
+
+    def on_side(self, reference: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+        """Which inputs (n, D) lie in `direction`, for references (n, 1, D) and baselines (…, K, D).
+
+        An input has one side for a whole task, so that a marker is the same gene in every cell.
+        """
+        change = reference[:, 0] - baseline.mean(axis=1)
+        return change > 0 if self.direction == "up" else change < 0
+
+    def one_sided(
+        self, reference: np.ndarray, baseline: np.ndarray, permitted: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """References and baselines (…, P, D) that differ in the `permitted` inputs (…, D) alone.
+
+        Every other input is where a shut gate leaves it, so no search can move it.
+        """
+        if permitted is None:
+            return reference, baseline
+        permitted = permitted[..., None, :]
+        if self.removes:
+            return reference, np.where(permitted, baseline, reference)
+        return np.where(permitted, reference, baseline), baseline
+
+    def check_baseline(self, name: str) -> None:
+        """Refuse a direction where the baseline has no level for an input to be above."""
+        if self.direction and name == "shuffle":
+            raise InputError(
+                f"direction={self.direction!r} needs a fixed baseline, but shuffles differ each "
+                "time, and a base is neither above nor below them. Leave direction out, or for "
+                'levels such as expression, pass baseline="mean" or "others".'
+            )
 
     def confined(self, reference: np.ndarray, baseline: np.ndarray) -> np.ndarray:
         """The baseline, with the reference's own values outside the window."""
@@ -101,7 +146,7 @@ def summed(values: np.ndarray, group: np.ndarray, size: int) -> np.ndarray:
     return sums.reshape(len(values), size).astype(values.dtype, copy=False)
 
 
-def wire(gates: Gates | None, axes: Axes) -> tuple[Wiring, Shaping | None]:
+def wire(gates: Gates | None, axes: Axes, removes: bool = False) -> tuple[Wiring, Shaping | None]:
     """The gates for inputs with these axes, and what they ask of a solver beyond a box."""
     gates = Gates() if gates is None else gates
     if not isinstance(gates, Gates):
@@ -111,7 +156,8 @@ def wire(gates: Gates | None, axes: Axes) -> tuple[Wiring, Shaping | None]:
     size, ids = int(group.max()) + 1, names if _axis_names(groups, axes) is None else None
     cost = gates.cost if ids is None or size == len(group) else _by_id(gates.cost, ids)
     prices, within = _prices(cost, axes, group, names), window(gates.within, axes)
-    wiring = Wiring(group if size < len(group) else None, ids, prices, within)
+    shared = group if size < len(group) else None
+    wiring = Wiring(shared, ids, prices, within, gates.direction, removes)
     whole = kind_of(axes) == "dna" if gates.whole is None else bool(gates.whole)
     if not (gates.smoothness or whole or gates.constraints):
         return wiring, None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimer.data.axes import Axes, as_column, ordered_axes, shape_of
+from dimer.data.axes import Axes, as_column, has_named_columns, ordered_axes, shape_of
 from dimer.errors import InputError, check_choice, listing
 from dimer.network.layout import fits
 
@@ -39,6 +39,9 @@ def on_any_axis(names: pd.Index, axes: Axes) -> np.ndarray:
 
 def _along_an_axis(name: str, series: pd.Series, axes: Axes) -> np.ndarray:
     matches = [axis for axis in axes if series.index.isin(axes[axis]).all()]
+    if not matches and has_named_columns(axes):
+        # Values for all genes serve a model that reads some of them.
+        matches = [axis for axis in axes if pd.Index(axes[axis]).isin(series.index).all()]
     if len(matches) == 1 and series.index.is_unique:
         shape = [-1 if axis == matches[0] else 1 for axis in axes]
         return series.reindex(axes[matches[0]]).to_numpy().reshape(shape)
@@ -76,9 +79,9 @@ def window(within: Any, axes: Axes) -> np.ndarray | None:
 
 
 def _among(coordinates: np.ndarray, places: Any) -> np.ndarray:
-    """Which coordinates are in a half-open span, in a mask, or in a list."""
+    """Which coordinates are in a half-open span, in a mask, or in a list of any length."""
     numeric = coordinates.dtype.kind in "iuf"
-    if numeric and isinstance(places, tuple | list) and len(places) == 2:
+    if numeric and isinstance(places, tuple) and len(places) == 2:
         places = slice(*places)
     if numeric and isinstance(places, slice):
         ends = (places.start, -np.inf), (places.stop, np.inf)
@@ -91,7 +94,7 @@ def _among(coordinates: np.ndarray, places: Any) -> np.ndarray:
     if listed.dtype == bool or not pd.Index(listed).isin(coordinates).all():
         raise InputError(
             f"within got {places!r:.100} for an axis of {listing(coordinates, 4)}. Give "
-            "(start, stop), a boolean mask along it, or a list of its coordinates."
+            "a span as the tuple (start, stop), a boolean mask along it, or a list of coordinates."
         )
     return pd.Index(coordinates).isin(listed)
 

@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import Axes, shape_of
+from dimer.data.columns import with_columns
 from dimer.data.dataset import Dataset, as_dataset, finite_chunks
-from dimer.errors import InputError, check_count, listing
-from dimer.extraction.baselines import NAMES, is_paired
+from dimer.data.extent import check_extent
+from dimer.errors import InputError, check_count, listing, warn
+from dimer.extraction.baselines import NAMES, Baselines, is_paired
+from dimer.extraction.gates import Wiring
 from dimer.extraction.odds import Rivalry, cross_entropy
-from dimer.extraction.problem import pose
+from dimer.extraction.problem import Pairs, pose, weights
 from dimer.extraction.targets import TOLERANCE
 from dimer.extraction.tasks import (
     EVERYONE,
@@ -30,6 +33,12 @@ from dimer.result.index import Index
 _TRIALS = [(gate, inputs) for gate in ("feature", "random") for inputs in ("kept", "removed")]
 _OF_CLASSES = ("own_share", "other_share", "cross_entropy", "other_cross_entropy")
 _OF_NUMBERS = ("output", "other_output", "kept", "other_kept")
+_VALUES_AT_ONCE = 2**21
+_EACH_INPUT = Wiring(None, None, None)
+_OWN_MEAN = (
+    'baseline="mean" is the mean of the X that you pass, and without other examples that would set '
+    "an example against itself. Pass other examples as X, or give the baseline as an array."
+)
 
 
 def evaluate(
@@ -45,6 +54,8 @@ def evaluate(
             f"These features are of {'one number' if sweep.numeric else 'classes'}, and model is "
             "not. Pass the model that they were extracted with, with the same readout."
         )
+    if data is not None:
+        check_extent(model.metrics, data)
     if baseline is None and settings["baseline"] == "paired":
         raise InputError(
             "These features were set against each example's own baseline. Pass those for this "
@@ -67,18 +78,31 @@ def evaluate(
 
 
 def _trials(sweep: Index, task: int, cost: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of a task that have a feature, and what is kept in each of their trials (n, G)."""
+    """The rows of a task that have a feature, and what is kept in each of their trials (n, D)."""
     rows = sweep.rows_of(np.array([task]))
     rows = rows[sweep.found.present[rows]]
     gates = sweep.gates(rows)
     chance = _random_gates(gates @ cost, cost, seed)
-    return rows, np.stack([gates, 1 - gates, chance, 1 - chance], axis=1).reshape(-1, len(cost))
+    gates = sweep.input_gates(np.array([task]), gates)
+    chance = sweep.input_gates(np.array([task]), chance)
+    kept = np.stack([gates, 1 - gates, chance, 1 - chance], axis=1)
+    return rows, kept.reshape(-1, sweep.tasks.inputs)
+
+
+def _extremes(sweep: Index, task: int) -> np.ndarray:
+    """The least and the most that gates can keep (2, D). An effect lies between the two."""
+    movable = sweep.input_gates(np.array([task]), np.ones((1, sweep.size)))[0]
+    if sweep.question == "necessary":
+        return np.stack([1 - movable, np.ones_like(movable)])
+    return np.stack([np.zeros_like(movable), movable])
 
 
 def _on_other_examples(
     sweep: Index, model: Model, data: Dataset, baseline: Any, seed: int
 ) -> dict[str, np.ndarray]:
     tasks = sweep.tasks
+    if isinstance(baseline, str) and baseline == "mean" and len(data) == 1:
+        raise InputError(_OWN_MEAN)
     if baseline is not None:
         baselines = plan(model, data, "mean", tasks.labels, baseline, tasks.wiring, seed)[1]
         tasks = replace(tasks, baselines=baselines)
@@ -92,9 +116,8 @@ def _on_other_examples(
         own = truth == label
         others = shuffled[~own[shuffled]][: most_others(len(data), len(tasks))]
         tried = np.union1d(np.flatnonzero(own), others)
-        # The effect on these examples is between all gates shut and all open.
-        ends = np.arange(2 * sweep.numeric)[:, None] + np.zeros(sweep.size)
-        means = _try(model, tasks, label, np.r_[gates, ends], data, tried, own[tried])
+        trials = np.r_[gates, _extremes(sweep, task)] if sweep.numeric else gates
+        means = _try(model, tasks, label, trials, data, tried, own[tried])
         if sweep.numeric:
             shut, opened = means[-2:, 0]
             means[:, 1] = (means[:, 0] - shut) / np.where(opened != shut, opened - shut, np.nan)
@@ -113,19 +136,27 @@ def _try(
     own: np.ndarray,
 ) -> np.ndarray:
     """Two figures for each of a label's gates, as means over its `own` rows and the others."""
-    gates, copies = tasks.wiring.to_inputs(gates.astype(np.float32)), tasks.baselines.per_example
+    gates, copies = gates.astype(np.float32), tasks.baselines.per_example
+    counts = np.zeros(2)
     number, sums = class_numbers(model, tasks.labels[[label]]), np.zeros((len(gates), 2, 2))
     for place, values in finite_chunks(data if len(tried) == len(data) else data[tried], copies):
         examples = values.reshape(len(values), -1)
         reference, baseline = tasks.baselines.of_cohort(examples, label, tried[place])
-        baseline = tasks.wiring.confined(reference, baseline).astype(np.float32)
-        change = np.subtract(reference, baseline, dtype=np.float32)
         wanted = own[place].repeat(copies)
         sides = np.c_[wanted, ~wanted].astype(float)
+        if copies > 1:
+            sides[_is_itself(reference, baseline)] = 0
+        counts += sides.sum(axis=0)
+        baseline = tasks.wiring.confined(reference, baseline).astype(np.float32)
+        change = np.subtract(reference, baseline, dtype=np.float32)
         for y, total in zip(_outputs(model, gates, baseline, change), sums, strict=True):
             total += (y.T if model.is_number else _per_pair(y[None], number, wanted)[:, 0]) @ sides
-    counts = np.array([own.sum(), (~own).sum()]) * copies
     return sums / np.where(counts > 0, counts, np.nan)
+
+
+def _is_itself(reference: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    """Whether each baseline (…, D) is its own reference, to the digits that float32 keeps."""
+    return (reference.astype(np.float32) == baseline.astype(np.float32)).all(axis=-1)
 
 
 def _outputs(
@@ -165,7 +196,11 @@ def _renewed(sweep: Index, model: Model, data: Dataset | None, baseline: Any, se
             f'baseline=, such as "shuffle" or a stack of other inputs; these were against {name!r}.'
         )
     baseline = name if baseline is None else baseline
-    pooled = data is not None and isinstance(baseline, str) and baseline in ("mean", "others")
+    if data is None and isinstance(baseline, str) and baseline == "mean":
+        raise InputError(_OWN_MEAN)
+    pooled = (
+        data is not None and isinstance(baseline, str) and baseline in ("mean", "others", "matched")
+    )
     source = labelled(model, data, "example") if data is not None and pooled else tasks.references
     if tasks.seen is not None and is_paired(baseline, tasks.references.axes, len(tasks.seen)):
         baseline = np.asarray(baseline)[pd.Index(tasks.seen).get_indexer(tasks.references.ids)]
@@ -178,16 +213,22 @@ def _renewed(sweep: Index, model: Model, data: Dataset | None, baseline: Any, se
 def _on_new_baselines(sweep: Index, model: Model, tasks: Tasks, seed: int) -> dict[str, np.ndarray]:
     names = ("output", "kept") if sweep.numeric else ("own_share", "cross_entropy")
     table = np.full((len(sweep.found.lps), len(_TRIALS), 3), np.nan)
-    for run, between in sweep.blocks(drawn=True):
-        pairs, costs = tasks.pairs(model, run), tasks.wiring.cost(between.spread)
+    for run, pairs in _pairs_with_others(model, tasks):
+        costs = tasks.wiring.cost(sweep.ends(run).spread)
         trials = [_trials(sweep, task, cost, seed) for task, cost in zip(run, costs, strict=True)]
         rows, kept = map(np.concatenate, zip(*trials, strict=True))
         if not len(rows):
             continue
         task, place = np.divmod(rows.repeat(len(_TRIALS)), len(sweep.epsilons))
         with np.errstate(over="ignore", invalid="ignore"):
-            problem = pose(model, sweep.question, pairs, tasks.wiring)
-            lanes, target = problem.lanes(task - run[0], sweep.epsilons[place]), problem.target
+            problem = bounded = pose(model, sweep.question, pairs, _EACH_INPUT)
+            if tasks.wiring.direction:
+                permitted = sweep.tasks.permitted(run)
+                ends = tasks.wiring.one_sided(pairs.reference, pairs.baseline, permitted)
+                one_sided = pairs._replace(reference=ends[0], baseline=ends[1])
+                bounded = pose(model, sweep.question, one_sided, _EACH_INPUT)
+            target = bounded.target
+            lanes = bounded.lanes(np.searchsorted(run, task), sweep.epsilons[place])
             outputs = problem.outputs(lanes.task, 1 - kept if target.removes else kept)
             holds = lanes.margin(target.standing(lanes.task, outputs)[0]) >= -TOLERANCE / 100
             if sweep.numeric:
@@ -197,6 +238,36 @@ def _on_new_baselines(sweep: Index, model: Model, tasks: Tasks, seed: int) -> di
         table[rows] = np.stack([*figures, holds], axis=1).reshape(len(rows), len(_TRIALS), 3)
     first, second, holds = table.reshape(-1, 3).T
     return dict(zip((*names, "holds"), (first, second, holds == 1), strict=True))
+
+
+def _pairs_with_others(model: Model, tasks: Tasks) -> Iterator[tuple[np.ndarray, Pairs]]:
+    """Runs of tasks with their pairs, less those that would set an example against itself."""
+    tasks = replace(tasks, wiring=replace(tasks.wiring, direction=None))
+    unconfined = replace(tasks, wiring=_EACH_INPUT)
+    untried = []
+    for run in tasks.runs(_VALUES_AT_ONCE):
+        if not isinstance(tasks.baselines, Baselines):
+            yield run, tasks.pairs(model, run)
+            continue
+        itself = _is_itself(*unconfined.ends(run))
+        affected = itself.any(axis=1)
+        if not affected.all():
+            yield run[~affected], tasks.pairs(model, run[~affected])
+        for task, others in zip(run[affected], ~itself[affected], strict=True):
+            if not others.any():
+                untried.append(task)
+                continue
+            pairs = tasks.pairs(model, np.array([task]))
+            wanted = pairs.wanted[others]
+            baseline = pairs.baseline[:, others]
+            pairs = pairs._replace(baseline=baseline, weight=weights(wanted), wanted=wanted)
+            yield np.array([task]), pairs
+    if untried:
+        ids = listing(tasks.references.ids[untried], 3)
+        cause = f"The new baseline of the examples {ids} is the example itself"
+        if len(untried) == len(tasks):
+            raise InputError(f"{cause}, where any gate holds. Pass other inputs as X or baseline.")
+        warn(f"{cause}, so they are not tried, and their figures are NaN.")
 
 
 def _random_gates(areas: np.ndarray, cost: np.ndarray, seed: int) -> np.ndarray:
@@ -209,6 +280,7 @@ def _random_gates(areas: np.ndarray, cost: np.ndarray, seed: int) -> np.ndarray:
 
 def _laid_out_as(data: Dataset, axes: Axes) -> Dataset:
     """The examples with their inputs in the order of the result's, which gates rely on."""
+    data = with_columns(data, axes)
     if data.axes.keys() == axes.keys():
         data = data.transpose(*axes) if list(data.axes) != list(axes) else data
         for name, values in axes.items():

@@ -10,7 +10,7 @@ import numpy as np
 from dimer.data.dataset import Dataset
 from dimer.extraction.baselines import Baselines, Shuffles
 from dimer.extraction.features import FIGURES, STATUSES, Features, LastLP
-from dimer.extraction.gates import Wiring
+from dimer.extraction.gates import DIRECTIONS, Wiring
 from dimer.extraction.sampling.sample import MOST_SHUFFLES
 from dimer.extraction.sampling.shuffles import Places
 from dimer.extraction.targets import QUESTIONS
@@ -20,6 +20,7 @@ from dimer.network import Model
 from dimer.result.index import Index
 
 _ENTRIES = ("number", "gate", "score")
+_LAYOUT = ("group", "names", "prices", "within")
 # The figures of a file that does not list its own.
 _UNORDERED = (
     *FIGURES,
@@ -43,8 +44,11 @@ def write(file: h5py.Group, sweep: Index, model: Model | None, settings: dict[st
         file["baselines"] = tasks.baselines.stacks
     storage.write_column(file, "labels", tasks.labels)
     tasks.references.write(file.create_group("references"))
-    parts = {name: values for name, values in vars(tasks.wiring).items() if values is not None}
+    parts = {name: getattr(tasks.wiring, name) for name in _LAYOUT}
+    parts = {name: values for name, values in parts.items() if values is not None}
     storage.write_columns(file, "layout", parts)
+    if tasks.wiring.direction:
+        file.attrs["direction"] = tasks.wiring.direction
     write_features(file, sweep.found)
     arrays = {"counts": tasks.counts, "errors": tasks.errors, "found/spread": tasks.spread}
     file.update({name: values for name, values in arrays.items() if values is not None})
@@ -77,7 +81,11 @@ def read(file: h5py.Group) -> tuple[Tasks, np.ndarray, Features, Model | None, d
         storage.read_column(file["labels"]),
         references,
         baselines,
-        Wiring(*(wiring.get(part) for part in ("group", "names", "prices", "within"))),
+        Wiring(
+            **{name: wiring.get(name) for name in _LAYOUT},
+            direction=file.attrs.get("direction"),
+            removes=settings["question"] == "necessary",
+        ),
         optional("counts"),
         optional("errors"),
         storage.read_column(file["seen"]) if "seen" in file else None,
@@ -173,6 +181,7 @@ def _fits_together(sweep: Index) -> bool:
     return (
         tasks.mode in MODES
         and sweep.question in QUESTIONS
+        and tasks.wiring.direction in (None, *DIRECTIONS)
         and len(found.lps) == features
         and all(lp is None or lp.rows.shape[1] <= sweep.size for lp in found.lps)
         and (tasks.wiring.within is None or tasks.wiring.within.shape == (size,))

@@ -65,7 +65,7 @@ def _activations(sweep: Index, model: Model, layers: Sequence[str], units: int) 
         ends = np.stack(np.broadcast_arrays(mean(references), mean(baselines)))
         for rows in sweep.rows_of(tasks).reshape(len(tasks), -1).T:
             has = present[rows]
-            gate = sweep.tasks.wiring.to_inputs(np.nan_to_num(sweep.gates(rows)))[:, None]
+            gate = sweep.input_gates(tasks, np.nan_to_num(sweep.gates(rows)))[:, None]
             values[0, place[rows[has]]] = mean(sweep.gated(gate, references, baselines))[has]
             values[1:, place[rows[has]]] = ends[:, has]
     return values

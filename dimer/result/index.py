@@ -57,6 +57,15 @@ class Index:
         """The gates (n, G) of these rows; NaN where there is no feature."""
         return self.found.gates(rows, self.size)
 
+    def input_gates(self, tasks: np.ndarray, gates: np.ndarray) -> np.ndarray:
+        """The gates (n, G) of n tasks, or of one, as a gate for each input (n, D).
+
+        An input on the wrong side of the baseline stays shut, even in a group that is open.
+        """
+        gates = self.tasks.wiring.to_inputs(gates)
+        permitted = self.tasks.permitted(tasks)
+        return gates if permitted is None else gates * permitted
+
     def gated(self, gate: np.ndarray, reference: np.ndarray, baseline: np.ndarray) -> np.ndarray:
         """The input that these gates give: what they keep, or what is left after their removal."""
         if self.question == "necessary":

@@ -16,6 +16,7 @@ from dimer.network import Model
 from dimer.result import evaluation, file, hidden, tables
 from dimer.result.index import Index
 from dimer.result.lp import last_lp
+from dimer.result.ownership import owned
 
 if TYPE_CHECKING:
     import cvxpy
@@ -35,6 +36,7 @@ class Sweep(Index):
         settings: dict[str, Any],
         constraints: Any = None,
     ) -> None:
+        tasks = owned(tasks)
         super().__init__(tasks, epsilons, found, settings.get("question", "sufficient"))
         self.model, self._constraints = model, constraints
         self.settings = {"constrained": constraints is not None} | settings
@@ -90,8 +92,9 @@ class Sweep(Index):
 
     def gate(self, label: Any = None, epsilon: Any = None, example: Any = None) -> np.ndarray:
         """Each input's gate, from 0 to 1, in the shape of one input."""
-        row = self.rows_of(self.one_task(label, example), self.one_place(epsilon))
-        return self.tasks.wiring.to_inputs(self.gates(row)).reshape(shape_of(self.axes))
+        task = self.one_task(label, example)
+        row = self.rows_of(task, self.one_place(epsilon))
+        return self.input_gates(task, self.gates(row)).reshape(shape_of(self.axes))
 
     def reference(self, label: Any = None, example: Any = None) -> np.ndarray:
         """The label's average, or the example, in the shape of one input."""
@@ -138,7 +141,8 @@ class Sweep(Index):
         """Try the gates where they were not fitted, beside a random gate of equal area.
 
         A label's gate is tried on other examples, X. An example's own gate is tried on new
-        baselines: fresh shuffles, the mean of X, or `baseline`, which is as in `extract`.
+        baselines: fresh shuffles, the mean of X, or `baseline`, which is as in `extract`. An
+        example that is among those baselines is tried on the others alone.
 
         Returns
         -------
