@@ -18,6 +18,16 @@ from dimer.files import storage
 from dimer.files.values import dumps, loads
 
 
+class _Same:
+    """Stands for an argument that was left out, where None has a meaning of its own."""
+
+    def __repr__(self) -> str:
+        return "SAME"
+
+
+SAME = _Same()
+
+
 class Dataset:
     """Examples with their labels, ids and named axes.
 
@@ -118,6 +128,15 @@ class Dataset:
         """For a slice of tracks or of a table, the mean input of what it was sliced from.
 
         It has one input's shape, and leaves out examples with NaN. Any other dataset has None.
+
+        Returns
+        -------
+        array or None
+
+        Examples
+        --------
+        >>> Dataset([[1.0, 0.0], [3.0, 8.0]])[:1].whole_mean
+        array([2., 4.])
         """
         return None if self._whole is None else self._whole.value()
 
@@ -134,14 +153,40 @@ class Dataset:
 
     @property
     def kind(self) -> str:
-        """What the axes say that the data is: "dna", "tracks", "image" or "table"."""
+        """What the axes say that the data is: "dna", "tracks", "image" or "table".
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> Dataset(np.zeros((3, 2, 5)), axes=["track", "offset"]).kind
+        'tracks'
+        """
         return kind_of(self.axes)
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, key: Any) -> "Dataset":
-        """The examples chosen by a boolean mask, a slice or row numbers."""
+        """The examples chosen by a boolean mask, a slice or row numbers.
+
+        Parameters
+        ----------
+        key : boolean mask, slice or row numbers
+            A boolean Series is joined to the ids.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> data = Dataset(np.eye(3), ["a", "b", "a"])
+        >>> data[data.y == "a"].ids.tolist()
+        [0, 2]
+        """
         if isinstance(key, pd.Series) and key.dtype == bool:
             key = joined(key, pd.Index(self.ids))
         try:
@@ -165,20 +210,70 @@ class Dataset:
     def __iter__(self) -> Any:
         raise TypeError("A Dataset is not iterable. Use its .X, .y and .ids.")
 
-    def replace(self, **changes: Any) -> "Dataset":
+    def replace(
+        self,
+        *,
+        X: Any = SAME,
+        y: Any = SAME,
+        ids: Any = SAME,
+        axes: Any = SAME,
+        info: Any = SAME,
+        dropped: Any = SAME,
+        attrs: Any = SAME,
+        whole_mean: Any = SAME,
+    ) -> "Dataset":
         """A dataset like this one, with some of the constructor's arguments changed.
 
         A new X forgets `whole_mean`, which need not fit it.
+
+        Parameters
+        ----------
+        X, y, ids, axes, info, dropped, attrs, whole_mean : optional
+            As for `Dataset`. What is left out stays the same, and None takes it away.
+
+        Returns
+        -------
+        Dataset
+            It shares what was not changed with this one.
+
+        Examples
+        --------
+        >>> Dataset(np.eye(2), ["a", "b"]).replace(y=["T", "NK"]).y.tolist()
+        ['T', 'NK']
         """
-        arguments = {name: value for name, value in vars(self).items() if name[0] != "_"}
-        data = Dataset(**arguments | changes)
-        if changes.get("X", self.X) is self.X and "whole_mean" not in changes:
+        data = Dataset(
+            X=self.X if X is SAME else X,
+            y=self.y if y is SAME else y,
+            ids=self.ids if ids is SAME else ids,
+            axes=self.axes if axes is SAME else axes,
+            info=self.info if info is SAME else info,
+            dropped=self.dropped if dropped is SAME else dropped,
+            attrs=self.attrs if attrs is SAME else attrs,
+            whole_mean=None if whole_mean is SAME else whole_mean,
+        )
+        if (X is SAME or X is self.X) and whole_mean is SAME:
             data._whole = self._whole
             data._own_mean = self._own_mean if len(data) == len(self) else None
         return data
 
     def transpose(self, *names: str) -> "Dataset":
-        """The same data with the axes of each example in the order named."""
+        """The same data with the axes of each example in the order named.
+
+        Parameters
+        ----------
+        *names : str
+            Each axis's name, once.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> data = Dataset(np.zeros((3, 2, 5)), axes=["track", "offset"])
+        >>> data.transpose("offset", "track").X.shape
+        (3, 5, 2)
+        """
         if sorted(names, key=str) != sorted(self.axes):
             raise InputError(
                 f"transpose got {listing(names)}. Name each of {listing(self.axes)} once."
@@ -189,7 +284,25 @@ class Dataset:
         return data
 
     def check_finite(self, values: np.ndarray, rows: Any) -> None:
-        """Refuse NaN and infinity in `values`, which are the given rows of X."""
+        """Refuse NaN and infinity in `values`, which are the given rows of X.
+
+        Parameters
+        ----------
+        values : array, shape (rows, ...)
+        rows : slice or row numbers
+            Where the values are in X, so that the error can name the example.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> data = Dataset([[1.0, np.nan]], ids=["cell"])
+        >>> data.check_finite(data.X, [0])
+        Traceback (most recent call last):
+        dimer.errors.InputError: X holds nan in example 'cell' at feature 1. Fill in ...
+        """
         if values.dtype.kind != "f" or (finite := np.isfinite(values)).all():
             return
         row, place = divmod(int(finite.argmin()), values[0].size)
@@ -201,12 +314,45 @@ class Dataset:
         )
 
     def save(self, path: PathLike) -> None:
-        """Write the dataset as HDF5, whole or not at all."""
+        """Write the dataset as HDF5, whole or not at all.
+
+        Parameters
+        ----------
+        path : path
+            The file to write, which `load_dataset` opens.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> Dataset(np.eye(2), ["a", "b"]).save("data.h5")
+        >>> load_dataset("data.h5").y.tolist()
+        ['a', 'b']
+        """
         with storage.writing(path, "dataset") as file:
             self.write(file)
 
     def write(self, group: h5py.Group) -> None:
-        """Write the dataset into an open HDF5 group."""
+        """Write the dataset into an open HDF5 group.
+
+        Parameters
+        ----------
+        group : h5py.Group
+            An empty one, in a file that is open for writing.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> with h5py.File("study.h5", "w") as file:
+        ...     Dataset(np.eye(2)).write(file.create_group("cells"))
+        ...     list(file["cells"])
+        ['X', 'axes', 'ids']
+        """
         write_rows(group, "X", self.X)
         storage.write_column(group, "ids", self.ids)
         if self.y is not None:
@@ -221,7 +367,25 @@ class Dataset:
 
     @classmethod
     def read(cls, group: h5py.Group, lazy: bool | None = None) -> "Dataset":
-        """The inverse of `write`."""
+        """The inverse of `write`.
+
+        Parameters
+        ----------
+        group : h5py.Group
+        lazy : bool, optional
+            As for `load_dataset`. The file must then stay open.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> with h5py.File("study.h5", "w") as file:
+        ...     Dataset(np.eye(2)).write(file)
+        ...     Dataset.read(file)
+        Dataset of 2 examples (feature 2)
+        """
         tables = {
             name: pd.DataFrame(storage.read_columns(group[name]))
             for name in ("info", "dropped")
@@ -269,6 +433,18 @@ def load_dataset(path: PathLike, y: str | None = None, *, lazy: bool | None = No
         The column of `info` (for an AnnData, of `obs`) to take the labels from.
     lazy : bool, optional
         Leave X on disk and read it in chunks. By default, where X takes more than 1 GiB.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> obs = pd.DataFrame({"type": ["T", "NK", "T"]})
+    >>> Dataset(np.eye(3), info=obs).save("cells.h5")
+    >>> load_dataset("cells.h5", y="type")
+    Dataset of 3 examples (feature 3)
+    labels: T (2), NK (1)
     """
     if zarr_store.is_zarr(path):
         with storage.understanding(path):

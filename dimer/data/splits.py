@@ -25,6 +25,10 @@ def split_by_chromosome(
     seed : int
         Chooses the chromosomes for a share.
 
+    Returns
+    -------
+    train, test : Dataset
+
     Examples
     --------
     >>> from dimer.genomics import simulate_g1e
@@ -63,6 +67,18 @@ def _share(sizes: np.ndarray, share: float, seed: int) -> list[int]:
 
 def chromosome_folds(data: Dataset, n_folds: int = 5) -> list[tuple[Dataset, Dataset]]:
     """(train, test) pairs whose tests are whole chromosomes, about equal in size, and cover all.
+
+    Parameters
+    ----------
+    data : Dataset
+        With `chrom` in its ``info``.
+    n_folds : int
+        At least 2, and at most the number of chromosomes.
+
+    Returns
+    -------
+    list of (Dataset, Dataset)
+        For each fold, the examples to train on and those to test on.
 
     Examples
     --------

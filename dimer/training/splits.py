@@ -31,6 +31,12 @@ def split(
         only one, and else of each label's examples. Or the chromosomes to hold out, a mask of the
         examples, or a Dataset; any of its examples that are also in `data` are taken out of that.
     seed : int
+        Chooses the chromosomes, the stretch or the examples for a share.
+
+    Returns
+    -------
+    rest, held : Dataset
+        The examples to learn from, and those held out.
 
     Examples
     --------
