@@ -12,11 +12,13 @@ import pandas as pd
 from dimer.api import diagnosis
 from dimer.api.blocks import Job, solve_blocks
 from dimer.api.result import Result
+from dimer.data.columns import with_columns
 from dimer.data.dataset import Dataset, as_dataset
 from dimer.errors import InputError, PathLike, check_choice, check_count
 from dimer.extraction.baselines import Shuffles, baseline_name
 from dimer.extraction.features import Settings
 from dimer.extraction.gates import Gates, wire
+from dimer.extraction.matched import suits_matched
 from dimer.extraction.problem import Pairs, pose
 from dimer.extraction.sampling.runner import device_for, on_device
 from dimer.extraction.sampling.sample import Shuffled
@@ -87,7 +89,7 @@ def extract(
         One feature for each label's average; one gate for each label that tells its examples from
         the others'; or one feature for each example. By default "mean", or "example" for one
         number without y.
-    baseline : {"zero", "mean", "others", "shuffle"}, number or array, optional
+    baseline : {"zero", "mean", "others", "shuffle", "matched"}, number or array, optional
         What a shut gate leaves: by default the mean for genomic tracks and for tables with named
         columns ("others" to remove a label's average or cohort), shuffles for one-hot DNA, and else
         zero. An array is one input, a stack of them to
@@ -135,7 +137,7 @@ def extract(
     >>> result.array(4, 0.05).shape
     (28, 28)
     """
-    given = as_dataset(X, y)
+    given = with_columns(as_dataset(X, y), getattr(model, "input_axes", None))
     model = model_for(model, given.axes)
     mode = default_mode(model, given.y) if reference is None else reference
     settings = _checked(Settings(mode, question, method, solver, effort, seed))
@@ -144,11 +146,13 @@ def extract(
     epsilons = None if epsilon is None else _checked_epsilons(epsilon)
     lent = on_device(model, settings.device)
     data = labelled(lent, given, mode, dtype=np.float64 if settings.device is None else np.float32)
-    wiring, shaping = wire(gates, data.axes)
+    wiring, shaping = wire(gates, data.axes, removes=question == "necessary")
     baseline = _to_remove(model, data, settings) if baseline is None else baseline
+    if baseline is None and wiring.direction and mode != "example" and suits_matched(model, data):
+        baseline = "matched"
     tasks, baselines = plan(model, data, mode, labels, baseline, wiring, seed, settings.effort)
     signal = diagnosis.has_signal(lent, given, require_signal, mode)
-    doubted = diagnosis.doubted_labels(model, tasks.labels, signal) if require_signal else ()
+    doubted = diagnosis.doubted_labels(lent, given, tasks.labels, signal) if require_signal else ()
     epsilons = _grid(model, tasks, question) if epsilons is None else epsilons
     settings, spreads = settings._replace(features=len(tasks) * len(epsilons), doubted=doubted), []
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from dimer.api.diagnosis import judged
 from dimer.api.extract import default_mode, extract
+from dimer.data.columns import with_columns
 from dimer.data.dataset import Dataset, as_dataset
 from dimer.data.rows import subset
 from dimer.errors import DimerWarning, InputError, check_choice, check_count, listing, warn
@@ -65,6 +66,7 @@ def stability(
     """
     data = as_dataset(X, y)
     listed = model if isinstance(model, list | tuple) else [model]
+    data = with_columns(data, *(getattr(each, "input_axes", None) for each in listed))
     models = [model_for(each, data.axes) for each in listed]
     if not models:
         raise InputError("model is an empty list. Give a model, or two or more to compare.")

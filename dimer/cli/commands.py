@@ -18,6 +18,7 @@ from dimer.cli.parser import parse_readout
 from dimer.data.axes import as_column
 from dimer.data.dataset import Dataset
 from dimer.data.h5ad import is_h5ad
+from dimer.data.zarr_store import is_zarr
 from dimer.errors import DimerError, FileError, InputError, check_count, listing, require
 from dimer.files import storage, text
 from dimer.files.decoding import WORKBOOKS, suffix_of
@@ -96,7 +97,7 @@ def _needs_labels(options: Options, model: "Model") -> bool:
 
 def _question(options: Options, how: inputs.Reading, model: "Model", data: Dataset) -> Options:
     """The arguments of `extract` that need more than passing on."""
-    gates = _only(options, ("cost", "groups", "smoothness", "whole"))
+    gates = _only(options, ("cost", "groups", "smoothness", "whole", "direction"))
     if "within" in options:
         gates["within"] = tuple(options["within"])
     if "group_file" in options:
@@ -167,7 +168,7 @@ def inspect(options: Options) -> None:
     if h5py.is_hdf5(source := rereadable(path)):
         with storage.open_hdf5(source, path) as file:
             kind = "dataset" if is_h5ad(file) else storage.stored_kind(file) or kind
-    elif _holds_examples(path):
+    elif is_zarr(path) or _holds_examples(path):
         kind = "dataset"
     if kind == "result":
         print(repr(dimer.load_result(source)))

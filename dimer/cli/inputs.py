@@ -14,6 +14,7 @@ import pandas as pd
 import dimer
 from dimer.data.dataset import Dataset, load_dataset
 from dimer.data.rows import IN_MEMORY_BYTES, StoredRows
+from dimer.data.zarr_store import is_zarr
 from dimer.errors import InputError, PathLike, listing
 from dimer.files import storage, text
 from dimer.files.cells import find_column, numbers, spelling
@@ -108,6 +109,8 @@ def named_files(sources: Sequence[str]) -> dict[str, str]:
 
 def format_of(path: PathLike) -> str:
     """One of the keys of `_READERS`."""
+    if is_zarr(path):
+        return "hdf5"
     with open(storage.existing_file(source := rereadable(path)), "rb") as file:
         start = file.read(6)
     if suffix_of(path) in WORKBOOKS:

@@ -10,7 +10,7 @@ from typing import Any
 from dimer import __version__
 
 _DATA = (
-    "a dimer dataset, .npz or .npy, .h5ad, a table, FASTA, or a deepTools matrix; or "
+    "a dimer dataset, .npz or .npy, .h5ad or .zarr, a table, FASTA, or a deepTools matrix; or "
     "LABEL=FASTA for each label; with --genome, peaks"
 )
 
@@ -123,12 +123,13 @@ def _extract(parser: ArgumentParser) -> None:
     add("--labels", nargs="+", metavar="LABEL", help="the labels to find features for (all)")
     add("--question", help="sufficient (the default), or necessary: the least to remove")
     add("--reference", metavar="MODE", help="mean (the default), cohort or example")
-    add("--baseline", help="zero, mean, others, shuffle, a number, or a file like DATA")
+    add("--baseline", help="zero, mean, others, shuffle, matched, a number, or a file like DATA")
     add("--cost", help="area (the default) or count")
     add("--groups", nargs="+", metavar="AXIS", help="one gate for each place on these axes")
     add("--group-file", metavar="FILE", help="a table of inputs' names and their groups")
     add("--smoothness", type=float, metavar="X", help="the cost of a run's edge, in gates")
     add("--whole", action=BooleanOptionalAction, help="each gate is 0 or 1, as on DNA by default")
+    add("--direction", help="up or down: only inputs above, or below, the baseline")
     add("--within", nargs=2, type=int, metavar=("START", "STOP"), help="search only this stretch")
     _refusal(add, "require_signal", "study a model that is not shown to beat chance")
     regions = parser.add_argument_group("regions of tracks, and sites of DNA")

@@ -42,7 +42,7 @@ def describe_model(model: "Model", layers: bool = True) -> None:
         print(f"On examples that it never saw, the net {verdict} (p = {p_value:.2g}).")
     each = zip(model.classes, model.metrics.get("label_p_values", ()), strict=False)
     if unshown := [label for label, own in each if own >= 0.05]:
-        print(f"It is not shown to tell these from the rest: {listing(unshown, 20)}.")
+        print(f"It is not shown to tell these from their rivals: {listing(unshown, 20)}.")
 
 
 def largest_regions(regions: pd.DataFrame, epsilon: float) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import Axes, has_named_columns, kind_of, shape_of
+from dimer.data.columns import with_columns
 from dimer.data.dataset import Dataset
 from dimer.data.h5ad import is_anndata
 from dimer.errors import InputError, check_choice, listing
@@ -15,7 +16,7 @@ from dimer.extraction.inputs import per_input
 from dimer.extraction.sampling.shuffles import Places
 from dimer.extraction.sampling.stream import drawn
 
-NAMES = ("zero", "mean", "others", "shuffle")
+NAMES = ("zero", "mean", "others", "shuffle", "matched")
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,6 +171,7 @@ def _has_owners(given: tuple[int, ...], shape: tuple[int, ...]) -> bool:
 def _as_array(baseline: Any, axes: Axes) -> np.ndarray:
     baseline = Dataset(baseline) if is_anndata(baseline) else baseline
     if isinstance(baseline, Dataset):
+        baseline = with_columns(baseline, axes)
         if baseline.axes.keys() == axes.keys():
             baseline = baseline.transpose(*axes)
             for name in axes:

@@ -11,11 +11,13 @@ import pandas as pd
 
 from dimer.data.axes import Axes, as_column, has_named_columns
 from dimer.data.dataset import Dataset, finite_chunks, is_continuous
+from dimer.data.labels import is_categorical
 from dimer.errors import InputError, listing
 from dimer.extraction import baselines as choices
 from dimer.extraction.averages import label_means
 from dimer.extraction.baselines import Baselines, Shuffles
 from dimer.extraction.gates import Wiring
+from dimer.extraction.matched import matched_baselines
 from dimer.extraction.problem import Pairs, weights
 from dimer.extraction.sampling.sample import Shuffled, shuffles_for
 from dimer.extraction.sampling.shuffles import Places, expected
@@ -70,9 +72,13 @@ class Tasks:
         baselines = self.baselines.of(references[:, 0], self.label_numbers(tasks), tasks)
         return references, self.wiring.confined(references, baselines)
 
+    def permitted(self, tasks: np.ndarray) -> np.ndarray | None:
+        """Which inputs (n, D) lie in the gates' direction; None where they have none."""
+        return self.wiring.on_side(*self.ends(tasks)) if self.wiring.direction else None
+
     def pairs(self, model: Model | None, tasks: np.ndarray) -> Pairs:
         """Each of these tasks' reference against each of its baselines."""
-        reference, baseline = self.ends(tasks)
+        reference, baseline = self.wiring.one_sided(*self.ends(tasks), self.permitted(tasks))
         count = baseline.shape[1]
         label = class_numbers(model, self.labels[self.label_numbers(tasks)])
         return Pairs(label, reference, baseline, np.full(count, 1 / count), np.ones(count, bool))
@@ -91,8 +97,7 @@ class Tasks:
         if isinstance(self.baselines, Shuffles):
             mean, spread = expected(references, self.baselines.places)
         else:
-            pairs = self.pairs(None, tasks)
-            mean, spread = pairs.baseline.mean(axis=1), pairs.spread()
+            mean, spread = self.ends(tasks)[1].mean(axis=1), self.pairs(None, tasks).spread()
         spread = spread if self.spread is None else self.spread[tasks]
         return references, np.broadcast_to(mean, references.shape), spread
 
@@ -144,7 +149,9 @@ def class_numbers(model: Model | None, labels: Any) -> np.ndarray:
 
 def cuts_of(y: np.ndarray | None) -> list[float] | None:
     """The most that is "low" and the least that is "high", if y is continuous: its quartiles."""
-    if y is None or not is_continuous(y.astype(float) if y.dtype.kind in "iu" else y):
+    if y is None or is_categorical(y):
+        return None
+    if not is_continuous(y.astype(float) if y.dtype.kind in "iu" else y):
         return None
     low, high = np.quantile(y.astype(float), [0.25, 0.75]).tolist()
     if low < high:
@@ -205,6 +212,7 @@ def plan(
     codes, present = pd.factorize(data.y)
     chosen = _chosen_labels(model, present, labels, mode)
     name, counts = choices.baseline_name(baseline, data.axes), np.bincount(codes)
+    wiring.check_baseline(name)
     known = data.whole_mean if baseline is None and name == "mean" else None
     pooled = name in ("mean", "others") and known is None
     # Only figures of levels draw the averages' errors, and these cost as much as the averages.
@@ -220,6 +228,9 @@ def plan(
         baselines = choices.from_means(name, means, counts, chosen)
     elif name == "shuffle":
         baselines = Shuffles(Places.of(data.axes, wiring.within), seed, shuffles_for(model, effort))
+    elif name == "matched":
+        classes = class_numbers(model, present[chosen])
+        baselines = matched_baselines(model, wiring, means, counts, chosen, classes)
     elif name == "zero":
         baselines = Baselines(name, np.zeros((1, 1, means.shape[1])))
     else:
@@ -321,5 +332,6 @@ def cohorts(
             continue
         reference, baseline = baselines.of_cohort(examples, task, rows)
         baseline = tasks.wiring.confined(reference, baseline)
+        ends = tasks.wiring.one_sided(reference[None], baseline[None], tasks.permitted(np.r_[task]))
         wanted = own[rows].repeat(baselines.per_example)
-        yield Pairs(label, reference[None], baseline[None], weights(wanted), wanted)
+        yield Pairs(label, *ends, weights(wanted), wanted)

@@ -358,8 +358,9 @@ class Model:
         return self._view(readout.weighted_sum(graph, weights), "regression")
 
     def _view(self, graph: Graph, head: str, classes: Any = None) -> "Model":
-        """Another head on these weights. Of the metrics, only the test for signal still holds."""
-        metrics = {key: value for key, value in self.metrics.items() if key == "signal_p_value"}
+        """Another head on these weights. Of the metrics, those that guard `extract` still hold."""
+        kept = ("signal_p_value", "confused_labels", "input_range")
+        metrics = {key: value for key, value in self.metrics.items() if key in kept}
         return self.replace(graph=graph, head=head, classes=classes, metrics=metrics)
 
     def save(self, path: PathLike) -> None:

@@ -203,7 +203,7 @@ def choose(result: Sweep, label: Any, epsilon: Any, example: Any, most: tuple[in
         )
     rows, shape = result.rows_of(tasks, places), shape_of(result.axes)
     references, baselines, _ = result.ends(tasks)
-    gates = np.nan_to_num(result.tasks.wiring.to_inputs(result.gates(rows)))
+    gates = np.nan_to_num(result.input_gates(tasks.repeat(len(places)), result.gates(rows)))
     table = result.summary.iloc[rows]
     errors, counts = np.zeros((len(tasks), *shape)), np.zeros(len(tasks), int)
     if not by_example and result.tasks.counts is not None:

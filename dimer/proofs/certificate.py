@@ -142,7 +142,7 @@ class _Ledger:
             np.maximum(self.bound[tighter], bound, out=self.bound[tighter])
             for gate in (prover.gate for prover in provers if prover.gate is not None):
                 if (area := problem.cost[0] @ gate) < self.least[row] * (1 - GAP / 10):
-                    self._offer(looser, area, sweep.tasks.wiring.to_inputs(gate[None]))
+                    self._offer(looser, area, sweep.input_gates(np.array([task]), gate[None]))
 
     def _offer(self, rows: slice, area: float, gate: np.ndarray) -> None:
         for row in rows.start + np.flatnonzero(area < self.least[rows]):
