@@ -9,6 +9,7 @@ import pandas as pd
 
 from dimer.api.diagnosis import judged
 from dimer.api.extract import default_mode, extract
+from dimer.data.columns import with_columns
 from dimer.data.control import has_control
 from dimer.data.dataset import Dataset, as_dataset
 from dimer.data.rows import subset
@@ -92,6 +93,7 @@ def stability(
     """
     listed = model if isinstance(model, list | tuple) else [model]
     data = as_dataset(X, y, getattr(next(iter(listed), None), "input_axes", None))
+    data = with_columns(data, *(getattr(each, "input_axes", None) for each in listed))
     models = [model_for(each, data.axes) for each in listed]
     for each in models:
         each.check_labels(data.y)

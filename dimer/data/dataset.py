@@ -7,19 +7,26 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from dimer.data import h5ad
-from dimer.data.arguments import as_mean, as_rows, joined, named_labels
+from dimer.data import h5ad, labels, zarr_store
+from dimer.data.arguments import as_mean, as_rows, joined
 from dimer.data.axes import Axes, as_column, coordinates_of, kind_of, make_axes, with_letters_of
 from dimer.data.control import control_rows
+from dimer.data.labels import is_continuous
 from dimer.data.means import Mean
 from dimer.data.rows import chunks, read_rows, subset, write_rows
 from dimer.errors import InputError, PathLike, listing
 from dimer.files import storage
 from dimer.files.values import dumps, loads
 
-# Whole numbers with more values than this, and gaps between them, are counts and not classes.
-_FEW_CODES = 20
-_FLOATS = ("floating", "mixed-integer-float")
+
+class _Same:
+    """Stands for an argument that was left out, where None has a meaning of its own."""
+
+    def __repr__(self) -> str:
+        return "SAME"
+
+
+SAME = _Same()
 
 
 class Dataset:
@@ -33,7 +40,8 @@ class Dataset:
         sparse matrix of more than 1 GiB when dense, is left as it is and read in chunks.
     y : array or Series, shape (examples,), or str, optional
         Labels, or the column of `info` that holds them. A Series is joined to the ids, where X
-        has any.
+        has any. Numbers in a categorical column name groups. In a table, or where y names a
+        column, examples without a label are left out with a warning, and listed in `dropped`.
     ids : array, shape (examples,), optional
         Distinct names for the examples; by default their row numbers.
     axes : list of names, or dict of name to coordinates, optional
@@ -71,18 +79,21 @@ class Dataset:
             X, names, genes, obs = h5ad.parts_of(X)
             ids, info = names if ids is None else ids, obs if info is None else info
             axes = axes or {"feature": genes}
-        if isinstance(y, str):
-            y = named_labels(info, y)
+        named = isinstance(y, str)
+        if named:
+            y = labels.named_labels(info, y)
         if isinstance(X, pd.DataFrame):
             ids = X.index if ids is None else ids
             axes = axes or {"feature": X.columns}
         self.X = as_rows(X)
         self.ids = np.arange(len(self)) if ids is None else self._per_example("ids", ids)
+        _check_complete("ids", self.ids)
         if ids is not None and (repeats := pd.Index(self.ids).duplicated()).any():
             raise InputError(
                 f"The ids {listing(self.ids[repeats])} stand more than once. Give each example its "
                 "own id (for a DataFrame, `reset_index(drop=True)` numbers them)."
             )
+        given = y
         if isinstance(y, pd.Series) and ids is not None:
             y = joined(y, pd.Index(self.ids))
         self.y = None if y is None else self._per_example("y", y)
@@ -94,12 +105,39 @@ class Dataset:
         self.attrs = dict(attrs or {})
         self._whole = None if whole_mean is None else as_mean(whole_mean, self.X.shape[1:])
         self._own_mean: Mean | None = None
+        if self.y is not None:
+            if named or self.kind == "table":
+                self._drop_unlabelled(self.y)
+            _check_complete("y", self.y)
+            self.y = labels.keep_type(self.y, given)
+
+    def _drop_unlabelled(self, y: np.ndarray) -> None:
+        missing = pd.isna(y)
+        if not missing.any():
+            return
+        report = labels.report_unlabelled(self.ids, missing)
+        self.dropped = pd.concat([self.dropped, report], ignore_index=True)
+        rows = np.flatnonzero(~missing)
+        self.X = subset(self.X, rows)
+        self.y = y[rows]
+        self.ids = self.ids[rows]
+        if self.info is not None:
+            self.info = self.info.iloc[rows]
 
     @property
     def whole_mean(self) -> np.ndarray | None:
         """For a slice of tracks or of a table, the mean input of what it was sliced from.
 
         It has one input's shape, and leaves out examples with NaN. Any other dataset has None.
+
+        Returns
+        -------
+        array or None
+
+        Examples
+        --------
+        >>> Dataset([[1.0, 0.0], [3.0, 8.0]])[:1].whole_mean
+        array([2., 4.])
         """
         return None if self._whole is None else self._whole.value()
 
@@ -117,24 +155,44 @@ class Dataset:
                 f"X has the shape {self.X.shape} and {name} the shape {column.shape}. X needs the "
                 f"examples on its first axis, and {name} one value for each. {remedy}".strip()
             )
-        column = column.reshape(-1)
-        if (missing := pd.isna(column)).any():
-            raise InputError(
-                f"{name} is missing for {missing.sum():,} examples, first in row "
-                f"{missing.argmax()}. Fill it in or leave those examples out."
-            )
-        return column
+        return column.reshape(-1)
 
     @property
     def kind(self) -> str:
-        """What the axes say that the data is: "dna", "tracks", "image" or "table"."""
+        """What the axes say that the data is: "dna", "tracks", "image" or "table".
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> Dataset(np.zeros((3, 2, 5)), axes=["track", "offset"]).kind
+        'tracks'
+        """
         return kind_of(self.axes)
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, key: Any) -> "Dataset":
-        """The examples chosen by a boolean mask, a slice or row numbers."""
+        """The examples chosen by a boolean mask, a slice or row numbers.
+
+        Parameters
+        ----------
+        key : boolean mask, slice or row numbers
+            A boolean Series is joined to the ids.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> data = Dataset(np.eye(3), ["a", "b", "a"])
+        >>> data[data.y == "a"].ids.tolist()
+        [0, 2]
+        """
         if isinstance(key, pd.Series) and key.dtype == bool:
             key = joined(key, pd.Index(self.ids))
         try:
@@ -158,19 +216,70 @@ class Dataset:
     def __iter__(self) -> Any:
         raise TypeError("A Dataset is not iterable. Use its .X, .y and .ids.")
 
-    def replace(self, **changes: Any) -> "Dataset":
+    def replace(
+        self,
+        *,
+        X: Any = SAME,
+        y: Any = SAME,
+        ids: Any = SAME,
+        axes: Any = SAME,
+        info: Any = SAME,
+        dropped: Any = SAME,
+        attrs: Any = SAME,
+        whole_mean: Any = SAME,
+    ) -> "Dataset":
         """A dataset like this one, with some of the constructor's arguments changed.
 
         A new X forgets `whole_mean`, which need not fit it.
+
+        Parameters
+        ----------
+        X, y, ids, axes, info, dropped, attrs, whole_mean : optional
+            As for `Dataset`. What is left out stays the same, and None takes it away.
+
+        Returns
+        -------
+        Dataset
+            It shares what was not changed with this one.
+
+        Examples
+        --------
+        >>> Dataset(np.eye(2), ["a", "b"]).replace(y=["T", "NK"]).y.tolist()
+        ['T', 'NK']
         """
-        arguments = {name: value for name, value in vars(self).items() if name[0] != "_"}
-        data = Dataset(**arguments | changes)
-        if changes.get("X", self.X) is self.X and "whole_mean" not in changes:
-            data._whole, data._own_mean = self._whole, self._own_mean
+        data = Dataset(
+            X=self.X if X is SAME else X,
+            y=self.y if y is SAME else y,
+            ids=self.ids if ids is SAME else ids,
+            axes=self.axes if axes is SAME else axes,
+            info=self.info if info is SAME else info,
+            dropped=self.dropped if dropped is SAME else dropped,
+            attrs=self.attrs if attrs is SAME else attrs,
+            whole_mean=None if whole_mean is SAME else whole_mean,
+        )
+        if (X is SAME or X is self.X) and whole_mean is SAME:
+            data._whole = self._whole
+            data._own_mean = self._own_mean if len(data) == len(self) else None
         return data
 
     def transpose(self, *names: str) -> "Dataset":
-        """The same data with the axes of each example in the order named."""
+        """The same data with the axes of each example in the order named.
+
+        Parameters
+        ----------
+        *names : str
+            Each axis's name, once.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> data = Dataset(np.zeros((3, 2, 5)), axes=["track", "offset"])
+        >>> data.transpose("offset", "track").X.shape
+        (3, 5, 2)
+        """
         if sorted(names, key=str) != sorted(self.axes):
             raise InputError(
                 f"transpose got {listing(names)}. Name each of {listing(self.axes)} once."
@@ -181,7 +290,25 @@ class Dataset:
         return data
 
     def check_finite(self, values: np.ndarray, rows: Any) -> None:
-        """Refuse NaN and infinity in `values`, which are the given rows of X."""
+        """Refuse NaN and infinity in `values`, which are the given rows of X.
+
+        Parameters
+        ----------
+        values : array, shape (rows, ...)
+        rows : slice or row numbers
+            Where the values are in X, so that the error can name the example.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> data = Dataset([[1.0, np.nan]], ids=["cell"])
+        >>> data.check_finite(data.X, [0])
+        Traceback (most recent call last):
+        dimer.errors.InputError: X holds nan in example 'cell' at feature 1. Fill in ...
+        """
         if values.dtype.kind != "f" or (finite := np.isfinite(values)).all():
             return
         row, place = divmod(int(finite.argmin()), values[0].size)
@@ -193,16 +320,50 @@ class Dataset:
         )
 
     def save(self, path: PathLike) -> None:
-        """Write the dataset as HDF5, whole or not at all."""
+        """Write the dataset as HDF5, whole or not at all.
+
+        Parameters
+        ----------
+        path : path
+            The file to write, which `load_dataset` opens.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> Dataset(np.eye(2), ["a", "b"]).save("data.h5")
+        >>> load_dataset("data.h5").y.tolist()
+        ['a', 'b']
+        """
         with storage.writing(path, "dataset") as file:
             self.write(file)
 
     def write(self, group: h5py.Group) -> None:
-        """Write the dataset into an open HDF5 group."""
+        """Write the dataset into an open HDF5 group.
+
+        Parameters
+        ----------
+        group : h5py.Group
+            An empty one, in a file that is open for writing.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> with h5py.File("study.h5", "w") as file:
+        ...     Dataset(np.eye(2)).write(file.create_group("cells"))
+        ...     list(file["cells"])
+        ['X', 'axes', 'ids']
+        """
         write_rows(group, "X", self.X)
         storage.write_column(group, "ids", self.ids)
         if self.y is not None:
-            storage.write_column(group, "y", self.y)
+            y = pd.Categorical(self.y) if labels.is_categorical(self.y) else self.y
+            storage.write_column(group, "y", y)
         for name in ("axes", "info", "dropped"):
             if getattr(self, name) is not None:
                 storage.write_columns(group, name, getattr(self, name))
@@ -214,7 +375,25 @@ class Dataset:
 
     @classmethod
     def read(cls, group: h5py.Group, lazy: bool | None = None) -> "Dataset":
-        """The inverse of `write`."""
+        """The inverse of `write`.
+
+        Parameters
+        ----------
+        group : h5py.Group
+        lazy : bool, optional
+            As for `load_dataset`. The file must then stay open.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> with h5py.File("study.h5", "w") as file:
+        ...     Dataset(np.eye(2)).write(file)
+        ...     Dataset.read(file)
+        Dataset of 2 examples (feature 2)
+        """
         tables = {
             name: pd.DataFrame(storage.read_columns(group[name]))
             for name in ("info", "dropped")
@@ -248,17 +427,41 @@ class Dataset:
         return text
 
 
+def _check_complete(name: str, column: np.ndarray) -> None:
+    if (missing := pd.isna(column)).any():
+        raise InputError(
+            f"{name} is missing for {missing.sum():,} examples, first in row "
+            f"{missing.argmax()}. Fill it in or leave those examples out."
+        )
+
+
 def load_dataset(path: PathLike, y: str | None = None, *, lazy: bool | None = None) -> Dataset:
-    """Open a dataset that `Dataset.save` wrote, or an AnnData's ``.h5ad`` file.
+    """Open a dataset that `Dataset.save` wrote, or an AnnData's ``.h5ad`` file or zarr store.
 
     Parameters
     ----------
     path : path
     y : str, optional
-        The column of `info` (for ``.h5ad``, of `obs`) to take the labels from.
+        The column of `info` (for an AnnData, of `obs`) to take the labels from.
     lazy : bool, optional
         Leave X on disk and read it in chunks. By default, where X takes more than 1 GiB.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> obs = pd.DataFrame({"type": ["T", "NK", "T"]})
+    >>> Dataset(np.eye(3), info=obs).save("cells.h5")
+    >>> load_dataset("cells.h5", y="type")
+    Dataset of 3 examples (feature 3)
+    labels: T (2), NK (1)
     """
+    if zarr_store.is_zarr(path):
+        with storage.understanding(path):
+            X, ids, genes, obs = h5ad.read_zarr(path, lazy)
+            return Dataset(X, y, ids=ids, axes={"feature": genes}, info=obs)
     # The file closes by itself once nothing refers to it, which a lazy X does.
     file = storage.open_hdf5(storage.existing_file(path), path)
     with storage.understanding(path):
@@ -286,21 +489,3 @@ def finite_chunks(data: Dataset, copies: int = 1) -> Iterator[tuple[slice, np.nd
     for place, values in chunks(data.X, copies):
         data.check_finite(values, place)
         yield place, values
-
-
-def is_continuous(y: Any) -> bool:
-    """Whether labels are measurements: floats, other than a few whole numbers that code classes.
-
-    Examples
-    --------
-    >>> is_continuous([0.3, -1.2, 2.0]), is_continuous([0.0, 1.0, 1.0]), is_continuous([3, 70])
-    (True, False, False)
-    """
-    if y is None or pd.api.types.infer_dtype(y := np.ravel(y)) not in _FLOATS:
-        return False
-    values = np.unique(y[~pd.isna(y)].astype(float))
-    if (values != values.round()).any():
-        return True
-    # Many classes are numbered without gaps, and each has several examples.
-    numbered = len(values) <= len(y) / 2 and bool((np.diff(values) == 1).all())
-    return len(values) > _FEW_CODES and not numbered
