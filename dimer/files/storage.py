@@ -72,6 +72,11 @@ def understanding(name: PathLike) -> Iterator[None]:
         yield
     except DimerError:
         raise
+    except MemoryError as error:
+        raise InputError(
+            f"Reading {name} needs more memory than is free. Give a smaller file, or the job more "
+            "memory. If the file is small, it may declare a wrong size: copy or save it again."
+        ) from error
     except Exception as error:
         raise InputError(
             f"{name} is damaged, cut short or of another format "

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import os
 import re
 import unicodedata
@@ -15,14 +16,13 @@ from xopen import xopen
 
 from dimer.errors import InputError, PathLike, listing, require
 from dimer.files import cells, header, rendering
-from dimer.files.decoding import MAX_TEXT, SAVE_AS_TEXT, as_text, check_size, suffix_of
+from dimer.files.decoding import SAVE_AS_TEXT, as_text, suffix_of
+from dimer.files.expansion import MAX_TEXT, check_size
 from dimer.files.storage import replacing, understanding
 
 MAX_LINE = 2**26
 _BLOCK = 2**22
 _SAMPLE_LINES = 200
-# A table's first accent can come late, and this is more than Excel saves.
-_JUDGED = 2**28
 _COMPRESSING = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 _MARKED_ABROAD = r"[-\d.]+,[-+\deE]+|[-\d]+(?:\.\d{3}){2,}"
 _ESCAPED = re.compile(f"^'(?={cells.FORMULA})")
@@ -32,7 +32,7 @@ ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")
 
 
 def blocks(
-    path: PathLike, limit: float = MAX_TEXT, *, judged: int = _BLOCK
+    path: PathLike, limit: float = MAX_TEXT, *, judged: float = _BLOCK
 ) -> Iterator[tuple[int, str]]:
     """A file's text in pieces of whole lines, each with its first line's number."""
     line, size = 1, 0
@@ -81,7 +81,8 @@ def read_table(path: PathLike, headless: header.Headless | None = None) -> pd.Da
     >>> read_table("levels.csv").to_dict("list")
     {'gene': ['NA', 'Kit'], 'TPM': [1.5, nan]}
     """
-    content = "".join(block for _, block in blocks(path, judged=_JUDGED))
+    # A table's first accent can come late, so all of it is judged.
+    content = "".join(block for _, block in blocks(path, judged=math.inf))
     end = len(content.rstrip(header.BLANK))
     last = content[content.rfind("\n", 0, end) + 1 :].partition("\n")[0]
     first = islice(_lines_in(content), _SAMPLE_LINES)
