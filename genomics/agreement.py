@@ -13,6 +13,7 @@ from dimer.data.chromosomes import chromosome_key
 from dimer.errors import InputError, listing, warn
 from dimer.genomics import assemblies
 from dimer.genomics.genes import chromosome_rank
+from dimer.genomics.names import UnmatchedError
 from dimer.genomics.windows import STRIDE
 
 _INSIST = "If they do belong together, pass check=False."
@@ -107,9 +108,10 @@ def check_labels(
     part = long and rows["chrom"].nunique() <= _PART_CHROMOSOMES
     least = _FEW_MATCH_SELECTION if long and len(labelled) >= _SELECTION * n_genes else _FEW_MATCH
     if matched < (_FEW_MATCH_PART if part else least) * fewer:
-        raise InputError(
+        raise UnmatchedError(
             f"{evidence} Use one species and one kind of name on both sides: choose the table's "
-            f"column of ids or of symbols with gene=. {_INSIST}"
+            f"column of ids or of symbols with gene=. {_INSIST}",
+            names,
         )
     if not part:
         warn(f"{evidence} The dataset's `dropped` lists the rest.")

@@ -20,6 +20,7 @@ from dimer.genomics.intervals import Table
 from dimer.genomics.opening import open_table
 from dimer.genomics.sites import ORIGINS, read_examples
 from dimer.genomics.tracks import Column, Track, interval_means, open_track
+from dimer.genomics.unmatched import proposing_columns
 from dimer.genomics.windows import Window, sequence_key
 from dimer.network.threads import allowed_cores
 from dimer.progress import progress_bar
@@ -105,7 +106,8 @@ def build_dataset(
         check_choice("absent", absent, ("drop", "zero"))
     table, replicates = _open(genes, tracks, value, one_based)
     files = [(name, track) for name, group in replicates.items() for track in group]
-    sites, y, dropped, rows = read_examples(table, labels, anchor, check)
+    with proposing_columns(labels, table):
+        sites, y, dropped, rows = read_examples(table, labels, anchor, check)
     keys = {name: chromosome_key(name) for name in sites["chrom"].unique()}
     sites, annotation = sites.assign(key=sites["chrom"].map(keys)), agreement.extent_of(rows, table)
     if len(sites) * len(replicates) * window.n_bins * 4 > MAX_ARRAY_BYTES:

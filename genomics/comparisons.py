@@ -12,12 +12,13 @@ from dimer.errors import InputError, PathLike, check_choice, listing
 from dimer.files.cells import find_column, plain_name, spelling
 from dimer.genomics import expression
 from dimer.genomics.expression import TOOLS, ExpressionTable
-from dimer.genomics.names import as_names
+from dimer.genomics.names import OTHER_NAMES, as_names
 from dimer.genomics.stacked import signs_of
 
-_NATURAL = [tool.fold for tool in TOOLS if tool.natural]
-_FOLDS = [*(one.fold for one in TOOLS if one.fold and not one.natural), *_NATURAL]
-_FOLDS += ["log2 ratio", "lfc"]
+# These names are natural logarithms in the table of any tool that does not say otherwise.
+_NATURAL = ["ln(fold_change)", "avg_logFC", "lnFC"]
+_FOLDS = [tool.fold for tool in TOOLS if tool.fold not in ("", *_NATURAL) and not tool.natural]
+_FOLDS += ["log2 ratio", "lfc", *_NATURAL]
 _ADJUSTED = [tool.adjusted for tool in TOOLS if tool.adjusted]
 _ADJUSTED += ["qval", "p.adjust", "adj.p.value", "FDR step up"]
 _REMEDY = "columns=(log2 fold change, adjusted p-value)"
@@ -58,7 +59,7 @@ def read_comparison(
             f"{names[1]!r} is not a probability. Check that column, or pass {_REMEDY}."
         )
     fold = np.where(abs(fold) > _INFINITE, np.copysign(np.inf, fold), fold)
-    if _tagged(names[:1], _NATURAL):
+    if _is_natural(table, names[0]):
         fold = fold / math.log(2)
     if table.tool.name.startswith("cuffdiff") and (status := table.find("status")):
         adjusted = np.where(as_names(table.frame[status]).str.upper() == "OK", adjusted, np.nan)
@@ -69,7 +70,18 @@ def read_comparison(
     if column in table.row_names and (rows[-1:].any() or not rows[:1].all()):
         _check_unstacked(genes, table.source)
     fold = fold[rows] * signs[rows] * (1 if induced == "positive" else -1)
-    return pd.DataFrame({"fold": fold, "adjusted": adjusted[rows]}, genes[rows]), table.source
+    chosen = pd.DataFrame({"fold": fold, "adjusted": adjusted[rows]}, genes[rows])
+    chosen.attrs[OTHER_NAMES] = expression.other_names(table, column)
+    return chosen, table.source
+
+
+def _is_natural(table: ExpressionTable, column: Any) -> bool:
+    """Whether a column of fold changes holds natural logarithms."""
+    if "log2" in plain_name(column):
+        return False
+    if table.tool.fold and _tagged([column], [table.tool.fold]):
+        return table.tool.natural
+    return bool(_tagged([column], _NATURAL))
 
 
 def _check_unstacked(genes: pd.Index, source: str) -> None:
@@ -102,7 +114,9 @@ def _tagged(columns: Iterable[Any], known: Sequence[str]) -> dict[str, Any]:
 
 def _columns(table: ExpressionTable, contrast: Any) -> tuple[list[Any], Any]:
     """The columns of fold change and adjusted p-value, and `contrast` unless it chose those."""
-    folds = _tagged(table.frame, [table.tool.fold or _FOLDS[0], *_FOLDS])
+    # A column in base 2 that the user has added comes before the tool's natural logarithm.
+    own = [table.tool.fold] if table.tool.fold else []
+    folds = _tagged(table.frame, _FOLDS + own if table.tool.natural else own + _FOLDS)
     adjusted = _tagged(table.frame, [table.tool.adjusted or _ADJUSTED[0], *_ADJUSTED])
     for found, known in ((folds, _FOLDS), (adjusted, _ADJUSTED)):
         if not found:

@@ -54,6 +54,12 @@ TOOLS = (
     Tool("Illumina's Targeted RNA", ("Sample Name 1", "Sample Name 2"), "Gene Name",
          "log2(Fold Change)", "Q-value", comparison=("Sample Name 1", "Sample Name 2")),
     Tool("Galaxy's DESeq2", ("Wald-Stats",), "GeneID", "log2(FC)", "P-adj"),
+    Tool("Libra", ("avg_logFC", "de_family"), "gene", "avg_logFC", "p_val_adj"),
+    *(Tool("presto", ("logFC", mark), "feature", "logFC", "padj", natural=True,
+           comparison=("group",)) for mark in ("auc", "pct_in", "avgExpr")),
+    *(Tool("sleuth", ("b", mark), "target_id", "b", "qval", natural=True)
+      for mark in ("se_b", "mean_obs", "qval")),
+    Tool("NEBULA", ("logFC_(Intercept)",), "gene", "logFC", natural=True),
     Tool("Seurat", ("avg_log2FC",), fold="avg_log2FC", **_SEURAT),
     Tool("Seurat 3", ("avg_logFC",), fold="avg_logFC", natural=True, **_SEURAT),
     Tool("scanpy", ("logfoldchanges",), "names", "logfoldchanges", "pvals_adj",
@@ -91,6 +97,7 @@ _VERDICT = re.compile(
 )
 # fmt: on
 _ROW_NAMES = "row names"
+_SAMPLED_NAMES = 200
 
 
 @dataclass(frozen=True)
@@ -232,6 +239,17 @@ def gene_column(table: ExpressionTable, gene: Any = None) -> Any:
         f"{table.source} has no row names or column of genes among {table.columns}. Name that "
         "column with gene=, or if the index holds the ids, use table.rename_axis('gene')."
     )
+
+
+def other_names(table: ExpressionTable, used: Any) -> dict[Any, list[str]]:
+    """A sample of each other column that could name the genes, to propose if `used` names none."""
+    step = max(1, len(table.frame) // _SAMPLED_NAMES)
+    named = table.among(*GENES)
+    samples = {}
+    for column in table.frame:
+        if column != used and (column in named or _may_name(table, column)):
+            samples[column] = as_names(table.frame[column].iloc[::step]).tolist()
+    return samples
 
 
 def _counts_rows(column: pd.Series) -> bool:

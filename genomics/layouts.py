@@ -21,9 +21,9 @@ ROLES = {
     "entrez": "entrez entrez_id entrez_gene_id entrezgene",
     "locus_tag": "locus_tag",
     "transcript": "transcript_id ensembl_transcript_id refseq_mrna tx_name",
-    "length": "width length",
+    "length": "width length gene_length peak_length peak_width",
     "peak": "peak",
-    "summit": "abs_summit summit",
+    "summit": "abs_summit summit summit_position summit_pos peak_summit",
 }
 NAMING = ("id", "symbol", "entrez", "locus_tag", "transcript")
 _SIGNS = {"+": "+", "-": "-", "−": "-", "plus": "+", "minus": "-"}
@@ -57,6 +57,9 @@ class Layout:
     by: str = "id"
     # Whether a gene's rows, or the items of its cells, are exons that add up to its span.
     in_parts: bool = False
+    # Whether a column of lengths overrules `one_based`: the tool writes that column itself, or is
+    # known only by what it calls its ids. Elsewhere a user may have added end - start.
+    trusts_length: bool = False
 
 
 def is_position(cell: str) -> bool:
@@ -130,25 +133,28 @@ _VALUES = "signalValue pValue qValue"
 _PRED = "name chrom strand txStart txEnd"
 _EXTENDED = f"{_PRED} cdsStart cdsEnd exonCount exonStarts exonEnds score name2"
 _HOMER = _SIGNS | {"0": "+", "1": "-"}
-_HOMER_MARKS = ("cmd", "^peakid strand", "normalizedtagcount", "focusratioregionsize",
+_HOMER_MARKS = ("cmd", "normalizedtagcount", "focusratioregionsize",
                 "peakscore distancetotss", "parentfiles totalsubpeaks")  # fmt: skip
 
 GFF = Layout("GTF or GFF", True, row="..[^ws]ww.[sd].", of_genes=True,
              columns="chrom source feature start end score strand frame attributes")  # fmt: skip
 BED = Layout("BED", None, row=".ww", columns=_BED6)
-ANY = Layout("a table", None, marks=("",))
+ANY = Layout("a table", None, marks=("",), trusts_length=True)
 # The first that fits is taken.
 LAYOUTS = (
     Layout("HOMER", True, {"id": "cmd PeakID name"}, _HOMER_MARKS, strands=_HOMER),
-    Layout("MACS", True, marks=("length foldenrichment", "length abssummit")),
+    Layout("HOMER", True, {"id": "PeakID"}, ("^peakid strand",), strands=_HOMER,
+           trusts_length=True),
+    Layout("MACS", True, marks=("length foldenrichment", "length abssummit"), trusts_length=True),
     Layout("MAnorm", True, {"peak": "summit", "summit": ""}, ("mvalue avalue",)),
-    Layout("DiffBind", True, marks=("conc fold",)),
+    Layout("DiffBind", True, marks=("conc",)),
     Layout("methylKit", True, marks=("methdiff", "numcs numts", "numcs1 numts1")),
-    Layout("DSS or bsseq", True, marks=("areastat",)),
+    Layout("DSS or bsseq", True, marks=("areastat",), trusts_length=True),
     Layout("FIMO", True, {"chrom": "sequence_name"}, ("matchedsequence",)),
     _genes("TxDb", "txchrom", chrom="TXCHROM", start="TXSTART", end="TXEND", strand="TXSTRAND"),
     _ucsc("UCSC's Table Browser", marks=("txstart",)),
-    _genes("featureCounts, or its SAF", "^geneid chr", "geneid chr strand length", in_parts=True),
+    Layout("featureCounts, or its SAF", True, marks=("^geneid chr", "geneid chr strand length"),
+           of_genes=True, in_parts=True, trusts_length=True),
     _genes("BioMart", "chromosomescaffoldname", "genestartbp", "transcriptstartbp",
            chrom="Chromosome/scaffold_name Chromosome_name",
            start="Gene_start_bp Transcript_start_bp", end="Gene_end_bp Transcript_end_bp",
@@ -159,7 +165,7 @@ LAYOUTS = (
     _genes("biomaRt", "startposition", "chromosomename transcriptstart",
            start="start_position transcript_start", end="end_position transcript_end",
            id=f"ensembl_gene_id ensembl_gene_id_version {ROLES['id']}"),
-    _genes("annotables", "ensgene", id="ensgene"),
+    Layout("annotables", True, {"id": "ensgene"}, ("ensgene",), of_genes=True, trusts_length=True),
     _genes("NCBI's feature table", "genomicaccession assemblyunit",
            chrom="genomic_accession", id="locus_tag GeneID", entrez="GeneID"),
     _genes("NCBI Gene", "orgname startpositiononthegenomicaccession",
@@ -187,7 +193,8 @@ LAYOUTS = (
     _genes("Bakta", "sequenceid locustag", chrom="Sequence_Id", id="Locus_Tag", symbol="Gene"),
     _genes("GTF as a table", "seqname feature", "seqnames source type", "seqid source type",
            in_parts=True, id="gene_id ID Name", symbol="gene_name gene Name"),
-    Layout("Bioconductor", True, marks=("seqnames", "genestrand distancetotss")),
+    Layout("Bioconductor", True, marks=("seqnames", "genestrand distancetotss"),
+           trusts_length=True),
     ANY,
     GFF,
     _ucsc("refGene", row="w[^w].sww.....w.", columns=f"bin {_EXTENDED}"),

@@ -16,6 +16,7 @@ from dimer.genomics.agreement import check_labels
 from dimer.genomics.intervals import MAX_STREAMED, checked
 from dimer.genomics.labels import checked_labels, join_labels
 from dimer.genomics.names import numbered
+from dimer.genomics.unmatched import proposing_columns
 
 _GEOMETRY = ("upstream", "downstream", "body", "bin size", "unscaled 5 prime", "unscaled 3 prime")
 _VALUES_A_PIECE = 2**20
@@ -77,10 +78,12 @@ def read_matrix(path: PathLike, labels: pd.Series | None = None, *, check: bool 
         )
     if labels is None:
         return data
-    names, labels = pd.Index(data.ids, dtype=object), checked_labels(labels)
-    found, y, dropped = join_labels(names, labels)
-    if check:
-        check_labels(names, found, labels.index, regions)
+    names = pd.Index(data.ids, dtype=object)
+    with proposing_columns(labels):
+        labels = checked_labels(labels)
+        found, y, dropped = join_labels(names, labels)
+        if check:
+            check_labels(names, found, labels.index, regions)
     return data[found].replace(y=y, dropped=pd.DataFrame(dropped, columns=["name", "reason"]))
 
 

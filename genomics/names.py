@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import as_column
-from dimer.errors import listing, warn
+from dimer.errors import InputError, listing, warn
 
 # Only these databases mark versions with a dot: AC012345.1 and AC012345.2 are two genes.
 _ACCESSION = r"ENS[A-Z]*\d+|[NX][MR]_\d+"
@@ -21,6 +21,17 @@ _DECORATED = (
     # The symbol that RSEM and StringTie append, or the rest of a GENCODE FASTA header.
     rf"^({_ACCESSION})(?:\.\d+)?(?!_PAR_Y)[_|].+",
 )
+
+# The key, in the `attrs` of labels, of a sample of each other column that could name the genes.
+OTHER_NAMES = "other_names"
+
+
+class UnmatchedError(InputError):
+    """Too few labels name one of the `genes`."""
+
+    def __init__(self, message: str, genes: pd.Index) -> None:
+        super().__init__(message)
+        self.genes = genes
 
 
 def as_names(values: pd.Series | pd.Index) -> pd.Index:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimer.errors import InputError, PathLike, listing, warn
+from dimer.errors import InputError, PathLike, listing
 from dimer.files import text
 from dimer.files.cells import SEPARATORS, fields
 from dimer.files.decoding import suffix_of
@@ -24,6 +24,8 @@ _HEAD_LINES, _HEAD_WIDTH, _SAMPLE_ROWS = 10_000, 20_000, 20
 _FEWEST_WINDOWS = 5
 # What R calls the columns of a table that had no header.
 _UNNAMED = ["V1", "V2", "V3"], ["X1", "X2", "X3"]
+# DiffBind's tables, which count from 1, can have no other sign of their tool.
+_AS_IN_DIFFBIND = {"Chr", "Start", "End"}, {"CHR", "START", "END"}
 # What bedToBigBed calls columns that were given no names.
 _UNDECLARED = re.compile(r"thick(Start|End)|reserved|block(Count|Sizes)|chromStarts|field\d+")
 
@@ -57,7 +59,7 @@ def open_table(
 
 
 def _seems_from_one(table: Table) -> bool:
-    """Whether a table that says nothing has windows such as 101 to 200. Any other is like BED."""
+    """Whether a table that says nothing has windows such as 101 to 200. It asks if in doubt."""
     if not table.has_header or "chrom" in layouts.plain_names(table.columns):
         return False
     edges = set(_whole_cells(table.rows, table.places, EDGES))
@@ -66,10 +68,14 @@ def _seems_from_one(table: Table) -> bool:
         return True
     like_bed = last_digits == {(0, 0)} or any(start == 0 for start, _ in edges)
     # A few rows, or a DataFrame, are the user's own work. A long file is some tool's.
-    if len(edges) >= _SAMPLE_ROWS and not like_bed and not table.is_frame:
-        warn(
-            f"{table} is of no tool that dimer knows, so its starts are taken to count from 0, as "
-            "in BED. Tables from R and from Ensembl count from 1. Say which with one_based=."
+    is_some_tools = len(edges) >= _SAMPLE_ROWS and not table.is_frame
+    like_diffbind = any(names.issubset(table.columns) for names in _AS_IN_DIFFBIND)
+    like_diffbind = like_diffbind and "strand" not in table.places
+    if (is_some_tools or like_diffbind) and not like_bed:
+        raise InputError(
+            f"Nothing in {table} shows whether its starts count from 0, as in BED, or from 1, as "
+            "in the tables of DiffBind, of other R packages and of Ensembl. Pass one_based=False "
+            "or one_based=True; to build_dataset, as {the track's name or 'genes': True}."
         )
     return False
 
@@ -234,17 +240,19 @@ def _in_bed_order(layout: Layout, header: list[str]) -> bool:
 
 
 def _counts_from_one(layout: Layout, header: list[Any], rows: Cells) -> bool | None:
-    """What the layout says, or else a column of lengths, which includes both ends if it does."""
+    """What a column of lengths says, which includes both ends if it does, or else the layout."""
     places = layouts.places_of(layout, header)
-    if layout.one_based is not None or "length" not in places:
+    if not layout.trusts_length or "length" not in places:
         return layout.one_based
     spans = _whole_cells(rows, places, (*EDGES, "length"))
     extra = {length - (end - start) for start, end, length in spans}
-    return bool(extra.pop()) if extra in ({0}, {1}) else None
+    return bool(extra.pop()) if extra in ({0}, {1}) else layout.one_based
 
 
 def _whole_cells(rows: Cells, places: dict[str, int], roles: tuple[str, ...]) -> list[Any]:
     """The numbers in these roles' columns, of the rows that have plain digits in all."""
     picked = [places[role] for role in roles]
     cells = [[row[at] for at in picked] for row in rows if len(row) > max(picked)]
+    # pandas writes a whole number as 800.0 once its column has a gap.
+    cells = [[cell.removesuffix(".0") for cell in row] for row in cells]
     return [tuple(map(int, row)) for row in cells if all(map(str.isdecimal, row))]

@@ -40,6 +40,12 @@ ONE = {
     "cuffdiff 1": (CUFFDIFF.format("ln(fold_change)"), "{g} {g} - c:1-9 a b OK 1 2 {e} 3 0 {q} no"),
     "Seurat": ("p_val avg_log2FC pct.1 pct.2 p_val_adj", "{g} 0 {f} 0.9 0.1 {q}"),
     "Seurat 3": ("p_val avg_logFC pct.1 pct.2 p_val_adj", "{g} 0 {e} 0.9 0.1 {q}"),
+    "presto": ("feature group avgExpr logFC auc pval padj", "{g} T 1 {e} 0.8 0 {q}"),
+    "presto, cut down": ("feature logFC padj pct_in", "{g} {e} {q} 50"),
+    "sleuth": ("target_id pval qval b se_b mean_obs", "{g} 0 {q} {e} 0.1 5"),
+    "sleuth, converted": ("target_id qval b log2FC", "{g} {q} 9 {f}"),
+    "Libra": ("cell_type gene avg_logFC p_val_adj de_family", "T {g} {f} {q} pseudobulk"),
+    "lnFC": ("gene lnFC FDR", "{g} {e} {q}"),
     "scanpy": (" names scores logfoldchanges pvals pvals_adj", "9{n} {g} 5 {f} 0 {q}"),
     "pandas twice": (" Unnamed:~0 log2FoldChange padj", "{n} {g} {f} {q}"),
     "row numbers": ("id logFC FDR my_genes", "{n} {f} {q} {g}"),
@@ -174,6 +180,11 @@ def test_one_p_value_for_several_fold_changes_is_not_guessed(tmp_path):
     with pytest.raises(DimerError, match=r"side by side.*columns="):
         differential_labels(path)
     assert differential_labels(path, columns=("logFC.late", "FDR")).to_dict() == LABELS
+
+
+def test_a_natural_logarithm_is_converted_when_the_user_names_its_column(tmp_path):
+    path = written(tmp_path, "logFC_(Intercept) logFC_dex p_dex padj gene", "-5 {e} 0 {q} {g}")
+    assert fold_change_labels(path, columns=("logFC_dex", "padj")).to_dict() == pytest.approx(FOLDS)
 
 
 def test_limma_without_its_header_is_not_taken_for_galaxys_deseq2(tmp_path):

@@ -508,8 +508,43 @@ def test_one_based_settles_what_a_header_does_not(tmp_path):
         bins(bigwig(tmp_path / "t.bw", [("chr1", 0, 1, 1)], {"chr1": 5000}), one_based={"t": True})
 
 
-def test_manorm_s_summit_is_an_offset(tmp_path):
-    peaks = save(tmp_path / "p.xls", tabs(PEAKS["MAnorm"][0]))
+@pytest.mark.parametrize("header", ["Chr Start End", "CHR START END"])
+def test_diffbind_s_bare_columns_are_asked_about_at_any_size(tmp_path, header):
+    frame = pd.DataFrame([["chr1", 1001, 1002, 3.5, 4.5]], columns=[*header.split(), "a", "b"])
+    frame.to_csv(path := tmp_path / "counts.csv", index=False)
+    with pytest.raises(DimerError, match=r"DiffBind.*one_based="):
+        bins(path)
+    with pytest.raises(DimerError, match=r"DiffBind.*one_based="):
+        bins(save(tmp_path / "t.bed", "chr1 5 9"), frame, anchor="center")
+    assert bins(path, one_based={"t": True}) == [[0, 0, 1, 1]]
+
+
+@pytest.mark.parametrize("name", ["name", "gene_id", "Geneid", "GeneID", "ensgene", "PeakID"])
+@pytest.mark.parametrize("first", [0, 1])
+def test_lengths_settle_the_counting_whatever_the_ids_are_called(tmp_path, name, first):
+    frame = pd.DataFrame({name: ["A", "B"], "chr": "1", "start": [100 + first, 2000 + first]})
+    frame = frame.assign(end=[900, 2900], strand=["+", "-"], length=[800.0, 900.0])
+    frame.to_csv(tmp_path / "g.csv", index=False)
+    for source in (frame, tmp_path / "g.csv"):
+        assert read_genes(source)[["start", "end", "strand"]].to_numpy().tolist() == PLACES
+
+
+def test_a_length_added_to_a_tool_s_own_columns_does_not_move_them():
+    names = ["chromosome_name", "start_position", "end_position", "strand", "length"]
+    assert read_genes(pd.DataFrame([["1", 101, 900, 1, 799]], columns=names))["start"][0] == 100
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PEAKS["MAnorm"][0],
+        "chr|start|end|summit|M_value|A_value\nchr1|1001|1002|1002|7.5|3",
+        "seqnames|start|end|peak\nchr1|1001|1002|1002",
+        "chrom|start|end|summit_pos\nchr1|1000|1002|1001",
+    ],
+)
+def test_a_summit_is_an_offset_or_a_position(tmp_path, content):
+    peaks = save(tmp_path / "p.xls", tabs(content))
     assert bins(save(tmp_path / "t.bed", tabs("chr1|1001|1002")), peaks, anchor="summit") == [
         [0, 0, 1, 0]
     ]
@@ -523,8 +558,8 @@ def test_the_rows_of_an_unknown_table_show_how_it_counts_or_it_is_said(tmp_path)
 
     assert first_start(101, 99) == first_start(100, 100) == first_start(100, 37, "chrom") == 100
     assert first_start(101, 99, one_based=False) == first_start(102, 37, one_based=True) == 101
-    with pytest.warns(DimerWarning, match="count from 0.*one_based="):
-        assert first_start(101, 37) == 101
+    with pytest.raises(DimerError, match=r"count from 0.*one_based="):
+        first_start(101, 37, "chr")
 
 
 def test_one_based_settles_a_header_that_is_not_known(tmp_path):
