@@ -70,7 +70,9 @@ def _seems_from_one(table: Table) -> bool:
     # A few rows, or a DataFrame, are the user's own work. A long file is some tool's.
     is_some_tools = len(edges) >= _SAMPLE_ROWS and not table.is_frame
     like_diffbind = any(names.issubset(table.columns) for names in _AS_IN_DIFFBIND)
-    like_diffbind = like_diffbind and "strand" not in table.places
+    # DiffBind gives no strand, and a DataFrame of it has columns of samples.
+    is_bare_frame = table.is_frame and table.source.shape[1] == 3
+    like_diffbind = like_diffbind and "strand" not in table.places and not is_bare_frame
     if (is_some_tools or like_diffbind) and not like_bed:
         raise InputError(
             f"Nothing in {table} shows whether its starts count from 0, as in BED, or from 1, as "

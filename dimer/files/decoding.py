@@ -10,7 +10,7 @@ from charset_normalizer import from_bytes
 from xopen import xopen
 
 from dimer.errors import InputError, PathLike
-from dimer.files.expansion import MAX_TEXT, Limited, check_size
+from dimer.files.expansion import MAX_RATIO, MAX_TEXT, Limited, check_size
 from dimer.files.storage import existing_file
 from dimer.files.workbook import sheet_text
 
@@ -32,27 +32,28 @@ def suffix_of(path: PathLike) -> str:
 
 
 @contextmanager
-def as_text(path: PathLike, judged: float) -> Iterator[IO[str]]:
+def as_text(path: PathLike, judged: float, ratio: int = MAX_RATIO) -> Iterator[IO[str]]:
     """A file as text, in the encoding of its first `judged` bytes; a workbook's sheet with tabs.
 
-    Those bytes are first looked through without being kept, so too many cost no memory.
+    Those bytes are first looked through without being kept, so too many cost no memory. The
+    file may unpack to `ratio` times its size.
     """
     source = existing_file(path)
     if suffix_of(path) in WORKBOOKS:
         yield io.StringIO(sheet_text(source, path), newline=None)
         return
-    with _unpacked(source, path) as file:
+    with _unpacked(source, path, ratio) as file:
         encoding = _encoding(_telling_bytes(file, judged, path), path)
-    with _unpacked(source, path) as file:
+    with _unpacked(source, path, ratio) as file:
         # Annotations such as Araport11 have a few notes in another encoding, far into the file.
         yield io.TextIOWrapper(file, encoding, errors="replace")
 
 
 @contextmanager
-def _unpacked(source: PathLike, path: PathLike) -> Iterator[IO[bytes]]:
+def _unpacked(source: PathLike, path: PathLike, ratio: int) -> Iterator[IO[bytes]]:
     # Given no name, xopen goes by the content: browsers unpack a download and leave its .gz.
     with open(os.open(source, os.O_RDONLY), "rb") as raw, xopen(raw, "rb", threads=0) as file:
-        yield io.BufferedReader(Limited(file, source, path), _PIECE)
+        yield io.BufferedReader(Limited(file, source, path, ratio), _PIECE)
 
 
 def _telling_bytes(file: IO[bytes], judged: float, path: PathLike) -> bytes:

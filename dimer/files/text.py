@@ -17,7 +17,7 @@ from xopen import xopen
 from dimer.errors import InputError, PathLike, listing, require
 from dimer.files import cells, header, rendering
 from dimer.files.decoding import SAVE_AS_TEXT, as_text, suffix_of
-from dimer.files.expansion import MAX_TEXT, check_size
+from dimer.files.expansion import MAX_RATIO, MAX_STREAMED_RATIO, MAX_TEXT, check_size
 from dimer.files.storage import replacing, understanding
 
 MAX_LINE = 2**26
@@ -36,7 +36,8 @@ def blocks(
 ) -> Iterator[tuple[int, str]]:
     """A file's text in pieces of whole lines, each with its first line's number."""
     line, size = 1, 0
-    with understanding(path), as_text(path, judged) as file:
+    ratio = MAX_STREAMED_RATIO if limit > MAX_TEXT else MAX_RATIO
+    with understanding(path), as_text(path, judged, ratio) as file:
         while block := _next_block(file, path):
             check_size(size := size + len(block), limit, path)
             yield line, block

@@ -25,11 +25,18 @@ def refusal(read, path):
 def test_a_compressed_file_may_unpack_only_so_far(tmp_path, monkeypatch, suffix):
     monkeypatch.setattr(expansion, "ALWAYS_ALLOWED", 2**16)
     with xopen(path := tmp_path / f"t.{suffix}", "wb", threads=0, compresslevel=6) as file:
-        file.write(b"a\tb\n" + b"\n" * 2**24)
+        file.write(b"a\tb\n" + b"\t" * 2**24)
     for read in (text.read_table, lambda path: list(text.lines(path))):
         message, held = refusal(read, path)
         assert "unpacks to more than 250 times" in message
         assert held < 2**24
+
+
+def test_many_lines_are_refused_below_that_ratio(tmp_path):
+    with xopen(path := tmp_path / "t.gz", "wb", threads=0, compresslevel=6) as file:
+        file.write(b"a\t1\n" * 2**22)
+    message, held = refusal(text.read_table, path)
+    assert "4 lines for each" in message and held < 2**21
 
 
 def test_a_table_past_the_limit_is_refused_before_it_is_held(tmp_path, monkeypatch):
