@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,12 @@ def is_rounded(cell: str) -> bool:
     R writes 1.2e+07 only for an exact number, in lower case, and where that is the shorter form.
     awk keeps six digits, so below a million its numbers are exact.
     """
-    if not (found := _SCIENTIFIC.fullmatch(cell.strip(' "'))):
+    found = _SCIENTIFIC.fullmatch(cell.strip(' "'))
+    if not found:
         return False
-    decimals, letter, power = len(found[1] or ""), found[2], int(found[3])
+    decimals = len(found[1] or "")
+    letter = found[2]
+    power = int(found[3])
     return decimals < power and (letter == "E" or 6 < power + 1 < len(found[0]))
 
 
@@ -81,13 +85,25 @@ def _is_sure_comma(cell: str) -> bool:
     return "," in cell and not re.fullmatch(_THOUSANDS, cell)
 
 
+@dataclass(frozen=True)
+class _Doubt:
+    """A column in which a `cell` such as 1.200 could be a decimal or have a thousands mark."""
+
+    cell: str
+    has_whole_numbers: bool
+    has_trailing_zeros: bool
+
+
 def pointed_thousands(written: pd.DataFrame, semicolons: bool, source: Any) -> list[Any]:
     """The columns of a table, given as text, in which 1.200 is twelve hundred.
 
     That is sure beside a number like 1.200,5, or in a table of semicolons with decimal commas and
     no decimal point. Where there is only a hint of it, it is an error.
     """
-    commas, points, sure, doubtful = False, False, [], {}
+    commas = False
+    points = False
+    sure = []
+    doubtful = {}
     for name, column in written.items():
         distinct = set(column.unique()).difference(MISSING)
         if not all(is_number(cell) or _POINTED_THOUSANDS.fullmatch(cell) for cell in distinct):
@@ -102,14 +118,15 @@ def pointed_thousands(written: pd.DataFrame, semicolons: bool, source: Any) -> l
             # What writes decimals either pads them all with zeros or none: never 950 and 1.200.
             padded = [cell for cell in pointed if cell.endswith("0")]
             whole = any(cell.isdigit() and int(cell[:9]) for cell in distinct)
-            doubtful[name] = (padded or pointed)[0], whole, bool(padded)
+            doubtful[name] = _Doubt((padded or pointed)[0], whole, bool(padded))
     if not points and (sure or (semicolons and commas)):
         return [*sure, *doubtful]
-    for name, (cell, whole, padding) in doubtful.items():
-        if commas or (whole and (padding or (semicolons and not points))):
+    seems_european = semicolons and not points
+    for name, doubt in doubtful.items():
+        if commas or (doubt.has_whole_numbers and (doubt.has_trailing_zeros or seems_european)):
             raise InputError(
-                f"{source}: the point of {cell!r} in the column {name!r} could mark thousands or "
-                "decimals. Save the table with one decimal mark and no thousands mark."
+                f"{source}: the point of {doubt.cell!r} in the column {name!r} could mark "
+                "thousands or decimals. Save the table with one decimal mark and no thousands mark."
             )
     return sure
 
@@ -131,7 +148,8 @@ def numbers(column: pd.Series, source: Any, row: str = "row") -> np.ndarray:
     if has_decimal_comma(cells.unique()):
         cells = cells.str.replace(",", ".")
     values = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    if (bad := np.isnan(values) & ~cells.isin(MISSING).to_numpy()).any():
+    bad = np.isnan(values) & ~cells.isin(MISSING).to_numpy()
+    if bad.any():
         worse = bad & ~cells.str.fullmatch(_NUMBER.pattern).to_numpy(dtype=bool)
         at = int(worse.argmax() if worse.any() else bad.argmax())
         place = column.index[at] if row == "line" else at + 1

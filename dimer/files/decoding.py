@@ -72,7 +72,8 @@ def _telling_bytes(file: IO[bytes], judged: float, path: PathLike) -> bytes:
 
 
 def _encoding(start: bytes, path: PathLike) -> str:
-    if kind := next((kind for mark, kind in _READS.items() if start.startswith(mark)), None):
+    kind = next((kind for mark, kind in _READS.items() if start.startswith(mark)), None)
+    if kind:
         raise InputError(
             f"{path} is a {kind} file of aligned reads, not a track or a table. Make a bigWig of "
             "its coverage first, as with deepTools: bamCoverage -b reads.bam -o track.bw"

@@ -12,7 +12,8 @@ import h5py
 from dimer.errors import FileError, InputError, PathLike
 
 _HEAP = b"GCOL\1\0\0\0"
-_SAMPLES, _SAMPLE_BYTES = 64, 256
+_SAMPLES = 64
+_SAMPLE_BYTES = 256
 
 
 class Watch:
@@ -22,7 +23,8 @@ class Watch:
     """
 
     def __init__(self, descriptor: int, name: PathLike) -> None:
-        self._file, self.name = io.FileIO(os.dup(descriptor)), str(name)
+        self._file = io.FileIO(os.dup(descriptor))
+        self.name = str(name)
         weakref.finalize(self, self._file.close)
         self._seen = os.fstat(descriptor)
         self.size = self._seen.st_size
@@ -30,7 +32,8 @@ class Watch:
 
     def read_into(self, buffer: Any, at: int) -> int:
         """Fill `buffer` from the place `at`, as far as the file goes."""
-        view, done = memoryview(buffer).cast("B"), 0
+        view = memoryview(buffer).cast("B")
+        done = 0
         while done < len(view) and (count := self._read_some(view[done:], at + done)):
             done += count
         return done
@@ -50,7 +53,8 @@ class Watch:
 
     def check(self) -> None:
         """Refuse what was just read, if the file is no longer what it was."""
-        now, seen = os.fstat(self._file.fileno()), self._seen
+        now = os.fstat(self._file.fileno())
+        seen = self._seen
         same = (now.st_size, now.st_mtime_ns) == (seen.st_size, seen.st_mtime_ns)
         # `cp -p` can bring the old time back. The ctime shows it, but also moves on a mere chmod.
         if not same or (now.st_ctime_ns != seen.st_ctime_ns and self._sampled() != self._sample):
@@ -69,7 +73,8 @@ class Guarded(io.RawIOBase):
     """
 
     def __init__(self, source: PathLike | IO[bytes], name: PathLike) -> None:
-        self._name, self._at = str(name), 0
+        self._name = str(name)
+        self._at = 0
         self._checked: set[int] = set()
         self._source: Watch | IO[bytes]
         if isinstance(source, str | os.PathLike):
@@ -77,18 +82,21 @@ class Guarded(io.RawIOBase):
                 self._source = Watch(file.fileno(), name)
             self._size = self._source.size
         else:
-            self._source, self._size = source, source.seek(0, os.SEEK_END)
+            self._source = source
+            self._size = source.seek(0, os.SEEK_END)
 
     def __repr__(self) -> str:
         # h5py takes this for the file's name.
         return self._name
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, self._size)[whence]
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._at, os.SEEK_END: self._size}
+        self._at = origins[whence] + offset
         return self._at
 
     def readinto(self, buffer: Any) -> int:
-        at, count = self._at, self._read(buffer, self._at)
+        at = self._at
+        count = self._read(buffer, self._at)
         if bytes(buffer[: len(_HEAP)]) == _HEAP and at not in self._checked:
             self._check_heap(at)
             self._checked.add(at)
@@ -105,7 +113,8 @@ class Guarded(io.RawIOBase):
 
     def _check_heap(self, start: int) -> None:
         """One wrong length in a heap of texts can lead to an empty item, on which HDF5 hangs."""
-        self._read(header := bytearray(16), start)
+        header = bytearray(16)
+        self._read(header, start)
         heap = bytearray(min(struct.unpack_from("<Q", header, 8)[0], self._size - start))
         self._read(heap, start)
         at = 16
@@ -116,7 +125,12 @@ class Guarded(io.RawIOBase):
                     f"{self._name} is damaged: a heap of its texts does not add up. Copy or save "
                     "it again."
                 )
-            at += 16 + size + -size % 8 if number else size
+            if number:
+                # An item has a header, and is padded to 8 bytes.
+                at += 16 + size + -size % 8
+            else:
+                # Item 0 is the free space, whose size includes its header.
+                at += size
 
 
 @atexit.register

@@ -71,7 +71,9 @@ def is_descriptor(path: PathLike) -> bool:
 def _identity(path: PathLike) -> tuple[int, ...]:
     """What tells a pipe from the others. A closed one's number can be used again."""
     found = os.stat(path)
-    return found.st_dev, found.st_ino, found.st_mtime_ns * is_descriptor(path)
+    if is_descriptor(path):
+        return found.st_dev, found.st_ino, found.st_mtime_ns
+    return found.st_dev, found.st_ino
 
 
 def _drained(path: PathLike) -> IO[bytes]:

@@ -128,7 +128,8 @@ def _check_self_contained(file: h5py.File, name: PathLike) -> None:
     for path, link in links:
         outside = link not in (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT)
         if link == h5py.h5l.TYPE_HARD:
-            _check_types(item := file[path])
+            item = file[path]
+            _check_types(item)
             outside = isinstance(item, h5py.Dataset) and (item.is_virtual or bool(item.external))
         if outside:
             raise InputError(
@@ -215,10 +216,12 @@ def write_column(group: h5py.Group, name: str, values: Any) -> None:
 
     Dates, categories and nullable values are stored as codes, with their distinct values and type.
     """
-    if (parts := coded(values)) is not None:
+    parts = coded(values)
+    if parts is not None:
         column = group.create_group(name)
-        column.attrs["type"], column["codes"] = parts[:2]
-        write_column(column, "values", parts[2])
+        column.attrs["type"] = parts.type_name
+        column["codes"] = parts.codes
+        write_column(column, "values", parts.distinct)
         return
     values = np.asarray(values)
     if values.dtype.kind in "biuf":
@@ -233,7 +236,8 @@ def write_column(group: h5py.Group, name: str, values: Any) -> None:
 def read_column(dataset: h5py.Dataset | h5py.Group) -> Any:
     """The inverse of `write_column`: an array of NumPy's or, for coded values, of pandas'."""
     if isinstance(dataset, h5py.Group):
-        codes, distinct = read_array(dataset["codes"]), read_column(dataset["values"])
+        codes = read_array(dataset["codes"])
+        distinct = read_column(dataset["values"])
         return decoded(dataset.attrs["type"], codes, distinct)
     values = read_array(dataset)
     if not dataset.attrs.get("json", False):

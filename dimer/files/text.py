@@ -35,11 +35,13 @@ def blocks(
     path: PathLike, limit: float = MAX_TEXT, *, judged: float = _BLOCK
 ) -> Iterator[tuple[int, str]]:
     """A file's text in pieces of whole lines, each with its first line's number."""
-    line, size = 1, 0
+    line = 1
+    size = 0
     ratio = MAX_STREAMED_RATIO if limit > MAX_TEXT else MAX_RATIO
     with understanding(path), as_text(path, judged, ratio) as file:
         while block := _next_block(file, path):
-            check_size(size := size + len(block), limit, path)
+            size += len(block)
+            check_size(size, limit, path)
             yield line, block
             line += block.count("\n")
 
@@ -58,7 +60,9 @@ def _lines_in(block: str, first: int = 1) -> Iterator[tuple[int, str]]:
 
 
 def _next_block(file: IO[str], path: PathLike) -> str:
-    block = file.read(_BLOCK) + (rest := file.readline(MAX_LINE))
+    block = file.read(_BLOCK)
+    rest = file.readline(MAX_LINE)
+    block += rest
     if "\0" in block:
         raise InputError(f"{path} is not text: it holds NUL bytes. {SAVE_AS_TEXT}")
     if len(rest) == MAX_LINE:
@@ -75,6 +79,16 @@ def read_table(path: PathLike, headless: header.Headless | None = None) -> pd.Da
     numbers has NaN for ``NA`` and empty cells; any other column is text as written, so a gene
     called ``NA`` keeps its name. A column without a name, as R and pandas write it, is the index.
 
+    Parameters
+    ----------
+    path : path
+    headless : callable, optional
+        Given the first rows and the last, the columns' names if the table has no header, else None.
+
+    Returns
+    -------
+    DataFrame
+
     Examples
     --------
     >>> from pathlib import Path
@@ -87,12 +101,12 @@ def read_table(path: PathLike, headless: header.Headless | None = None) -> pd.Da
     end = len(content.rstrip(header.BLANK))
     last = content[content.rfind("\n", 0, end) + 1 :].partition("\n")[0]
     first = islice(_lines_in(content), _SAMPLE_LINES)
-    separator, header_line, names, sample = header.find(first, last, headless, path)
-    names = [_ESCAPED.sub("", name) for name in names]
-    text = content.split("\n", header_line)[header_line:]
+    found = header.find(first, last, headless, path)
+    names = [_ESCAPED.sub("", name) for name in found.names]
+    text = content.split("\n", found.line)[found.line :]
     with understanding(path):
-        body = _body("".join(text), separator, len(names), header_line, path)
-        frame = _parse(body, separator, names, sample, path)
+        body = _body("".join(text), found.separator, len(names), found.line, path)
+        frame = _parse(body, found.separator, names, found.sample, path)
     frame.columns = pd.Index(names)
     return _tidy(frame, path)
 
@@ -106,9 +120,11 @@ def _body(text: str, separator: str, width: int, above: int, path: PathLike) -> 
         return text.rstrip("\n").encode()
     physical = [(line.strip() if separator == " " else line) + "\n" for line in physical]
     reader = csv.reader(physical, delimiter=separator, skipinitialspace=True)
-    kept, done = [], 0
+    kept = []
+    done = 0
     for row in reader:
-        raw, done = physical[done : reader.line_num], reader.line_num
+        raw = physical[done : reader.line_num]
+        done = reader.line_num
         if not any(map(str.strip, row)) or (len(row) != width and row[0].startswith("#")):
             continue
         if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
@@ -143,7 +159,8 @@ def _parse(
     padded = {column for column, cell in top if re.fullmatch(r"0\d+", cell)}
     words = [c for c, kind in frame.dtypes.items() if kind.kind not in "iuf" or c in padded]
     # pandas has made NaN of a gene called NA, a number of 007, and a boolean of TRUE.
-    if changed := [c for c in words if not _is_text(frame[c])]:
+    changed = [c for c in words if not _is_text(frame[c])]
+    if changed:
         frame[changed] = read(changed, dtype=str, na_filter=False)
     abroad = decimal == "," or separator == ";"
     for column in words:
@@ -174,14 +191,16 @@ def _tidy(frame: pd.DataFrame, path: PathLike) -> pd.DataFrame:
     # Each trip through pandas puts new row numbers in front of the first row names.
     if len(set(names[row_names])) == len(row_names):
         spare |= {at for at in row_names[:-1] if frame.dtypes.iloc[at].kind in "iu"}
-    frame = frame.iloc[:, [at for at in range(len(names)) if at not in spare]] if spare else frame
-    if (repeats := frame.columns.duplicated()).any():
+    if spare:
+        frame = frame.iloc[:, [at for at in range(len(names)) if at not in spare]]
+    repeats = frame.columns.duplicated()
+    if repeats.any():
         raise InputError(
             f"{path} has several columns called {listing(frame.columns[repeats].unique())}. Give "
             "it one header row, with a name of its own for each column."
         )
-    if frame.size and cells.plain_name(last := frame.iat[-1, 0]) in cells.TOTALS:
-        raise InputError(f"{path} ends in a row of totals ({last!r}). Remove that row.")
+    if frame.size and cells.plain_name(frame.iat[-1, 0]) in cells.TOTALS:
+        raise InputError(f"{path} ends in a row of totals ({frame.iat[-1, 0]!r}). Remove that row.")
     first = next((names[at] for at in row_names if at not in spare), None)
     return frame if first is None else frame.set_index(first).rename_axis(None)
 
@@ -204,6 +223,12 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
 
     The index is written unless it only numbers the rows. In CSV and with tabs, text that a
     spreadsheet would run as a formula gets a leading apostrophe, which `read_table` takes off.
+
+    Parameters
+    ----------
+    frame : DataFrame
+    path : path
+        A name that ends in .gz, .bz2, .xz or .zst gives compressed text.
 
     Examples
     --------

@@ -5,6 +5,7 @@ pandas is imported only where such a value turns up, since opening a model can d
 
 import datetime
 import json
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,16 @@ def _restored(item: dict[str, Any]) -> Any:
     return makers[item[_TYPE]](*item["value"])
 
 
-def coded(column: Any) -> tuple[str, np.ndarray, Any] | None:
+@dataclass(frozen=True)
+class Coded:
+    """A column as the name of its type, its distinct values, and each row's place among them."""
+
+    type_name: str
+    codes: np.ndarray
+    distinct: Any
+
+
+def coded(column: Any) -> Coded | None:
     """A column of dates, categories or nullable values as its type, codes and distinct values.
 
     None for a column that NumPy's numbers and objects hold as it is.
@@ -81,14 +91,15 @@ def coded(column: Any) -> tuple[str, np.ndarray, Any] | None:
 
     column = pd.Series(column).array
     if isinstance(column, pd.Categorical):
-        return "ordered" if column.ordered else "category", column.codes, column.categories
+        return Coded("ordered" if column.ordered else "category", column.codes, column.categories)
+    name = str(column.dtype)
     try:
-        pd.api.types.pandas_dtype(name := str(column.dtype))
+        pd.api.types.pandas_dtype(name)
     except (TypeError, NotImplementedError):
         # A type whose name pandas cannot read back leaves the values as objects.
         return None
     codes, distinct = pd.factorize(column)
-    return name, codes, np.asarray(distinct, None if kind.kind in "biuf" else object)
+    return Coded(name, codes, np.asarray(distinct, None if kind.kind in "biuf" else object))
 
 
 def decoded(name: str, codes: np.ndarray, distinct: Any) -> Any:

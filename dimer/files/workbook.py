@@ -71,7 +71,8 @@ def _read_sheets(source: PathLike, packed: int, path: PathLike) -> list[_Sheet]:
                 if number > _MAX_ROWS:
                     raise ValueError("it has more rows than a sheet can")
                 size += len(values)
-                if filled := _filled(values):
+                filled = _filled(values)
+                if filled:
                     rows[number] = filled
                     # A workbook stores a text once, however many cells hold it.
                     size += sum(len(cell) for cell in filled.values() if isinstance(cell, str))
