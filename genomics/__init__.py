@@ -6,6 +6,9 @@ from typing import Any
 # Imported on first use, so that a process that only bins a bigWig never loads pandas.
 _HOMES = {
     "read_genes": ".genes",
+    "read_schema": ".opening",
+    "IntervalSchema": ".schemas",
+    "ExpressionSchema": ".schemas",
     "build_dataset": ".build",
     "differential_labels": ".labels",
     "expression_labels": ".labels",

@@ -20,22 +20,32 @@ _INSIST = "If they do belong together, pass check=False."
 _ONE_ASSEMBLY = f"Use files of one assembly, or convert them with liftOver. {_INSIST}"
 # Shares of the labels or of the genes, whichever are fewer. Names of the wrong kind match a few
 # in a hundred by accident, and a share of fewer than 20 names says little.
-_FEW_MATCH, _SOME_MATCH, _LEAST_NAMES = 0.1, 0.5, 20
+_FEW_MATCH = 0.1
+_SOME_MATCH = 0.5
+_LEAST_NAMES = 20
 # An annotation of up to three chromosomes this long is part of a genome, so it lacks most labels.
-_PART_CHROMOSOMES, _PART_LENGTH, _FEW_MATCH_PART = 3, 30_000_000, 0.005
+_PART_CHROMOSOMES = 3
+_PART_LENGTH = 30_000_000
+_FEW_MATCH_PART = 0.005
 # With this many labels a gene it is a selection, of which only the genes that changed have a label.
-_SELECTION, _FEW_MATCH_SELECTION = 5, 0.02
+_SELECTION = 5
+_FEW_MATCH_SELECTION = 0.02
 # A large chromosome has these shares of the genes and of the longest one's length, and five genes.
 # Human chr21 has 1% and 19%.
-_LARGE_GENES, _LARGE_LENGTH, _LEAST_GENES = 0.005, 0.1, 5
+_LARGE_GENES = 0.005
+_LARGE_LENGTH = 0.1
+_LEAST_GENES = 5
 # With this many intervals expected, chance leaves a chromosome empty once in 10**6 times; with the
 # second number, once in 150. A single X, and its few active genes, can have a quarter of its share.
-_FIRM, _SUSPECT, _X_SHARE = 14, 5, 0.25
+_FIRM = 14
+_SUSPECT = 5
+_X_SHARE = 0.25
 # Signal comes in clusters, so intervals count once in each such part of the longest chromosome.
 _TILES = 2000
 # A genome smaller than a yeast's may be made up, and have its peaks wherever its author put them.
 # There, only a track on this many large chromosomes is taken to be genome-wide.
-_SMALL_GENOME, _GENOME_WIDE = 10_000_000, 3
+_SMALL_GENOME = 10_000_000
+_GENOME_WIDE = 3
 # Scaffolds and chrY without peaks are ordinary; more genes than this share point to a partial file.
 _ORDINARY_ABSENT = 0.1
 
@@ -60,7 +70,8 @@ class Extent:
         last = np.zeros(len(names), np.int64)
         np.maximum.at(last, codes, ends)
         if values is not None:
-            codes, ends = codes[values != 0], ends[values != 0]
+            codes = codes[values != 0]
+            ends = ends[values != 0]
         if self.tile:
             codes = codes[np.diff(codes * STRIDE + ends // self.tile, prepend=-1) != 0]
         counts = np.bincount(codes, minlength=len(names))
@@ -95,7 +106,8 @@ def check_labels(
     names: pd.Index, found: np.ndarray, labelled: pd.Index, rows: pd.DataFrame
 ) -> None:
     """Refuse labels of which only a few name a gene, as names of two kinds do by accident."""
-    matched, n_genes = names[found].nunique(), names.nunique()
+    matched = names[found].nunique()
+    n_genes = names.nunique()
     fewer = min(len(labelled), n_genes)
     if fewer < _LEAST_NAMES or matched >= _SOME_MATCH * fewer:
         return
@@ -106,8 +118,13 @@ def check_labels(
     )
     long = rows["end"].max() > _PART_LENGTH
     part = long and rows["chrom"].nunique() <= _PART_CHROMOSOMES
-    least = _FEW_MATCH_SELECTION if long and len(labelled) >= _SELECTION * n_genes else _FEW_MATCH
-    if matched < (_FEW_MATCH_PART if part else least) * fewer:
+    if part:
+        least = _FEW_MATCH_PART
+    elif long and len(labelled) >= _SELECTION * n_genes:
+        least = _FEW_MATCH_SELECTION
+    else:
+        least = _FEW_MATCH
+    if matched < least * fewer:
         raise UnmatchedError(
             f"{evidence} Use one species and one kind of name on both sides: choose the table's "
             f"column of ids or of symbols with gene=. {_INSIST}",
@@ -132,7 +149,8 @@ def check_sizes(sites: pd.DataFrame, tracks: list[Extent]) -> None:
                     f"{_spelled(key, track)} has {known:,} bases in {other} and {lengths[key]:,} "
                     f"in {track.source}. {advice}"
                 )
-        if (beyond := sites["tss"] >= sites["key"].map(lengths).astype(float)).any():
+        beyond = sites["tss"] >= sites["key"].map(lengths).astype(float)
+        if beyond.any():
             gene = sites[beyond].iloc[0]
             raise InputError(
                 f"{gene.name} is at {gene['chrom']}:{gene['tss']:,}, but that chromosome has "
@@ -155,10 +173,13 @@ def check_assembly(extents: list[Extent]) -> None:
     # One witness for each assembly: a file that fills a known one, or else states its lengths.
     witnesses: dict[object, int] = {}
     for at, extent in enumerate(extents):
-        if known := tuple(filled[at]) or sum(extent.sizes.values()):
+        known = tuple(filled[at]) or sum(extent.sizes.values())
+        if known:
             witnesses.setdefault(known, at)
     for one, other in product(witnesses.values(), range(len(extents))):
-        ours, theirs, reach = extents[one], extents[other], reaches[other]
+        ours = extents[one]
+        theirs = extents[other]
+        reach = reaches[other]
         # Stated lengths that are no assembly's may be padded, and are not positions.
         if theirs.sizes and not (filled[one] and filled[other]):
             continue
@@ -169,7 +190,13 @@ def check_assembly(extents: list[Extent]) -> None:
         fitting = [
             a for a in assemblies.holding(reach) if assemblies.LENGTHS[a].keys() == set(lengths)
         ]
-        if len(past) >= (1 if filled[one] and fitting else 2 if ours.sizes else 3):
+        if filled[one] and fitting:
+            enough = 1
+        elif ours.sizes:
+            enough = 2
+        else:
+            enough = 3
+        if len(past) >= enough:
             raise InputError(
                 f"{_fitting(theirs, filled[other] or fitting)} runs past the end of {len(past)} of "
                 f"the chromosomes of {_fitting(ours, filled[one])}. On {_spelled(past[0], theirs)} "
@@ -239,7 +266,7 @@ def to_drop(
     gone = [key for key, count in expected.items() if count >= _FIRM or key in unknown]
     missed = sites["key"].isin(gone).to_numpy()
     if absent is not None:
-        return (unlisted | missed) & (absent == "drop")
+        return unlisted | missed if absent == "drop" else np.zeros(len(sites), bool)
 
     def evidence(chosen: np.ndarray) -> str:
         return (
@@ -247,7 +274,8 @@ def to_drop(
             f"{chosen.sum():,} of {len(sites):,} genes lie"
         )
 
-    covered, small = len(large) - len(expected), sum(genes.reach.values()) < _SMALL_GENOME
+    covered = len(large) - len(expected)
+    small = sum(genes.reach.values()) < _SMALL_GENOME
     genome_wide = covered > len(expected) and (covered >= _GENOME_WIDE or not small)
     if missed.any() and check and genome_wide:
         raise InputError(
@@ -271,7 +299,8 @@ def to_drop(
 
 def _expected(large: dict[str, float], genes: Extent, track: Extent) -> dict[str, float]:
     """How many intervals each large chromosome that has none would have, going by the others."""
-    counts, reach = _by_key(track.counts), _by_key(genes.reach)
+    counts = _by_key(track.counts)
+    reach = _by_key(genes.reach)
     covered = [key for key in large if counts.get(key)]
     total = sum(counts[key] for key in covered)
     expected = {}

@@ -7,7 +7,9 @@ OVERHANG = 50_000
 # A genome-wide file ends this near to the ends of most chromosomes. On real annotations and peak
 # files the median gap is 0.03 to 0.33%, and for another species several times this.
 _NEAR_END = 0.01
-_HUMAN, _MOUSE, _FISH = [*range(1, 23), "x"], [*range(1, 20), "x"], [*range(1, 26)]
+_HUMAN = [*range(1, 23), "x"]
+_MOUSE = [*range(1, 20), "x"]
+_FISH = [*range(1, 26)]
 _FLY = ["2l", "2r", "3l", "3r", "x"]
 # In kilobases, rounded up.
 _KILOBASES = {

@@ -6,6 +6,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any
 
@@ -16,9 +17,22 @@ from dimer.files.storage import existing_file, understanding
 from dimer.genomics.windows import Window, bin_means, sequence_key, standing_for
 
 _SIGNATURES = {0x888FFC26: "bigWig", 0x8789F2EB: "bigBed"}
-_MAX_BLOCK, _MAX_DEPTH = 2**28, 64
-_TEXT_A_BLOCK, _PROBED, _MOST_TILES = 2**22, 50, 10_000
+_MAX_BLOCK = 2**28
+_MAX_DEPTH = 64
+_TEXT_A_BLOCK = 2**22
+_PROBED = 50
+_MOST_TILES = 10_000
 _RECORD = re.compile(rb"(.{12})([^\0]*)\0", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class _Structure:
+    """A file's byte order, its chromosomes' names by number, and each block's offset and size."""
+
+    order: str
+    is_compressed: bool
+    names: dict[int, bytes]
+    blocks: np.ndarray
 
 
 def bbi_kind(path: PathLike) -> str | None:
@@ -50,12 +64,13 @@ def chromosome_sizes(path: PathLike) -> dict[str, int]:
         return dict(reader.chroms())
 
 
-def _structure(file: IO[bytes]) -> tuple[str, bool, dict[int, bytes], np.ndarray]:
-    """The byte order, whether blocks are compressed, the chromosomes, and each block's place.
+def _structure(file: IO[bytes]) -> _Structure:
+    """What the header and the two trees say.
 
     Sizes that the file cannot back are refused: pybigtools would allocate them, and abort Python.
     """
-    size, header = os.fstat(file.fileno()).st_size, file.read(56)
+    size = os.fstat(file.fileno()).st_size
+    header = file.read(56)
     order = "<" if int.from_bytes(header[:4], "little") in _SIGNATURES else ">"
     names_at, index_at, buffer_size = struct.unpack(f"{order}8xQ8xQ20xI", header)
     file.seek(names_at)
@@ -71,7 +86,7 @@ def _structure(file: IO[bytes]) -> tuple[str, bool, dict[int, bytes], np.ndarray
     blocks = np.concatenate([np.zeros((0, 2), np.uint64), *leaves])
     if (blocks.sum(axis=1, dtype=float) > size).any() or blocks[:, 1].sum(dtype=float) > size:
         raise ValueError("its index points beyond its end")
-    return order, buffer_size > 0, names, blocks[np.argsort(blocks[:, 0])]
+    return _Structure(order, buffer_size > 0, names, blocks[np.argsort(blocks[:, 0])])
 
 
 def _leaves(
@@ -83,9 +98,12 @@ def _leaves(
         place, depth = nodes.pop()
         file.seek(place)
         is_leaf, count = struct.unpack(f"{order}BxH", file.read(4))
-        item = np.dtype([("key", f"S{key_size}"), ("at", f"{order}u8", (is_leaf * n_values or 1,))])
+        # An inner node's one value is its child's place.
+        width = n_values if is_leaf else 1
+        item = np.dtype([("key", f"S{key_size}"), ("at", f"{order}u8", (width,))])
         # A sound tree's nodes are read once each, so together they fit in the file.
-        if (budget := budget - 4 - count * item.itemsize) < 0 or depth > _MAX_DEPTH:
+        budget -= 4 + count * item.itemsize
+        if budget < 0 or depth > _MAX_DEPTH:
             raise ValueError("its index is not a tree")
         values = np.frombuffer(file.read(count * item.itemsize), item, count)
         if is_leaf:
@@ -99,10 +117,14 @@ def bigwig_means(
 ) -> np.ndarray:
     """Bin means of the windows that begin at `lefts` on the sequences with these keys."""
     means = np.zeros((len(lefts), window.n_bins), np.float32)
-    width, n_bins, awkward = window.width, window.n_bins, np.zeros(len(lefts), bool)
+    width = window.width
+    n_bins = window.n_bins
+    awkward = np.zeros(len(lefts), bool)
     with _reading(path) as reader:
         known = {sequence_key(name): (name, size) for name, size in reader.chroms().items()}
-        known |= {key: known[k] for key in ("m", "mt") if (k := standing_for(key, known)) in known}
+        for key in ("m", "mt"):
+            if standing_for(key, known) in known:
+                known[key] = known[standing_for(key, known)]
         for row, (key, left) in enumerate(zip(chroms, lefts.tolist(), strict=True)):
             name, size = known.get(key, (None, 0))
             if left >= 0 and left + width <= size:
@@ -128,7 +150,8 @@ def bigwig_counts(path: PathLike, names: list[str], tile: int) -> dict[str, int]
     with _reading(path) as reader:
         if all(any(row[2] for row in islice(reader.records(name), _PROBED)) for name in names):
             return dict.fromkeys(names, 1)
-        counts, sizes = {}, reader.chroms()
+        counts = {}
+        sizes = reader.chroms()
         for name in names:
             bins = min(-(-sizes[name] // tile), _MOST_TILES)
             means = reader.values(name, 0, sizes[name], bins, exact=False, fillna=0)
@@ -148,21 +171,29 @@ def bigbed_blocks(path: PathLike, size: int = _TEXT_A_BLOCK) -> Iterator[tuple[i
     pybigtools parts a record at any space, so a name with a space, or none, would shift its values.
     """
     with open(path, "rb") as file, understanding(path):
-        order, is_packed, names, blocks = _structure(file)
-        first, length, lines = 1, 0, []
-        for count, (offset, extent) in enumerate(blocks.tolist(), 1):
+        structure = _structure(file)
+        first = 1
+        length = 0
+        lines = []
+        for count, (offset, extent) in enumerate(structure.blocks.tolist(), 1):
             file.seek(offset)
             block = file.read(extent)
-            if is_packed:
-                block = (unpacker := zlib.decompressobj()).decompress(block, _MAX_BLOCK)
-            if (is_packed and not unpacker.eof) or not block.endswith(b"\0"):
+            is_whole = True
+            if structure.is_compressed:
+                unpacker = zlib.decompressobj()
+                block = unpacker.decompress(block, _MAX_BLOCK)
+                is_whole = unpacker.eof
+            if not is_whole or not block.endswith(b"\0"):
                 raise ValueError("a block of records is incomplete")
             heads, rests = zip(*_RECORD.findall(block), strict=True)
-            places = struct.iter_unpack(f"{order}III", b"".join(heads))
+            places = struct.iter_unpack(f"{structure.order}III", b"".join(heads))
             lines += [
-                b"%b\t%d\t%d\t%b\n" % (names[chrom], start, end, rest)
+                b"%b\t%d\t%d\t%b\n" % (structure.names[chrom], start, end, rest)
                 for (chrom, start, end), rest in zip(places, rests, strict=True)
             ]
-            if (length := length + len(block)) >= size or count == len(blocks):
+            length += len(block)
+            if length >= size or count == len(structure.blocks):
                 yield first, b"".join(lines).decode(errors="replace").replace("\r", " ")
-                first, length, lines = first + len(lines), 0, []
+                first = first + len(lines)
+                length = 0
+                lines = []

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -18,6 +19,7 @@ from dimer.genomics.agreement import Extent
 from dimer.genomics.bbi import bigwig_counts, bigwig_means
 from dimer.genomics.intervals import Table
 from dimer.genomics.opening import open_table
+from dimer.genomics.schemas import IntervalSchema
 from dimer.genomics.sites import ORIGINS, read_examples
 from dimer.genomics.tracks import Column, Track, interval_means, open_track
 from dimer.genomics.unmatched import proposing_columns
@@ -27,7 +29,18 @@ from dimer.progress import progress_bar
 
 _VALUES_A_TASK = 2**19
 # Starting processes takes about as long as reading this many bases of windows, or bytes of text.
-_WORTH_PROCESSES = 200_000_000, 30_000_000
+_BASES_WORTH_PROCESSES = 200_000_000
+_BYTES_WORTH_PROCESSES = 30_000_000
+
+Schema = IntervalSchema | str
+
+
+@dataclass(frozen=True)
+class _Task:
+    """The windows `rows` of the file with this `number`."""
+
+    number: int
+    rows: np.ndarray
 
 
 def build_dataset(
@@ -41,6 +54,7 @@ def build_dataset(
     bin_size: int = 100,
     value: Column | Mapping[str, Column] = None,
     one_based: bool | Mapping[str, bool] | None = None,
+    schema: Schema | Mapping[str, Schema] | None = None,
     absent: str | None = None,
     check: bool = True,
     n_jobs: int | None = None,
@@ -66,6 +80,7 @@ def build_dataset(
         The base at offset 0: the first or last along the strand, the middle one, or a peak's
         summit. The last two need no strand.
     upstream, downstream, bin_size : int
+        The window's reach on each side of offset 0, and the width of a bin, in bases.
     value : str, int, or dict of track to either, optional
         The column of a peak file to use, by name (``"signalValue"``) or number (from 1). Where
         peaks overlap, the largest counts. By default, or with ``"presence"``, a covered base
@@ -73,6 +88,9 @@ def build_dataset(
     one_based : bool, or dict of track or "genes" to bool, optional
         Whether starts count from 1, in the tables whose format does not say; by default they count
         from 0, unless their rows show otherwise. A dict also overrules a format.
+    schema : str or IntervalSchema, or dict of track or "genes" to either, optional
+        A layout's name, such as "narrowPeak", or a record as `read_schema` gives it, in place of
+        what dimer would work out. Outside a dict it is that of `genes`.
     absent : {"drop", "zero"}, optional
         What becomes of genes on a chromosome that a track lacks. By default a bigWig, or a file of
         only a few chromosomes, drops them, and other files give zeros; but a genome-wide track
@@ -104,12 +122,13 @@ def build_dataset(
     window = Window(upstream, downstream, bin_size)
     if absent is not None:
         check_choice("absent", absent, ("drop", "zero"))
-    table, replicates = _open(genes, tracks, value, one_based)
+    table, replicates = _open(genes, tracks, value, one_based, schema)
     files = [(name, track) for name, group in replicates.items() for track in group]
     with proposing_columns(labels, table):
         sites, y, dropped, rows = read_examples(table, labels, anchor, check)
     keys = {name: chromosome_key(name) for name in sites["chrom"].unique()}
-    sites, annotation = sites.assign(key=sites["chrom"].map(keys)), agreement.extent_of(rows, table)
+    sites = sites.assign(key=sites["chrom"].map(keys))
+    annotation = agreement.extent_of(rows, table)
     if len(sites) * len(replicates) * window.n_bins * 4 > MAX_ARRAY_BYTES:
         raise InputError(
             f"{len(sites):,} genes × {len(tracks)} tracks × {window.n_bins:,} bins pass dimer's "
@@ -134,8 +153,11 @@ def build_dataset(
         keep &= ~lacking
     if not keep.any():
         raise InputError("No gene lies on a chromosome that every track has. Check the tracks.")
+    attrs: dict[str, Any] = {**window.attrs, "origin": ORIGINS[anchor]}
     sizes = {chromosome_key(name): size for extent in stated for name, size in extent.sizes.items()}
     sizes = {key: sizes[key] for key in keys.values() if key in sizes}
+    if sizes:
+        attrs["chromosome_sizes"] = sizes
     return Dataset(
         X if keep.all() else X[keep],
         None if y is None else y[keep],
@@ -143,41 +165,35 @@ def build_dataset(
         axes={"track": list(replicates), "offset": window.offsets},
         info=sites[keep].drop(columns="key"),
         dropped=pd.DataFrame(dropped, columns=["name", "reason"]),
-        attrs=window.attrs
-        | {"origin": ORIGINS[anchor]}
-        | ({"chromosome_sizes": sizes} if sizes else {}),
+        attrs=attrs,
     )
 
 
 def _open(
-    genes: Any, tracks: Any, value: Any, one_based: Any
+    genes: Any, tracks: Any, value: Any, one_based: Any, schema: Any
 ) -> tuple[Table, dict[str, list[Track]]]:
     """The table of genes, and each track's replicates."""
     if not isinstance(tracks, Mapping) or not tracks:
         raise InputError("tracks must be a dict of name to path, such as {'GATA1': 'gata1.bw'}.")
     values = value if isinstance(value, Mapping) else dict.fromkeys(tracks, value)
-    counted, otherwise = (one_based, None) if isinstance(one_based, Mapping) else ({}, one_based)
-    for option, names, known in ("value", values, ()), ("one_based", counted, ("genes",)):
-        if unknown := [name for name in names if name not in (*tracks, *known)]:
-            raise InputError(
-                f"{option}= names {listing(unknown)}, but can name {listing([*known, *tracks])}."
-            )
+    schemas = schema if isinstance(schema, Mapping) else {"genes": schema}
+    counted = one_based if isinstance(one_based, Mapping) else {}
+    otherwise = None if isinstance(one_based, Mapping) else one_based
+    _check_names("value", values, list(tracks))
+    _check_names("one_based", counted, ["genes", *tracks])
+    _check_names("schema", schemas, ["genes", *tracks])
+
     replicates = {}
     for name, paths in tracks.items():
-        several = isinstance(paths, Iterable) and not isinstance(paths, str | pd.DataFrame)
-        group = [
-            open_track(path, values.get(name), counted.get(name), otherwise)
-            for path in (paths if several else [paths])
+        if isinstance(paths, str | pd.DataFrame) or not isinstance(paths, Iterable):
+            paths = [paths]
+        replicates[name] = [
+            open_track(path, values.get(name), counted.get(name), otherwise, schemas.get(name))
+            for path in paths
         ]
-        if not group:
-            raise InputError(f"The track {name!r} has an empty list of files. Check its paths.")
-        if len({track.is_presence for track in group}) > 1:
-            raise InputError(
-                f"The replicates of {name!r} mix signal with peaks that count 1, so their mean "
-                "has no unit. Give them as two tracks, or the peaks' column of signal with value=."
-            )
-        replicates[name] = group
-    table = open_table(genes, counted.get("genes"), otherwise)
+        _check_replicates(name, replicates[name])
+    table = open_table(genes, counted.get("genes"), otherwise, schemas.get("genes"))
+
     stated = [track.table.stated for group in replicates.values() for track in group if track.table]
     if otherwise and None not in (table.stated, *stated) and not all(stated or [table.stated]):
         raise InputError(
@@ -185,6 +201,22 @@ def _open(
             f"To overrule that: one_based={{{next(iter(replicates))!r}: True, 'genes': True}}."
         )
     return table, replicates
+
+
+def _check_names(option: str, names: Iterable[str], known: list[str]) -> None:
+    unknown = [name for name in names if name not in known]
+    if unknown:
+        raise InputError(f"{option}= names {listing(unknown)}, but can name {listing(known)}.")
+
+
+def _check_replicates(name: str, group: list[Track]) -> None:
+    if not group:
+        raise InputError(f"The track {name!r} has an empty list of files. Check its paths.")
+    if len({track.is_presence for track in group}) > 1:
+        raise InputError(
+            f"The replicates of {name!r} mix signal with peaks that count 1, so their mean "
+            "has no unit. Give them as two tracks, or the peaks' column of signal with value=."
+        )
 
 
 def _stated(track: Track, genes: Extent) -> Extent:
@@ -215,36 +247,46 @@ def _fill(
     tracks = [track for group in groups for track in group]
     columns = np.repeat(np.arange(len(groups)), list(map(len, groups)))
     tasks = list(_tasks(tracks, order, window))
-    calls = (
-        joblib.delayed(bigwig_means)(track.path, keys[rows], lefts[rows], window)
-        if (track := tracks[number]).table is None
-        else joblib.delayed(interval_means)(track, keys[rows], lefts[rows], window, stated[number])
-        for number, rows in tasks
-    )
+
+    def call(task: _Task) -> Any:
+        track = tracks[task.number]
+        own_keys = keys[task.rows]
+        own_lefts = lefts[task.rows]
+        if track.table is None:
+            return joblib.delayed(bigwig_means)(track.path, own_keys, own_lefts, window)
+        extent = stated[task.number]
+        return joblib.delayed(interval_means)(track, own_keys, own_lefts, window, extent)
+
     # The files are this machine's, so its own processes read them, whatever backend is configured.
     processes = _processes(n_jobs, tracks, len(sites) * window.width)
     parallel = joblib.Parallel(processes, "loky", "generator", max_nbytes=None, batch_size=1)
-    X, extents = np.zeros((len(sites), len(groups), window.n_bins), np.float32), list(stated)
+    X = np.zeros((len(sites), len(groups), window.n_bins), np.float32)
+    extents = list(stated)
     with progress_bar(progress, "windows", total=len(sites) * len(tracks)) as bar:
-        for means, (number, rows) in zip(parallel(calls), tasks, strict=True):
-            if tracks[number].table is not None:
-                means, extents[number] = means
-            _check_finite(means, sites.index[rows], tracks[number])
-            means = np.where(minus[rows, None], means[:, ::-1], means)
-            if (count := len(groups[column := columns[number]])) > 1:
-                means = X[rows, column] + means / count
-            X[rows, column] = means
-            bar.update(len(rows))
+        for means, task in zip(parallel(map(call, tasks)), tasks, strict=True):
+            track = tracks[task.number]
+            column = columns[task.number]
+            if track.table is not None:
+                means, extents[task.number] = means
+            _check_finite(means, sites.index[task.rows], track)
+            means = np.where(minus[task.rows, None], means[:, ::-1], means)
+            if len(groups[column]) > 1:
+                means = X[task.rows, column] + means / len(groups[column])
+            X[task.rows, column] = means
+            bar.update(len(task.rows))
     return X, extents
 
 
-def _tasks(tracks: list[Track], order: np.ndarray, window: Window) -> Iterator[tuple[int, Any]]:
+def _tasks(tracks: list[Track], order: np.ndarray, window: Window) -> Iterator[_Task]:
     """Files that are read from end to end come whole and first; bigWigs follow in pieces."""
-    yield from ((number, order) for number, track in enumerate(tracks) if track.table)
+    for number, track in enumerate(tracks):
+        if track.table is not None:
+            yield _Task(number, order)
     step = int(np.clip(_VALUES_A_TASK // window.n_bins, 1, 2500))
     for number, track in enumerate(tracks):
-        if not track.table:
-            yield from ((number, order[at : at + step]) for at in range(0, len(order), step))
+        if track.table is None:
+            for first in range(0, len(order), step):
+                yield _Task(number, order[first : first + step])
 
 
 def _processes(n_jobs: Any, tracks: list[Track], bases: int) -> int:
@@ -258,13 +300,16 @@ def _processes(n_jobs: Any, tracks: list[Track], bases: int) -> int:
     sizes = [os.path.getsize(track.path) for track in tracks if track.table]
     # A sparse bigWig is quick however wide the windows are: a byte takes as long as ten bases.
     packed = [os.path.getsize(track.path) for track in tracks if not track.table]
-    work = sum(min(bases, 10 * size) for size in packed), sum(sizes) - max(sizes, default=0)
-    worth = any(amount > least for amount, least in zip(work, _WORTH_PROCESSES, strict=True))
+    bases_read = sum(min(bases, 10 * size) for size in packed)
+    # One process reads a text file, so only those beside the largest gain.
+    bytes_shared = sum(sizes) - max(sizes, default=0)
+    worth = bases_read > _BASES_WORTH_PROCESSES or bytes_shared > _BYTES_WORTH_PROCESSES
     return min(allowed_cores(), 16) if worth else 1
 
 
 def _check_finite(means: np.ndarray, names: pd.Index, track: Track) -> None:
-    if (bad := ~np.isfinite(means).all(axis=1)).any():
+    bad = ~np.isfinite(means).all(axis=1)
+    if bad.any():
         raise InputError(
             f"{track.path} holds an infinite value near {listing(names[bad], 3)}, as a ratio to a "
             "control of zero gives. Make the track again with a pseudocount."

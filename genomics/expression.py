@@ -1,4 +1,4 @@
-"""How each tool lays out its table of expression, and the reading of one."""
+"""A table of expression: reading one, and finding its columns of genes and of levels."""
 
 import re
 from collections.abc import Sequence
@@ -12,80 +12,11 @@ import pandas as pd
 from dimer.errors import InputError, PathLike, listing
 from dimer.files import text
 from dimer.files.cells import MISSING, by_plain_name, find_column, is_number, numbers, plain_name
+from dimer.genomics import tools
 from dimer.genomics.names import as_names
+from dimer.genomics.schemas import ExpressionSchema, check_schema
+from dimer.genomics.tools import COMPARISONS, GALAXY, GENES, GROUPINGS, STAR, Tool
 
-
-@dataclass(frozen=True)
-class Tool:
-    """A tool's names for its columns. Case, spaces and punctuation do not count."""
-
-    name: str
-    marks: tuple[str, ...] = ()  # together, these columns give the tool away
-    gene: str = ""  # "" where the row names are the genes
-    fold: str = ""
-    adjusted: str = ""
-    natural: bool = False  # the fold change is a natural logarithm
-    comparison: tuple[str, ...] = ()  # what a row compares; two columns are (before, after)
-    level: str = ""  # of several measures of one sample, the one to use
-    other: tuple[str, ...] = ()  # neither samples nor comparisons, whatever they look like
-
-
-# fmt: off
-_CUFFDIFF: dict[str, Any] = {
-    "gene": "gene_id", "adjusted": "q_value", "comparison": ("sample_1", "sample_2")
-}
-_SEURAT: dict[str, Any] = {"gene": "gene", "adjusted": "p_val_adj", "comparison": ("cluster",)}
-GALAXY = ("GeneID", "Base mean", "log2(FC)", "StdErr", "Wald-Stats", "P-value", "P-adj")
-STAR = ("gene_id", "unstranded", "stranded_first", "stranded_second")
-
-# The first whose marks a table has is taken for its writer. Authors rename columns, so a table is
-# also searched for the names of all the others.
-TOOLS = (
-    Tool("Illumina's DESeq2", ("baseMean", "control", "comparison"), "", "log2FoldChange", "padj",
-         other=("control", "comparison")),
-    Tool("DESeq2", ("baseMean", "padj"), "", "log2FoldChange", "padj"),
-    Tool("edgeR", ("logCPM", "FDR"), "", "logFC", "FDR"),
-    Tool("limma", ("AveExpr", "adj.P.Val"), "", "logFC", "adj.P.Val"),
-    Tool("cuffdiff", ("sample_1", "log2(fold_change)"), fold="log2(fold_change)", **_CUFFDIFF),
-    Tool("cuffdiff 1.0", ("sample_1", "ln(fold_change)"), fold="ln(fold_change)", natural=True,
-         **_CUFFDIFF),
-    Tool("Illumina's RNA Amplicon", ("Control Group", "Comparison Group"), "Gene Name",
-         "Log2(Fold Change)", "Q-value", comparison=("Control Group", "Comparison Group")),
-    Tool("Illumina's Targeted RNA", ("Sample Name 1", "Sample Name 2"), "Gene Name",
-         "log2(Fold Change)", "Q-value", comparison=("Sample Name 1", "Sample Name 2")),
-    Tool("Galaxy's DESeq2", ("Wald-Stats",), "GeneID", "log2(FC)", "P-adj"),
-    Tool("Libra", ("avg_logFC", "de_family"), "gene", "avg_logFC", "p_val_adj"),
-    *(Tool("presto", ("logFC", mark), "feature", "logFC", "padj", natural=True,
-           comparison=("group",)) for mark in ("auc", "pct_in", "avgExpr")),
-    *(Tool("sleuth", ("b", mark), "target_id", "b", "qval", natural=True)
-      for mark in ("se_b", "mean_obs", "qval")),
-    Tool("NEBULA", ("logFC_(Intercept)",), "gene", "logFC", natural=True),
-    Tool("Seurat", ("avg_log2FC",), fold="avg_log2FC", **_SEURAT),
-    Tool("Seurat 3", ("avg_logFC",), fold="avg_logFC", natural=True, **_SEURAT),
-    Tool("scanpy", ("logfoldchanges",), "names", "logfoldchanges", "pvals_adj",
-         comparison=("group",)),
-    Tool("Cell Ranger", ("Feature ID", "Feature Name"), "Feature ID", "Log2 fold change",
-         "Adjusted p value"),
-    Tool("CLC Genomics", ("Max group mean",), "Name", "Log₂ fold change", "FDR p-value"),
-    Tool("edgeR with Holm or Bonferroni", ("logCPM", "FWER"), "", "logFC", "FWER"),
-    Tool("DESeq2's lfcShrink with s-values", ("lfcSE", "svalue"), "", "log2FoldChange", "svalue"),
-    Tool("featureCounts", ("Geneid", "Chr", "Length"), "Geneid",
-         other=("Chr", "Start", "End", "Strand", "Length")),
-    Tool("GDC's STAR counts", ("tpm_unstranded",), "gene_id", level="tpm_unstranded"),
-    Tool("STAR", STAR, "gene_id", level="unstranded"),
-    Tool("Cufflinks", ("FPKM", "FPKM_status"), "tracking_id", level="FPKM"),
-    Tool("RSEM's isoforms", ("TPM", "IsoPct"), "transcript_id", level="TPM"),
-    Tool("Salmon, kallisto, RSEM or StringTie", ("TPM",), level="TPM"),
-)
-GENES = ("gene_id", "test_id", "ensembl_gene_id", "ensembl_id", "ensembl", "gene", "genes",
-         "gene_name", "symbol", "gene_symbol", "external_gene_name", "mgi_symbol", "hgnc_symbol",
-         "tracking_id", "target_id", "entrez_id", "entrezgene_id", "entrez", "feature_id",
-         "feature", "names", "id", "name")
-# Columns that say which comparison a row is of.
-COMPARISONS = ("contrast", "comparison", "coef", "cluster_id", "cell_type", "tissue", "time_point",
-               "seurat_clusters", "leiden", "louvain", "sampleA", "sampleB")
-# These may instead sort the genes of one comparison, so it takes a gene that repeats to tell.
-GROUPINGS = ("cluster", "group", "condition", "ident")
 # HTSeq and STAR count the reads that they gave to no gene as if those were genes.
 _COUNTERS = re.compile(
     r"__\w+|no_feature|too_low_aQual|not_aligned|alignment_not_unique|ambiguous"
@@ -95,9 +26,10 @@ _VERDICT = re.compile(
     r"|na|ns|no?t?|y(es)?|true|false|ok|low|high|pos(itive)?|neg(ative)?|stable|none|normal|other"
     r"|induced|repressed|(sig)?(up|down)(reg.*)?|(un|not?)changed?|(not?|non|in)?(sig.*|deg?|diff)"
 )
-# fmt: on
 _ROW_NAMES = "row names"
 _SAMPLED_NAMES = 200
+# A library is stranded where one strand has this share of the reads; unstranded, each has half.
+_STRANDED = 0.8
 
 
 @dataclass(frozen=True)
@@ -110,6 +42,8 @@ class ExpressionTable:
     row_names: list[Any]
     # Filtering leaves numbers in a DataFrame's index, whereas a file's may be Entrez ids.
     numbered: bool
+    # What the user has settled with `schema=`.
+    given: ExpressionSchema
 
     @cached_property
     def _by_plain_name(self) -> dict[str, Any]:
@@ -125,7 +59,8 @@ class ExpressionTable:
 
     def column(self, name: Any, remedy: str) -> Any:
         """The column that the user named."""
-        if (found := self.find(name)) is None:
+        found = self.find(name)
+        if found is None:
             raise self.lacking([name], remedy)
         return found
 
@@ -140,6 +75,12 @@ class ExpressionTable:
     def columns(self) -> str:
         """The columns, for a message."""
         return listing((name for name in self.frame if name != _ROW_NAMES), 15)
+
+    @property
+    def shown_columns(self) -> list[Any]:
+        """The columns, without row names that only number the rows."""
+        is_count = self.numbered and _ROW_NAMES in self.frame and self.has_numbers(_ROW_NAMES)
+        return [name for name in self.frame if not (is_count and name == _ROW_NAMES)]
 
     def numbers(self, column: Any) -> np.ndarray:
         """A column as floats."""
@@ -159,36 +100,68 @@ class ExpressionTable:
         return all(_VERDICT.fullmatch(plain_name(value)) for value in distinct)
 
 
-def read(table: PathLike | pd.DataFrame) -> ExpressionTable:
-    """A file or DataFrame, with the tool that its columns show."""
-    given = isinstance(table, pd.DataFrame)
-    frame = table if isinstance(table, pd.DataFrame) else text.read_table(table, _headless)
+def read(
+    source: PathLike | pd.DataFrame, schema: ExpressionSchema | str | None = None
+) -> ExpressionTable:
+    """A file or DataFrame, with the tool that the schema names, or else that its columns show."""
+    check_schema(schema, ExpressionSchema, "expression")
+    if isinstance(source, pd.DataFrame):
+        frame = source
+        name = "The table"
+        numbered = True
+    else:
+        frame = text.read_table(source, _headless)
+        name = str(source)
+        numbered = frame.index.equals(pd.RangeIndex(len(frame)))
     if not frame.columns.is_unique:
         raise InputError("The table has several columns of one name. Give each its own.")
-    levels = {}
+    index = _index_as_columns(frame)
+    row_names = [*index, *(column for column in frame if text.ROW_NAMES.fullmatch(str(column)))]
+    frame = pd.concat([index, frame.reset_index(drop=True)], axis=1)
+
+    given = schema if isinstance(schema, ExpressionSchema) else ExpressionSchema()
+    layout = schema if isinstance(schema, str) else given.layout
+    tool = tools.by_header(frame.columns) if layout == "table" else tools.by_name(layout)
+    table = ExpressionTable(frame, name, tool, row_names, numbered, given)
+    if isinstance(schema, str):
+        _check_layout(table, schema)
+    return table
+
+
+def _index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    columns = {}
     for at, name in enumerate(frame.index.names):
         if name is None:
             name = _ROW_NAMES if at == frame.index.nlevels - 1 else f"level_{at}"
         if name not in frame:
-            levels[name] = frame.index.get_level_values(at)
-    numbered = given or frame.index.equals(pd.RangeIndex(len(frame)))
-    row_names = [*levels, *(name for name in frame if text.ROW_NAMES.fullmatch(str(name)))]
-    frame = pd.concat([pd.DataFrame(levels), frame.reset_index(drop=True)], axis=1)
-    present = set(map(plain_name, frame.columns))
-    known = (one for one in TOOLS if present.issuperset(map(plain_name, one.marks)))
-    source = "The table" if given else str(table)
-    return ExpressionTable(frame, source, next(known, Tool("")), row_names, numbered)
+            columns[name] = frame.index.get_level_values(at)
+    return pd.DataFrame(columns)
+
+
+def _check_layout(table: ExpressionTable, layout: str) -> None:
+    """Refuse a named tool whose fold change or level is in no column's name."""
+    own = table.tool.fold or table.tool.level
+    # A name of one letter, as sleuth's b, is within too many others.
+    is_within = len(own) > 1 and any(plain_name(own) in plain_name(name) for name in table.frame)
+    if own and not is_within and table.find(own) is None:
+        raise InputError(
+            f"{table.source} has no column {own!r}, so it does not fit schema={layout!r}; it has "
+            f"{table.columns}. read_schema(source) shows what the table seems to be."
+        )
 
 
 def _headless(rows: list[list[str]]) -> list[str] | None:
     """The columns of Galaxy's DESeq2, STAR and HTSeq, which write no header."""
-    first, width = rows[0], len(rows[0])
+    first = rows[0]
+    width = len(rows[0])
     if not first[0] or find_column(first[:1], *GENES):
         return None
     if _is_deseq2(rows):
         # Galaxy's "Annotate DESeq2" appends a place and a symbol.
         more = ["Chromosome", "Start", "End", "Strand", "Feature type", "Gene name"]
-        return [*GALAXY, *(more if width == 13 else (f"column {n + 1}" for n in range(7, width)))]
+        if width != len(GALAXY) + len(more):
+            more = [f"column {number + 1}" for number in range(len(GALAXY), width)]
+        return [*GALAXY, *more]
     if width < 2 or not is_number(first[-1]):
         return None
     if width == 4 and any(row[:1] == ["N_noFeature"] for row in rows):
@@ -206,7 +179,12 @@ def _is_deseq2(rows: list[list[str]]) -> bool:
         return False
     full = [row[1:7] for row in rows if len(row) >= 7 and all(map(is_number, row[1:7]))]
     values = [[float(c.replace(",", ".").replace("−", "-")) for c in row] for row in full]
-    mean, fold, error, _, p, adjusted = np.reshape(values, (-1, 6)).T
+    table = pd.DataFrame(values, columns=list(GALAXY[1:]), dtype=float)
+    mean = table["Base mean"]
+    fold = table["log2(FC)"]
+    error = table["StdErr"]
+    p = table["P-value"]
+    adjusted = table["P-adj"]
     sound = (mean >= 0) & (error >= 0) & (p >= 0) & (p <= adjusted) & (adjusted <= 1)
     # A table of seven small counts could pass so far.
     return bool(sound.all() and ((fold % 1 != 0) | (adjusted % 1 != 0)).any())
@@ -219,6 +197,8 @@ def is_counter(genes: pd.Index) -> np.ndarray:
 
 def gene_column(table: ExpressionTable, gene: Any = None) -> Any:
     """The column that names the genes: never one of row numbers, groups or verdicts."""
+    if gene is None:
+        gene = table.given.gene
     if gene is not None:
         return table.column(gene, "gene=")
     groups = table.among(*COMPARISONS, *GROUPINGS, *table.tool.comparison)
@@ -233,12 +213,35 @@ def gene_column(table: ExpressionTable, gene: Any = None) -> Any:
     row_names = [name for name in reversed(table.row_names) if name in words]
     if row_names and not (named and _made_from(table, row_names[0], named[0])):
         return row_names[0]
-    if choices := [*named, *words, *numeric]:
+    choices = named + words + numeric
+    if choices:
         return choices[0]
     raise InputError(
         f"{table.source} has no row names or column of genes among {table.columns}. Name that "
         "column with gene=, or if the index holds the ids, use table.rename_axis('gene')."
     )
+
+
+def level_column(table: ExpressionTable, gene: Any) -> Any:
+    """The schema's column of levels, the tool's own measure, or else the one column of numbers."""
+    if table.given.level is not None:
+        return table.given.level
+    if table.tool.name == "STAR":
+        is_gene = ~is_counter(as_names(table.frame[gene]))
+        reads = {name: table.numbers(name)[is_gene].sum() for name in table.among(*STAR[2:])}
+        for strand, count in reads.items():
+            if count > _STRANDED * sum(reads.values()):
+                return strand
+    if table.tool.level:
+        return table.column(table.tool.level, "column=")
+    others = [gene, *table.row_names, *table.among(*table.tool.other, *GENES)]
+    samples = [name for name in table.frame if name not in others and table.has_numbers(name)]
+    if len(samples) != 1:
+        raise InputError(
+            f"{table.source} has {len(samples)} columns of numbers among {table.columns}. Pass "
+            "column= the sample's name, or a list of replicates to average."
+        )
+    return samples[0]
 
 
 def other_names(table: ExpressionTable, used: Any) -> dict[Any, list[str]]:

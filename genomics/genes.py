@@ -8,10 +8,11 @@ import pandas as pd
 
 from dimer.data.chromosomes import chromosome_key
 from dimer.errors import InputError, PathLike, check_choice, listing
-from dimer.genomics import gff, intervals, layouts
+from dimer.genomics import gff, intervals, layouts, recognition
 from dimer.genomics.intervals import Table
 from dimer.genomics.names import as_names, report_dropped
 from dimer.genomics.opening import open_table
+from dimer.genomics.schemas import IntervalSchema
 
 _COLUMNS = ["name", "chrom", "start", "end", "strand"]
 _NO_NAME = ("", ".", "-", "n/a", "N/A", "null")
@@ -23,7 +24,11 @@ _PATCH = re.compile(r"_(alt|fix|hap|random)|patch|hschr|^(un|lrg_|n[tw]_|[a-z]{2
 
 
 def read_genes(
-    source: PathLike | pd.DataFrame, *, by: str | None = None, one_based: bool | None = None
+    source: PathLike | pd.DataFrame,
+    *,
+    by: str | None = None,
+    one_based: bool | None = None,
+    schema: IntervalSchema | str | None = None,
 ) -> pd.DataFrame:
     """Read a gene annotation.
 
@@ -41,6 +46,9 @@ def read_genes(
         transcripts'. A gene with no such name keeps its id.
     one_based : bool, optional
         Whether starts count from 1. By default as the file's format has it, and otherwise from 0.
+    schema : str or IntervalSchema, optional
+        A layout's name, such as "refFlat", or a record as `read_schema` gives it, in place of what
+        dimer would work out.
 
     Returns
     -------
@@ -58,13 +66,15 @@ def read_genes(
     """
     if by is not None:
         check_choice("by", by, layouts.NAMING)
-    table = open_table(source, one_based)
+    table = open_table(source, one_based, schema=schema)
     rows, dropped = read_rows(table, transcripts=by == "transcript")
     if by not in (None, "id", "symbol", *rows):
         raise InputError(f"{table} has no names for by={by!r}. Use by='id' or 'symbol'.")
     genes, lost = collapse(named(rows, by or table.layout.by))
     genes = genes[_COLUMNS].astype({"name": str, "chrom": str, "strand": str})
-    genes.attrs = {"one_based": False} | ({"dropped": dropped + lost} if dropped or lost else {})
+    genes.attrs = {"one_based": False}
+    if dropped or lost:
+        genes.attrs["dropped"] = dropped + lost
     report_dropped(genes, table, "read_genes")
     return genes
 
@@ -74,7 +84,7 @@ def read_rows(
 ) -> tuple[pd.DataFrame, list[Any]]:
     """Checked rows with a column for each kind of name, and (name, reason) for the lines left out.
 
-    Without `stranded` they need no strand, and with `summits` they keep their `peak` or `summit`.
+    Without `stranded` they need no strand, and with `summits` they keep their columns of summits.
     """
     if table.layout is layouts.GFF:
         rows = gff.read_gff(table, transcripts)
@@ -88,7 +98,10 @@ def read_rows(
     rows = rows.assign(chrom=as_names(rows["chrom"]), strand=_strands(rows, table, stranded))
     for column in naming_columns(rows):
         names = _names(rows, column)
-        rows = rows.assign(**{column: names}) if names.notna().any() else rows.drop(columns=column)
+        if names.notna().any():
+            rows[column] = names
+        else:
+            rows = rows.drop(columns=column)
     nameless = rows[naming_columns(rows)].isna().all(axis=1)
     # In BED a name is optional, and a peak needs none.
     if table.has_header and stranded and not nameless.all():
@@ -121,7 +134,9 @@ def _of_table(
     if table.has_header and any(rows[edge].dtype.kind not in "iu" for edge in ("start", "end")):
         # Databases list the genes that they have not placed, too.
         edges = [intervals.positions(rows[edge], table) for edge in ("start", "end")]
-        if (unplaced := np.isnan(edges).all(axis=0)).any() and (names := naming_columns(rows)):
+        unplaced = np.isnan(edges).all(axis=0)
+        names = naming_columns(rows)
+        if unplaced.any() and names:
             dropped += [(name, "no position") for name in as_names(rows[names[0]][unplaced])]
             rows = rows[~unplaced]
     rows = intervals.checked(rows, table, one_based=table.one_based)
@@ -136,33 +151,41 @@ def _of_table(
 
 def _places(table: Table, transcripts: bool, summits: bool) -> dict[str, int]:
     """The columns to read. Those that could name a gene, and have no role, are `other`."""
-    unwanted = ("length",) if summits else ("length", "peak", "summit")
-    places = {role: at for role, at in table.places.items() if role not in unwanted}
-    if transcripts and "transcript" in places:
-        # BioMart can give the gene's positions and then the transcript's.
-        for edge in ("start", "end"):
-            places[edge] = layouts.columns_of(table.layout, table.columns, edge)[-1]
-    for role in layouts.NAMING:
-        for at in layouts.columns_of(table.layout, table.columns, role):
-            if at not in places.values():
-                places[f"other {at}"] = at
-    plain = layouts.plain_names(table.columns)
-    for at in (0, len(plain) - 1) if table.is_frame else (0,):
-        unnamed = plain[at] in _ROW_NAMES or at == len(plain) - 1
-        if table.has_header and unnamed and at not in places.values():
+    roles = ["chrom", "start", "end", "strand", *layouts.NAMING]
+    if summits:
+        roles += ["summit", "summit_offset"]
+    places = {role: table.places[role] for role in roles if role in table.places}
+    if transcripts:
+        for edge in intervals.EDGES:
+            places[edge] = table.places.get(f"transcript_{edge}", places[edge])
+    for at in map(table.place_of, table.schema.other_names):
+        places[f"other {at}"] = at
+    if not table.has_header:
+        return places
+    # Row names stand in an unnamed first column, or in a DataFrame's index, which comes last.
+    row_names = []
+    if recognition.plain_names(table.columns[:1])[0] in _ROW_NAMES:
+        row_names.append(0)
+    if table.is_frame:
+        row_names.append(len(table.columns) - 1)
+    for at in row_names:
+        if at not in places.values():
             return places | {"row": at}
     return places
 
 
 def _with_row_names(rows: pd.DataFrame) -> pd.DataFrame:
     """Row names are ids, unless they only number the rows."""
-    names, rows = as_names(rows["row"]), rows.drop(columns="row")
+    names = as_names(rows["row"])
+    rows = rows.drop(columns="row")
     # Entrez ids are numbers too, but far larger ones.
-    if all(map(str.isdecimal, names)) and (
-        naming_columns(rows) or max(map(int, names), default=0) <= 100 * len(names)
-    ):
-        return rows
-    return rows.assign(**{"other row" if "id" in rows else "id": names})
+    if all(map(str.isdecimal, names)):
+        are_small = max(map(int, names), default=0) <= 100 * len(names)
+        if are_small or naming_columns(rows):
+            return rows
+    column = "other row" if "id" in rows else "id"
+    rows[column] = names
+    return rows
 
 
 def _unlisted(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
@@ -171,7 +194,8 @@ def _unlisted(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
         return rows
     lists = {c: [cell.split(";") for cell in as_names(rows[c])] for c in _COLUMNS[1:] if c in rows}
     counts = np.array([list(map(len, cells)) for cells in lists.values()])
-    if (uneven := (counts != counts[0]).any(axis=0)).any():
+    uneven = (counts != counts[0]).any(axis=0)
+    if uneven.any():
         raise InputError(
             f"{intervals.place(table, rows.index[uneven.argmax()])}: the lists of chromosomes, "
             "starts, ends and strands differ in length. Give featureCounts' file as it wrote it."
@@ -184,7 +208,8 @@ def _unlisted(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
 def _names(rows: pd.DataFrame, column: str) -> pd.Series:
     """A column of names, None where there is none."""
     names = pd.Series(as_names(rows[column]), index=rows.index, dtype=object)
-    missing, called = names.isin(_NO_NAME), rows[names == "NA"]
+    missing = names.isin(_NO_NAME)
+    called = rows[names == "NA"]
     # One gene can be called NA, but not several.
     several = called["chrom"].nunique() > 1 or (called["start"] > called["end"].min()).any()
     if several or column == "entrez":
@@ -214,14 +239,19 @@ def _strands(rows: pd.DataFrame, table: Table, needed: bool) -> np.ndarray:
 def place_names(rows: pd.DataFrame) -> list[str]:
     """Such as chr1:100-200(+), counted as in BED."""
     places = zip(*(rows[column].tolist() for column in _COLUMNS[1:]), strict=True)
-    return [f"{c}:{a}-{b}" + f"({strand})" * (strand != ".") for c, a, b, strand in places]
+    names = []
+    for chrom, start, end, strand in places:
+        name = f"{chrom}:{start}-{end}"
+        names.append(name if strand == "." else f"{name}({strand})")
+    return names
 
 
 def named(rows: pd.DataFrame, by: str) -> pd.DataFrame:
     """The rows with a `name`: that in the column `by`, or else their best, or their place."""
     names = np.full(len(rows), None, dtype=object)
     for column in (by, *naming_columns(rows)):
-        if column in rows and (missing := pd.isna(names)).any():
+        missing = pd.isna(names)
+        if column in rows and missing.any():
             names[missing] = rows[column].to_numpy()[missing]
     missing = pd.isna(names)
     names[missing] = place_names(rows[missing])
@@ -233,7 +263,11 @@ def chromosome_rank(name: str) -> int:
     key = chromosome_key(name)
     if _MAIN.fullmatch(key):
         return 0
-    return 1 if key in ("y", "w", "m", "c") else 4 if _PATCH.search(key) else 2 + ("_" in key)
+    if key in ("y", "w", "m", "c"):
+        return 1
+    if _PATCH.search(key):
+        return 4
+    return 3 if "_" in key else 2
 
 
 def collapse(
@@ -253,9 +287,8 @@ def collapse(
         other = loci["rank"] > loci.groupby("name")["rank"].transform("first")
     genes = loci[~other].sort_values("first")[_COLUMNS].reset_index(drop=True)
     dropped = [(n, "no strand") for n in rows["name"][~rows["name"].isin(genes["name"])].unique()]
-    return genes, dropped + [
-        (n, "another locus of a gene that is kept") for n in loci["name"][other]
-    ]
+    dropped += [(name, "another locus of a gene that is kept") for name in loci["name"][other]]
+    return genes, dropped
 
 
 def _loci(rows: pd.DataFrame) -> pd.DataFrame:

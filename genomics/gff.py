@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -12,7 +12,8 @@ import pandas as pd
 from dimer.errors import InputError
 from dimer.files import text
 from dimer.files.cells import fields
-from dimer.genomics.intervals import MAX_STREAMED, Table, checked
+from dimer.genomics.intervals import Table, checked
+from dimer.genomics.top import MAX_STREAMED
 from dimer.genomics.windows import STRIDE
 
 _GTF_GENE = re.compile(r'(?:^|[;"])\s*gene_id +(?:"([^"]*)"|([^\s;,"]+))')
@@ -28,9 +29,30 @@ _TYPE_PREFIX = re.compile(r"^(?:[Gg]ene|[Tt]ranscript|rna)[:-]")
 _PARTS = ("cds", "exon", "einit", "eterm", "esngl", "first", "internal", "terminal", "single")
 # Ensembl's, FlyBase's, NCBI's and SGD's, WormBase's, Araport's, and GFF2's.
 _SYMBOL_TAGS = ("gene_name", "gene_symbol", "gene", "locus", "symbol", "Gene")
-_NAMES = ["id", "symbol", "entrez", "locus_tag", "other", "transcript"]
 _TRANSCRIPT = ["key", "own", "chrom", "strand"]
-_COLUMNS = ["line", "kind", "key", "own", *_NAMES, "chrom", "start", "end", "strand"]
+# The places of GFF's columns.
+_CHROM = 0
+_TYPE = 2
+_START = 3
+_END = 4
+_STRAND = 6
+_ATTRIBUTES = 8
+
+
+class _Names(NamedTuple):
+    """What a line is called. `key` identifies its gene or parent, and `own` the line itself."""
+
+    key: str | None
+    own: str | None
+    id: str | None
+    symbol: str | None
+    entrez: str | None
+    locus_tag: str | None
+    other: str | None
+    transcript: str | None
+
+
+_COLUMNS = ["line", "kind", "chrom", "start", "end", "strand", *_Names._fields]
 
 
 def read_gff(table: Table, transcripts: bool = False, *, any_type: bool = False) -> pd.DataFrame:
@@ -41,14 +63,17 @@ def read_gff(table: Table, transcripts: bool = False, *, any_type: bool = False)
     """
     rows, nameless = _rows(table, transcripts, any_type)
     if nameless and not rows:
+        number, attributes = nameless[0]
         raise InputError(
-            f"{table}, line {nameless[0][0]}: {nameless[0][1][:60]!r} names no gene. Give ID=name "
+            f"{table}, line {number}: {attributes[:60]!r} names no gene. Give ID=name "
             '(GFF3) or gene_id "name"; (GTF) in column 9.'
         )
     frame = pd.DataFrame(rows, columns=_COLUMNS, dtype=object).set_index("line")
     frame = _without_loose_parts(checked(frame, table, one_based=table.one_based))
-    transcripts = transcripts and (frame["kind"] != "gene").any()
-    frame = _transcripts(frame) if transcripts else _genes(frame.drop(columns="transcript"))
+    if transcripts and (frame["kind"] != "gene").any():
+        frame = _transcripts(frame)
+    else:
+        frame = _genes(frame.drop(columns="transcript"))
     frame = frame.sort_index().drop(columns=["kind", "key", "own"])
     frame.attrs["dropped"] = [(f"line {number}", "no name") for number, _ in nameless]
     return frame
@@ -58,27 +83,32 @@ def _rows(
     table: Table, transcripts: bool, any_type: bool
 ) -> tuple[list[Any], list[tuple[int, str]]]:
     """The lines that can add something, as `_COLUMNS`, and those that name nothing."""
-    rows, nameless = [], []
+    rows = []
+    nameless = []
     # Genes and transcripts that have had a line. Their exons are most of a file, and add nothing.
-    told: set[str] = set()
-    in_gtf: dict[tuple[str, str], tuple[Any, ...]] = {}
+    told: set[str | None] = set()
+    in_gtf: dict[tuple[str, str], _Names] = {}
     gene_ids: set[str] = set()
     # The keys of lines that have a name and no tags, and whether one of them is a gene's.
-    untagged: dict[str, bool] = {}
+    untagged: dict[str | None, bool] = {}
     for number, cells in _features(table):
-        attributes = cells[8]
+        attributes = cells[_ATTRIBUTES]
         # Ensembl used to type a gene's line by its biotype.
-        kind = "gene" if any_type or attributes.startswith("ID=gene:") else _kind(cells[2])
-        if gene := "gene_id " in attributes and _GTF_GENE.search(attributes):
-            gene_ids.add(key := gene[1] or gene[2])
+        kind = "gene" if any_type or attributes.startswith("ID=gene:") else _kind(cells[_TYPE])
+        gtf_gene = _GTF_GENE.search(attributes) if "gene_id " in attributes else None
+        if gtf_gene:
+            key = gtf_gene[1] or gtf_gene[2]
+            gene_ids.add(key)
             if key in told and kind != "gene" and not transcripts:
                 continue
-            own = found[1] if (found := _GTF_TRANSCRIPT.search(attributes)) else ""
             if not (key or kind):
                 continue
-            if (names := in_gtf.get((key, own))) is None or kind == "gene":
-                names = in_gtf[key, own] = _names(attributes, kind)
-            kind = kind if kind in ("gene", "transcript") else "exon"
+            own = _group(_GTF_TRANSCRIPT, attributes) or ""
+            if kind == "gene" or (key, own) not in in_gtf:
+                in_gtf[key, own] = _names(attributes, kind)
+            names = in_gtf[key, own]
+            if kind not in ("gene", "transcript"):
+                kind = "exon"
         elif not kind:
             continue
         elif kind != "gene" and (parent := _PARENT.search(attributes)) and parent[1] in told:
@@ -87,20 +117,28 @@ def _rows(
             continue
         else:
             names = _names(attributes, kind)
-            if kind != "part" and names[1] == attributes.strip():
-                untagged[names[0]] = untagged.get(names[0]) or kind == "gene"
-        if not names[0]:
+            if kind != "part" and names.own == attributes.strip():
+                untagged[names.key] = untagged.get(names.key) or kind == "gene"
+        if not names.key:
             nameless.append((number, attributes))
             continue
-        if (kind == "gene" and not transcripts) or (kind == "transcript" and not gene):
-            told.add(names[1])
-        rows.append((number, kind, *names, cells[0], cells[3].strip(), cells[4].strip(), cells[6]))
+        if (kind == "gene" and not transcripts) or (kind == "transcript" and not gtf_gene):
+            told.add(names.own)
+        start = cells[_START].strip()
+        end = cells[_END].strip()
+        rows.append((number, kind, cells[_CHROM], start, end, cells[_STRAND], *names))
     if gene_ids:
         # BRAKER and TSEBRA rename genes in the tags, and leave the old names on untagged lines.
         renamed = not gene_ids <= untagged.keys()
         old = {key for key, is_gene in untagged.items() if renamed or not is_gene} - gene_ids
-        rows = [row for row in rows if row[2] not in old]
+        key_at = _COLUMNS.index("key")
+        rows = [row for row in rows if row[key_at] not in old]
     return rows, nameless
+
+
+def _group(pattern: re.Pattern[str], attributes: str) -> str | None:
+    found = pattern.search(attributes)
+    return found[1] if found else None
 
 
 def _features(table: Table) -> Iterator[tuple[int, list[str]]]:
@@ -113,8 +151,8 @@ def _features(table: Table) -> Iterator[tuple[int, list[str]]]:
             cells = line.split("\t", 8)
             # A spreadsheet quotes the cells that hold quotes or its separator.
             if len(cells) < 9 or '"' in (line[0], cells[8][:1]):
-                spaced = table.separator == " " and "\t" not in line
-                cells = line.split(None, 8) if spaced else fields(line, table.separator)
+                spaced = table.top.separator == " " and "\t" not in line
+                cells = line.split(None, 8) if spaced else fields(line, table.top.separator)
             if len(cells) >= 8:
                 yield number, cells if len(cells) > 8 else [*cells, ""]
             elif any(cells) and not cells[0].startswith("#"):
@@ -135,9 +173,9 @@ def _kind(feature: str) -> str:
     return "part" if feature in _PARTS else ""
 
 
-def _names(attributes: str, kind: str) -> tuple[Any, ...]:
-    """The key of a line's gene or parent, its own, and the gene's names in `_NAMES`."""
-    if is_gff3 := _GFF3_START.match(attributes):
+def _names(attributes: str, kind: str) -> _Names:
+    is_gff3 = _GFF3_START.match(attributes)
+    if is_gff3:
         pairs = (pair.partition("=") for pair in attributes.split(";"))
         tags = {tag.strip(): unquote(value.strip()) for tag, _, value in pairs}
     else:
@@ -149,15 +187,18 @@ def _names(attributes: str, kind: str) -> tuple[Any, ...]:
     gene_id = (get("gene_id") or get("geneID") or "").partition(", ")[0]
     key: str | None
     own: str | None
-    if not tags and len(words := attributes.strip(" ;.\t").split()) == 1:
+    words = [] if tags else attributes.strip(" ;.\t").split()
+    if len(words) == 1:
         # AUGUSTUS names a gene g1 and its transcript g1.t1, with no tag.
-        key, own = re.sub(r"\.t\d+$", "", words[0]), words[0]
+        key = re.sub(r"\.t\d+$", "", words[0])
+        own = words[0]
     elif is_gff3:
         own = get("ID") or gene_id or tag or get("Name") or symbol
         key = get("Parent", "").split(",")[0] or gene_id or own
         # The Name of a CDS is that of its product.
         if kind == "gene" or (kind == "transcript" and key == own):
-            key, symbol = own, symbol or get("Name")
+            key = own
+            symbol = symbol or get("Name")
     else:
         key = gene_id or get("transcript_id") or get("name") or tag or symbol
         own = get("transcript_id") or key
@@ -165,10 +206,18 @@ def _names(attributes: str, kind: str) -> tuple[Any, ...]:
         own = key
     # Prokka and Bakta give the bare tag to the CDS.
     name = gene_id or (tag if key == f"{tag}_gene" else _TYPE_PREFIX.sub("", key or ""))
-    entrez = "Gene" in attributes and _ENTREZ.search(attributes)
-    ensembl = "ENSEMBL:" in attributes and _ENSEMBL.search(attributes)
-    entrez_id, other = (found[1] if found else None for found in (entrez, ensembl))
-    return key, own, name, symbol, entrez_id, tag, other, get("transcript_id")
+    entrez = _group(_ENTREZ, attributes) if "Gene" in attributes else None
+    ensembl = _group(_ENSEMBL, attributes) if "ENSEMBL:" in attributes else None
+    return _Names(
+        key=key,
+        own=own,
+        id=name,
+        symbol=symbol,
+        entrez=entrez,
+        locus_tag=tag,
+        other=ensembl,
+        transcript=get("transcript_id"),
+    )
 
 
 def _without_loose_parts(frame: pd.DataFrame) -> pd.DataFrame:
@@ -180,7 +229,8 @@ def _without_loose_parts(frame: pd.DataFrame) -> pd.DataFrame:
     if not loose.any() or parts.all():
         return frame
     origins = frame.groupby(["chrom", "strand"]).ngroup().to_numpy() * STRIDE
-    start, end = origins + frame["start"].to_numpy(), origins + frame["end"].to_numpy()
+    start = origins + frame["start"].to_numpy()
+    end = origins + frame["end"].to_numpy()
     order = np.argsort(start[~parts])
     reach = np.append(np.maximum.accumulate(end[~parts][order]), -1)
     # A gene must hold the middle half: a small RNA within a CDS is another gene.

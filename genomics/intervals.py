@@ -4,8 +4,9 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,72 +14,106 @@ import pandas as pd
 
 from dimer.errors import InputError, listing
 from dimer.files import text
-from dimer.files.cells import TOTALS, is_rounded, numbers, plain_name
+from dimer.files.cells import TOTALS, find_column, is_rounded, numbers, plain_name
 from dimer.files.storage import understanding
-from dimer.genomics import bbi, layouts
-from dimer.genomics.layouts import Cells, Layout
+from dimer.genomics import bbi, layouts, recognition
+from dimer.genomics.layouts import Layout
+from dimer.genomics.schemas import Column, IntervalSchema
+from dimer.genomics.shapes import Rows
+from dimer.genomics.top import MAX_STREAMED, NOTE, Top
 from dimer.genomics.windows import MAX_POSITION
 
-# The most text in a file that is read in pieces.
-MAX_STREAMED = 2**37
-NOTE = r'"?#|"?track(?:[ \t]|$)|"?browser[ \t]'
 EDGES = ("start", "end")
+_ROLES = (*layouts.ROLES, "transcript_start", "transcript_end")
 
 
 @dataclass(frozen=True)
 class Table:
-    """A source of intervals, and what its top shows.
+    """A source of intervals, with the schema by which it is read from `line` on.
 
-    `columns` is its header, or else its layout's; `rows` are the first, which begin at `line`.
-    `stated` is whether the table itself says that it counts from 1, or None; `one_based` is how
-    it is read.
+    `stated` is what the table or its schema said of counting from 1, before any option or guess.
     """
 
-    source: Any
-    layout: Layout
-    columns: list[Any]
-    stated: bool | None
-    rows: Cells = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    separator: str = "\t"
+    top: Top
+    schema: IntervalSchema
+    has_header: bool = False
     line: int = 1
-    is_bigbed: bool = False
-    one_based: bool = False
+    stated: bool | None = None
 
     def __str__(self) -> str:
-        return "the DataFrame" if self.is_frame else str(self.source)
+        return str(self.top)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return recognition.by_name(self.schema.layout)
 
     @cached_property
     def places(self) -> dict[str, int]:
-        """The column of each role."""
-        return layouts.places_of(self.layout, self.columns)
+        """The place, from 0, of each role that the schema gives a column."""
+        columns = {role: getattr(self.schema, role) for role in _ROLES}
+        return {role: self.place_of(name) for role, name in columns.items() if name is not None}
+
+    def place_of(self, column: Column) -> int:
+        """The place, from 0, of a column that the schema gives by name or by number."""
+        if isinstance(column, Integral) and 1 <= column <= len(self.columns):
+            return int(column) - 1
+        name = find_column(self.columns, column) if isinstance(column, str) else None
+        if not name:
+            raise InputError(
+                f"The schema has the column {column!r}, but {self} has "
+                f"{listing(self.columns, 20)}. Give one of these names, or a number from 1 to "
+                f"{len(self.columns)}."
+            )
+        return self.columns.index(name)
+
+    @property
+    def source(self) -> Any:
+        return self.top.source
 
     @property
     def is_frame(self) -> bool:
-        return isinstance(self.source, pd.DataFrame)
+        return self.top.is_frame
 
     @property
-    def has_header(self) -> bool:
-        return bool(self.layout.marks)
+    def rows(self) -> Rows:
+        """The first rows."""
+        return self.top.rows
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.schema.columns
+
+    @property
+    def one_based(self) -> bool:
+        return bool(self.schema.one_based)
 
 
 def read_columns(table: Table, places: dict[str, int]) -> Iterator[pd.DataFrame]:
     """The chosen columns as they stand, in pieces indexed by line or row, from 1."""
-    if isinstance(frame := table.source, pd.DataFrame):
-        columns = [*(frame.iloc[:, at] for at in range(frame.shape[1])), frame.index]
-        cells = {role: columns[at].to_numpy() for role, at in places.items()}
-        yield pd.DataFrame(cells, index=range(1, len(frame) + 1))
+    if table.is_frame:
+        yield _of_frame(table.source, places)
         return
-    path = table.source
-    blocks = bbi.bigbed_blocks(path) if table.is_bigbed else text.blocks(path, MAX_STREAMED)
+    if table.top.is_bigbed:
+        blocks = bbi.bigbed_blocks(table.source)
+    else:
+        blocks = text.blocks(table.source, MAX_STREAMED)
     for first, block in blocks:
         skip = max(0, table.line - first)
-        if not (body := "".join(block.split("\n", skip)[skip:])):
+        body = "".join(block.split("\n", skip)[skip:])
+        if not body:
             continue
-        with understanding(path):
+        with understanding(table.source):
             frame = _parse(body, table, places)
         frame.index += first + skip
         yield frame[frame.notna().any(axis=1)]
+
+
+def _of_frame(frame: pd.DataFrame, places: dict[str, int]) -> pd.DataFrame:
+    cells = {}
+    for role, at in places.items():
+        column = frame.iloc[:, at] if at < frame.shape[1] else frame.index
+        cells[role] = column.to_numpy()
+    return pd.DataFrame(cells, index=range(1, len(frame) + 1))
 
 
 def _parse(body: str, table: Table, places: dict[str, int]) -> pd.DataFrame:
@@ -86,17 +121,18 @@ def _parse(body: str, table: Table, places: dict[str, int]) -> pd.DataFrame:
     body = "\n" + body
     if any(mark in body for mark in ("#", "track", "browser")) or re.search("\n[ \t]", body):
         body = re.sub(f"\n(?:{NOTE}|[ \t]+$)[^\n]*", "\n", body, flags=re.MULTILINE)
-    header = table.separator.join(map(str, range(max(places.values()) + 1)))
+    separator = table.top.separator
+    header = separator.join(map(str, range(max(places.values()) + 1)))
     words = [role for role in places if role not in (*EDGES, "value")]
 
     def read(as_text: list[str]) -> pd.DataFrame:
         return pd.read_csv(
             io.BytesIO((header + body).encode()),
-            sep=r"\s+" if table.separator == " " else table.separator,
+            sep=r"\s+" if separator == " " else separator,
             usecols=sorted(set(places.values())),
             dtype={str(places[role]): object for role in as_text},
             # In BED a quote is an ordinary character, and an odd one must not swallow lines.
-            quoting=csv.QUOTE_NONE if table.separator in "\t " else csv.QUOTE_MINIMAL,
+            quoting=csv.QUOTE_NONE if separator in "\t " else csv.QUOTE_MINIMAL,
             index_col=False,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -115,29 +151,35 @@ def _parse(body: str, table: Table, places: dict[str, int]) -> pd.DataFrame:
     if len(frame) != body.count("\n") - body.endswith("\n"):
         raise InputError(f"{table} has a quoted cell that spans lines. Keep each interval on one.")
     columns = {role: frame[str(at)] for role, at in places.items()}
-    return pd.DataFrame(
-        columns | {role: _unquoted(columns[role], role == "chrom") for role in words}
-    )
+    for role in words:
+        columns[role] = _unquoted(columns[role], role == "chrom")
+    return pd.DataFrame(columns)
 
 
 def _unquoted(column: pd.Series, is_chrom: bool) -> pd.Categorical:
     codes, cells = pd.factorize(column)
     cells = [cell.strip() for cell in cells]
-    cells = [cell[1:-1] if cell[:1] == '"' == cell[1:][-1:] else cell for cell in cells]
-    # pandas writes numbered chromosomes as 1.0 once their column has a gap.
-    cells = [re.sub(r"^(\d+)\.0$", r"\1", cell) for cell in cells] if is_chrom else cells
+    cells = [cell[1:-1] if _is_quoted(cell) else cell for cell in cells]
+    if is_chrom:
+        # pandas writes numbered chromosomes as 1.0 once their column has a gap.
+        cells = [re.sub(r"^(\d+)\.0$", r"\1", cell) for cell in cells]
     merged, names = pd.factorize(np.array(cells, dtype=object))
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], names)
 
 
+def _is_quoted(cell: str) -> bool:
+    return len(cell) > 1 and cell.startswith('"') and cell.endswith('"')
+
+
 def checked(frame: pd.DataFrame, source: Any, *, one_based: bool) -> pd.DataFrame:
     """The frame with `start` and `end` as 0-based integers, once every row is an interval."""
-    start, end = (positions(frame[role], source) for role in EDGES)
-    start = start - one_based
+    start = positions(frame["start"], source) - one_based
+    end = positions(frame["end"], source)
     with np.errstate(invalid="ignore"):
         good = (start >= 0) & (start <= end) & (end < MAX_POSITION)
         good &= (start == np.floor(start)) & (end == np.floor(end))
-    if not (good := good & frame["chrom"].notna().to_numpy()).all():
+    good &= frame["chrom"].notna().to_numpy()
+    if not good.all():
         at = int(good.argmin())
         raise InputError(
             f"{place(source, frame.index[at])}: "
@@ -173,5 +215,5 @@ def positions(column: pd.Series, source: Any) -> np.ndarray:
 
 def place(source: Any, number: int) -> str:
     """Where a row stands, for a message."""
-    in_rows = isinstance(source, Table) and (source.is_bigbed or source.is_frame)
+    in_rows = isinstance(source, Table) and (source.top.is_bigbed or source.is_frame)
     return f"{source}, {'row' if in_rows else 'line'} {number}"

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -13,13 +14,23 @@ from dimer.errors import InputError, PathLike, listing
 from dimer.files import text
 from dimer.files.storage import MAX_ARRAY_BYTES, understanding
 from dimer.genomics.agreement import check_labels
-from dimer.genomics.intervals import MAX_STREAMED, checked
+from dimer.genomics.intervals import checked
 from dimer.genomics.labels import checked_labels, join_labels
 from dimer.genomics.names import numbered
+from dimer.genomics.top import MAX_STREAMED
 from dimer.genomics.unmatched import proposing_columns
 
 _GEOMETRY = ("upstream", "downstream", "body", "bin size", "unscaled 5 prime", "unscaled 3 prime")
 _VALUES_A_PIECE = 2**20
+
+
+@dataclass(frozen=True)
+class _Geometry:
+    """A matrix's axes, its reference point (None for scaled regions), and the dataset's attrs."""
+
+    axes: dict[str, Any]
+    point: str | None
+    attrs: dict[str, Any]
 
 
 def read_matrix(path: PathLike, labels: pd.Series | None = None, *, check: bool = True) -> Dataset:
@@ -28,6 +39,7 @@ def read_matrix(path: PathLike, labels: pd.Series | None = None, *, check: bool 
     Parameters
     ----------
     path : path
+        The file that computeMatrix's ``-o`` wrote.
     labels : Series indexed by region name, optional
         By default the matrix's groups, if it has several.
     check : bool
@@ -61,20 +73,21 @@ def read_matrix(path: PathLike, labels: pd.Series | None = None, *, check: bool 
         )
     with understanding(path):
         header = json.loads(first[1:])
-        axes, point, attrs = _geometry(header, path)
+        geometry = _geometry(header, path)
+        axes = geometry.axes
         bounds = [int(bound) for bound in header["group_boundaries"]]
         regions, X = _regions(rows, bounds[-1], len(axes["track"]) * len(axes["offset"]), path)
         # The header does not record --metagene, but only with it has a region several exons.
         if regions.pop("spliced").any():
-            point, attrs = None, attrs | {"spliced": True}
+            geometry = _Geometry(axes, None, geometry.attrs | {"spliced": True})
         groups = np.repeat(np.array(header["group_labels"], dtype=object), np.diff(bounds))
         data = Dataset(
             X.reshape(len(X), len(axes["track"]), -1),
             groups if len(set(groups)) > 1 else None,
             ids=numbered(regions.pop("name")),
             axes=axes,
-            info=_with_reference_point(regions, point),
-            attrs=attrs,
+            info=_with_reference_point(regions, geometry.point),
+            attrs=geometry.attrs,
         )
     if labels is None:
         return data
@@ -87,29 +100,32 @@ def read_matrix(path: PathLike, labels: pd.Series | None = None, *, check: bool 
     return data[found].replace(y=y, dropped=pd.DataFrame(dropped, columns=["name", "reason"]))
 
 
-def _geometry(header: dict[str, Any], path: PathLike) -> tuple[dict[str, Any], Any, dict[str, Any]]:
-    """The axes, the reference point (None for scaled regions), and the dataset's attrs."""
+def _geometry(header: dict[str, Any], path: PathLike) -> _Geometry:
     settings = {}
     for key in (*_GEOMETRY, "ref point"):
         # deepTools 2 wrote one value, and later versions write one for each sample.
         values = header.get(key, 0)
-        if len(values := set(values) if isinstance(values, list) else {values}) != 1:
+        values = set(values) if isinstance(values, list) else {values}
+        if len(values) != 1:
             raise InputError(
                 f"{path}: the samples differ in {key!r} ({listing(values)}). Compute them with "
                 "one setting."
             )
         settings[key] = values.pop()
-    upstream, downstream, body, size, five, three = (int(settings[key]) for key in _GEOMETRY)
-    n_bins, tracks = (upstream + five + body + three + downstream) // size, header["sample_labels"]
+    lengths = {key: int(settings[key]) for key in _GEOMETRY}
+    size = lengths.pop("bin size")
+    upstream = lengths["upstream"]
+    n_bins = sum(lengths.values()) // size
+    tracks = header["sample_labels"]
     if list(np.diff(header["sample_boundaries"])) != [n_bins] * len(tracks) or n_bins < 1:
         raise ValueError("the samples' boundaries do not fit the window")
     if n_bins * len(tracks) > text.MAX_LINE:
         raise ValueError("the header declares more bins than a line can hold")
     axes = {"track": numbered(map(str, tracks)), "offset": np.arange(n_bins) * size - upstream}
-    attrs = {"upstream": upstream, "downstream": downstream, "bin_size": size}
-    if body:
-        return axes, None, attrs | {"body": body}
-    return axes, settings["ref point"], attrs | {"origin": str(settings["ref point"])}
+    attrs = {"upstream": upstream, "downstream": lengths["downstream"], "bin_size": size}
+    if lengths["body"]:
+        return _Geometry(axes, None, attrs | {"body": lengths["body"]})
+    return _Geometry(axes, settings["ref point"], attrs | {"origin": str(settings["ref point"])})
 
 
 def _regions(
@@ -120,7 +136,8 @@ def _regions(
             f"{path} declares {count:,} regions of {width:,} values; dimer reads from 1 value to "
             f"{MAX_ARRAY_BYTES // 2**30} GiB. Use larger bins or fewer regions."
         )
-    places, pieces = {}, []
+    places = {}
+    pieces = []
     while piece := list(islice(rows, max(1, _VALUES_A_PIECE // width))):
         cells = {number: line.rstrip().split("\t", 6) for number, line in piece}
         for number, row in cells.items():
@@ -130,7 +147,8 @@ def _regions(
                     "tabs. The file is cut short or edited: compute it again."
                 )
             # A region of several exons lists their starts and ends.
-            starts, ends = row[1].split(","), row[2].split(",")
+            starts = row[1].split(",")
+            ends = row[2].split(",")
             places[number] = row[3], row[0], starts[0], ends[-1], row[5], len(starts) > 1
         values = [row[6] for row in cells.values()]
         pieces.append(np.loadtxt(values, np.float32, delimiter="\t", comments=None, ndmin=2))
@@ -145,7 +163,9 @@ def _regions(
 
 def _with_reference_point(regions: pd.DataFrame, point: Any) -> pd.DataFrame:
     """deepTools lays a region without a strand out as plus."""
-    minus, start, end = regions["strand"] == "-", regions["start"], regions["end"]
+    minus = regions["strand"] == "-"
+    start = regions["start"]
+    end = regions["end"]
     boundaries = {
         "TSS": np.where(minus, end, start),
         "TES": np.where(minus, start, end),

@@ -37,7 +37,8 @@ class UnmatchedError(InputError):
 def as_names(values: pd.Series | pd.Index) -> pd.Index:
     """Names as text, with "" for a missing one; a whole number has no decimal point."""
     codes, distinct = pd.factorize(values)
-    if (distinct := as_column(distinct)).dtype.kind == "f":
+    distinct = as_column(distinct)
+    if distinct.dtype.kind == "f":
         names = [f"{number:.15g}" for number in distinct]
     else:
         names = [str(name).strip() for name in distinct]
@@ -54,11 +55,16 @@ def match_genes(wanted: pd.Index, offered: pd.Index) -> np.ndarray:
     places = offered.get_indexer(distinct)
     spellings = zip(_spellings(distinct), _spellings(offered), strict=True)
     while (places < 0).any() and (places >= 0).sum() < len(offered):
-        if (pair := next(spellings, None)) is None:
+        pair = next(spellings, None)
+        if pair is None:
             break
-        ours, theirs = (np.flatnonzero(~names.duplicated(keep=False)) for names in pair)
-        ours, theirs = ours[places[ours] < 0], theirs[~np.isin(theirs, places)]
-        places[ours] = np.append(theirs, -1)[pair[1][theirs].get_indexer(pair[0][ours])]
+        our_names, their_names = pair
+        # Only names that are still free, and that no other shares in this spelling, take part.
+        ours = np.flatnonzero(~our_names.duplicated(keep=False) & (places < 0))
+        theirs = np.flatnonzero(~their_names.duplicated(keep=False))
+        theirs = theirs[~np.isin(theirs, places)]
+        found = their_names[theirs].get_indexer(our_names[ours])
+        places[ours] = np.append(theirs, -1)[found]
     return np.append(places, -1)[codes]
 
 
@@ -82,7 +88,8 @@ def _spellings(names: pd.Index) -> Iterator[pd.Index]:
 def numbered(names: Iterable[str]) -> list[str]:
     """Distinct names, in which the second "a" is "a#2"."""
     names = list(names)
-    taken, distinct = set(names), []
+    taken = set(names)
+    distinct = []
     seen: Counter[str] = Counter()
     for name in names:
         seen[name] += 1
@@ -94,7 +101,8 @@ def numbered(names: Iterable[str]) -> list[str]:
 
 def report_dropped(table: pd.DataFrame | pd.Series, source: object, reader: str) -> None:
     """Warn of what a reader left out, which `attrs["dropped"]` lists as (name, reason)."""
-    if dropped := table.attrs.get("dropped"):
+    dropped = table.attrs.get("dropped")
+    if dropped:
         counts = Counter(reason for _, reason in dropped)
         warn(
             f"{source}: left out {listing(dict.fromkeys(name for name, _ in dropped), 3)} "

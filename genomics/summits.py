@@ -12,14 +12,14 @@ def summits_of(rows: pd.DataFrame, table: Table) -> np.ndarray:
     """Each row's summit as a 0-based position, or -1 where it has none.
 
     The column is read in the way that puts every summit within its peak. Where both ways do, as
-    near a chromosome's start, `peak` is an offset and `summit` a position.
+    near a chromosome's start, the schema's field says which it is.
     """
     start = rows["start"].to_numpy()
     end = rows["end"].to_numpy()
-    if "summit" not in rows and "peak" not in rows:
+    if "summit" not in rows and "summit_offset" not in rows:
         # MACS's summits.bed has a base a line.
         return np.where((end - start == 1).all(), start, -1)
-    role = "summit" if "summit" in rows else "peak"
+    role = "summit" if "summit" in rows else "summit_offset"
     values = intervals.positions(rows[role], table)
     given = values >= 0
     as_position = values - table.one_based

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,26 @@ from dimer.errors import InputError, PathLike, listing
 from dimer.files.cells import find_column, is_number, numbers
 from dimer.files.decoding import suffix_of
 from dimer.files.pipes import rereadable
-from dimer.genomics import bbi, intervals
+from dimer.genomics import bbi, inference, intervals, layouts
 from dimer.genomics.agreement import Extent
 from dimer.genomics.intervals import Table
-from dimer.genomics.opening import BEDGRAPH_SUFFIXES, open_table
+from dimer.genomics.opening import counts_from_zero, open_table
+from dimer.genomics.schemas import IntervalSchema
 from dimer.genomics.windows import STRIDE, Window, bin_means, flatten, sequence_key, standing_for
 
 Column = str | int | None
 
 # In these columns of a peak file, -1 says that no value was assigned.
 _OPTIONAL = ("signalValue", "pValue", "qValue")
+
+
+class _Intervals(NamedTuple):
+    starts: np.ndarray
+    ends: np.ndarray
+    values: np.ndarray
+
+    def take(self, rows: Any) -> "_Intervals":
+        return _Intervals(self.starts[rows], self.ends[rows], self.values[rows])
 
 
 @dataclass(frozen=True)
@@ -40,33 +50,48 @@ class Track:
         return self.table is not None and self.column is None
 
 
-def open_track(path: PathLike, value: Column, one_based: Any, otherwise: Any) -> Track:
+def open_track(
+    path: PathLike,
+    value: Column,
+    one_based: bool | None,
+    otherwise: bool | None,
+    schema: IntervalSchema | str | None,
+) -> Track:
     """Tell a track's format from its content, and find the column that `value` asks for."""
-    kind = bbi.bbi_kind(path := rereadable(path))
+    path = rereadable(path)
+    kind = bbi.bbi_kind(path)
     sizes = bbi.chromosome_sizes(path) if kind else {}
-    if kind == "bigWig" and not one_based:
+    if kind == "bigWig":
+        if one_based:
+            raise counts_from_zero(path, kind)
+        if schema is not None:
+            raise InputError(f"{path} is a bigWig, which has no columns: leave it out of schema=.")
         return Track(path, sizes)
-    table = open_table(path, one_based, otherwise)
-    if not kind and (column := _signal_column(table, value)) is not None:
+    table = open_table(path, one_based, otherwise, schema)
+    column = None if kind else _signal_column(table, value, is_named=schema is not None)
+    if column is not None:
         return Track(path, sizes, table, column, is_bedgraph=True)
     return Track(path, sizes, table, _column(value, table))
 
 
-def _signal_column(table: Table, value: Column) -> int | None:
-    """The fourth column, if the file is a bedGraph."""
+def _signal_column(table: Table, value: Column, *, is_named: bool) -> int | None:
+    """The fourth column, if the file is a bedGraph. A layout that `is_named` beats the suffix."""
     if value == "presence":
         return None
-    places, suffix = table.places, suffix_of(table.source)
+    places = table.places
+    suffix = suffix_of(table.source)
     column = min(set(range(4)) - {places[role] for role in ("chrom", "start", "end")})
-    declared = any("type=bedgraph" in note.lower().replace('"', "") for note in table.notes)
-    if declared or suffix in BEDGRAPH_SUFFIXES:
+    if table.layout is layouts.BEDGRAPH:
+        return column
+    if inference.is_declared_bedgraph(table.top) and (table.has_header or not is_named):
         return column
     numeric = any(len(row) == 4 and is_number(row[column]) for row in table.rows)
     # Row numbers and lengths are no signal.
-    other = table.has_header and (table.columns[column:][:1] == [""] or "length" in places)
+    is_unnamed = table.columns[column : column + 1] == ("",)
+    other = table.has_header and (is_unnamed or "length" in places)
     if not numeric or other or len(table.rows[0]) > 4 or value is not None:
         return None
-    if suffix == ".bed" or table.has_header:
+    if suffix == ".bed" or table.has_header or is_named:
         raise InputError(
             f"{table} has one column of numbers after its intervals "
             f"that could be signal or peaks' names. Pass value={column + 1} to read it as signal, "
@@ -82,7 +107,8 @@ def _column(value: Column, table: Table) -> int | None:
     taken = [table.places[role] + 1 for role in ("chrom", "start", "end")]
     if isinstance(value, Integral) and 0 < int(value) <= max(len(names), 4) and value not in taken:
         return int(value) - 1
-    if isinstance(value, str) and (name := find_column(names, value)):
+    name = find_column(names, value) if isinstance(value, str) else None
+    if name:
         return names.index(name)
     raise InputError(
         f"{table} has no column of values called {value!r}. Its columns are {listing(names, 15)}: "
@@ -95,57 +121,61 @@ def interval_means(
 ) -> tuple[np.ndarray, Extent]:
     """Bin means in windows sorted by their sequence's key and left edge, and `extent` filled in."""
     codes, keys = pd.factorize(chroms)
-    starts, ends, values = _near(track, pd.Index(keys), codes * STRIDE + lefts, window, extent)
+    near = _near(track, pd.Index(keys), codes * STRIDE + lefts, window, extent)
     means = np.empty((len(lefts), window.n_bins), np.float32)
     origins = np.arange(len(keys) + 1) * STRIDE
-    pieces, rows = np.searchsorted(starts, origins), np.searchsorted(codes, range(len(origins)))
+    first_interval = np.searchsorted(near.starts, origins)
+    first_row = np.searchsorted(codes, range(len(origins)))
     for code, origin in enumerate(origins[:-1]):
-        piece, row = slice(*pieces[code : code + 2]), slice(*rows[code : code + 2])
-        local = starts[piece] - origin, ends[piece] - origin, values[piece]
-        means[row] = bin_means(*local, lefts[row], window)
+        own = near.take(slice(first_interval[code], first_interval[code + 1]))
+        rows = slice(first_row[code], first_row[code + 1])
+        means[rows] = bin_means(
+            own.starts - origin, own.ends - origin, own.values, lefts[rows], window
+        )
     return means, extent
 
 
 def _near(
     track: Track, keys: pd.Index, lefts: np.ndarray, window: Window, extent: Extent
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> _Intervals:
     """The flattened intervals that touch a window; the rest never stays in memory."""
     table = track.table
     assert table is not None
     places = {role: table.places[role] for role in ("chrom", "start", "end")}
-    places |= {} if track.column is None else {"value": track.column}
-    kept = [(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))]
+    if track.column is not None:
+        places["value"] = track.column
 
-    def keep(origins: np.ndarray, start: np.ndarray, end: np.ndarray, values: np.ndarray) -> None:
-        start, end = origins * STRIDE + start, origins * STRIDE + end
-        near = np.searchsorted(lefts, start - window.width, "right") < np.searchsorted(lefts, end)
-        near &= (start < end) & ~np.isnan(values)
-        kept.append((start[near], end[near], values[near]))
-
+    kept = [_Intervals(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))]
     # Which of chrM and chrMT stands for the genes' is known only at the end of the file.
-    mitochondrial, covers = defaultdict(list), False
+    mitochondrial = defaultdict(list)
+    covers_a_base = False
     for frame in intervals.read_columns(table, places):
         frame = intervals.checked(frame, table, one_based=table.one_based)
         codes, names = pd.factorize(frame["chrom"])
-        columns = frame["start"].to_numpy(), frame["end"].to_numpy(), _values(frame, track, table)
-        extent.add(codes, names, *columns[1:])
-        covers = covers or (columns[0] < columns[1]).any()
+        piece = _Intervals(
+            frame["start"].to_numpy(), frame["end"].to_numpy(), _values(frame, track, table)
+        )
+        extent.add(codes, names, piece.ends, piece.values)
+        covers_a_base = covers_a_base or bool((piece.starts < piece.ends).any())
         found = [sequence_key(name) for name in names]
-        keep(keys.get_indexer(found)[codes], *columns)
+        kept.append(_touching(piece, keys.get_indexer(found)[codes], lefts, window))
         for code in np.flatnonzero(np.isin(found, ("m", "mt"))):
-            mitochondrial[found[code]].append([column[codes == code] for column in columns])
-    if not covers:
+            mitochondrial[found[code]].append(piece.take(codes == code))
+    if not covers_a_base:
         raise InputError(
             f"Each interval of {track.path} ends where it starts, so it covers no base. If these "
             "are single bases counted from 1, as Bismark's are, pass one_based={its name: True}."
         )
     for key in {"m", "mt"}.intersection(keys) - set(mitochondrial):
         for piece in mitochondrial.get(standing_for(key, mitochondrial), []):
-            keep(keys.get_indexer([key]), *piece)
-    starts, ends, values = (np.concatenate(parts) for parts in zip(*kept, strict=True))
+            kept.append(_touching(piece, keys.get_indexer([key]), lefts, window))
+
+    starts = np.concatenate([piece.starts for piece in kept])
+    ends = np.concatenate([piece.ends for piece in kept])
+    values = np.concatenate([piece.values for piece in kept])
     kept.clear()
-    flat = flatten(starts, ends, values)
-    if track.is_bedgraph and (flat[1] - flat[0]).sum() < (ends - starts).sum():
+    flat = _Intervals._make(flatten(starts, ends, values))
+    if track.is_bedgraph and (flat.ends - flat.starts).sum() < (ends - starts).sum():
         raise InputError(
             f"{track.path} has intervals that overlap, which a bedGraph may not. If it holds "
             "several tracks, give each its own file."
@@ -153,12 +183,24 @@ def _near(
     return flat
 
 
+def _touching(
+    piece: _Intervals, codes: np.ndarray, lefts: np.ndarray, window: Window
+) -> _Intervals:
+    """The intervals that touch a window, with their chromosomes `codes` laid end to end."""
+    starts = codes * STRIDE + piece.starts
+    ends = codes * STRIDE + piece.ends
+    near = np.searchsorted(lefts, starts - window.width, "right") < np.searchsorted(lefts, ends)
+    near &= (starts < ends) & ~np.isnan(piece.values)
+    return _Intervals(starts, ends, piece.values).take(near)
+
+
 def _values(frame: pd.DataFrame, track: Track, table: Table) -> np.ndarray:
     """Each interval's value, NaN for no data; 1 where no column was asked for."""
     if track.column is None:
         return np.ones(len(frame))
     values = numbers(frame["value"], track.path, "line")
-    if (bad := frame["value"].isna().to_numpy() | (abs(values) > np.finfo(np.float32).max)).any():
+    bad = frame["value"].isna().to_numpy() | (abs(values) > np.finfo(np.float32).max)
+    if bad.any():
         raise InputError(
             f"{intervals.place(table, frame.index[bad.argmax()])}: column {track.column + 1} is "
             "empty or infinite. Give a finite number, or NA for no data."

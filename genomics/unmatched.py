@@ -58,7 +58,10 @@ def _in_genes(labels: Any, table: Table | None) -> str:
     column = _best(shares)
     if column is None:
         return ""
-    return f"The column {column!r} of {table} does hold the labels' names: call it 'name'."
+    return (
+        f"The column {column!r} of {table} does hold the labels' names: pass "
+        f"schema=read_schema(genes).replace(id={column!r})."
+    )
 
 
 def _share(wanted: pd.Index, offered: pd.Index) -> float:

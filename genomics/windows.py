@@ -82,17 +82,21 @@ def flatten(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sorted intervals that do not overlap, each base having the largest value that covers it."""
     order = np.argsort(starts, kind="stable")
-    starts, ends, values = starts[order], ends[order], values[order]
+    starts = starts[order]
+    ends = ends[order]
+    values = values[order]
     if (starts[1:] >= ends[:-1]).all():
         return starts, ends, values
     cuts = np.unique(np.concatenate([starts, ends]))
-    low, high = np.searchsorted(cuts, starts), np.searchsorted(cuts, ends)
+    low = np.searchsorted(cuts, starts)
+    high = np.searchsorted(cuts, ends)
     # Any range of pieces is two blocks of 2**level pieces. Handing the blocks' values down a level
     # at a time takes n log n steps, however deeply the intervals are stacked.
     levels = np.frexp(high - low)[1] - 1
     best = np.full(len(cuts) - 1, -np.inf)
     for level in range(levels.max(), -1, -1):
-        size, here = 1 << level, levels == level
+        size = 1 << level
+        here = levels == level
         best[size:] = np.maximum(best[size:], best[:-size])
         np.maximum.at(best, low[here], values[here])
         np.maximum.at(best, high[here] - size, values[here])

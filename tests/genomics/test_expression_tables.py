@@ -142,19 +142,18 @@ def test_another_spelling_of_a_cluster_is_that_cluster(name):
     assert len(differential_labels(table[:12])) == 12
 
 
-@pytest.mark.parametrize(
-    ("cluster", "row", "slip"),
-    [("NK", 11, "NKK"), ("Monocyte", 0, "Monoctye"), ("NK", 11, ""), (3, 4, 33), ("NK", 4, "MK")],
-)
-def test_a_mistyped_cluster_is_refused_by_its_row(cluster, row, slip):
-    other = 7 if cluster == 3 else "B"
-    table = markers([cluster, other], **{f"r{row}": slip})
-    with pytest.raises(DimerError, match=f"row {row + 1}: 'G{row}' has '{slip}'.*'{cluster}'"):
-        differential_labels(table, contrast=cluster)
+def test_the_comparisons_are_named_with_their_sizes():
+    with pytest.raises(DimerError, match=r"'NK' \(11 rows\), 'NKK' \(1 row\), 'B' \(12 rows\)"):
+        differential_labels(markers(["NK", "B"], r11="NKK"))
+
+
+def test_a_row_of_no_comparison_is_refused():
+    with pytest.raises(DimerError, match="row 12: 'G11' is of no comparison"):
+        differential_labels(markers(["NK", "B"], r11=""), contrast="NK")
 
 
 @pytest.mark.parametrize("names", ["T1 T11", "CD4+ CD4-", "A_vs_B A_vs_C", "TypeA TypeB", "1.1 11"])
-def test_a_small_cluster_of_a_series_is_no_slip(names):
+def test_a_small_cluster_of_a_series_stays_apart(names):
     table = markers(names.split())[:13]
     assert len(differential_labels(table, contrast=names.split()[0])) == 12
 

@@ -38,7 +38,7 @@ def test_thresholds_direction_and_columns_are_options(tmp_path):
 def test_a_contrast_must_be_named_and_can_be_reversed(tmp_path):
     path = save(tmp_path / "gene_exp.diff", CUFFDIFF)
     for wrong in (None, ("G1E", "CH12")):
-        with pytest.raises(DimerError, match=r"\('G1E', 'ER4'\), \('G1E', 'MEL'\)"):
+        with pytest.raises(DimerError, match=r"\('G1E', 'ER4'\) \(\d rows?\), \('G1E', 'MEL'\)"):
             differential_labels(path, contrast=wrong)
     assert differential_labels(path, contrast=("G1E", "ER4")).to_dict() == {"X1": "repressed"}
     assert differential_labels(path, contrast=("ER4", "G1E")).to_dict() == {"X1": "induced"}
