@@ -220,7 +220,8 @@ def seems_from_one(table: Table) -> bool | None:
         return by_length
     if not table.has_header or "chrom" in recognition.plain_names(table.columns):
         return False
-    edges = set(_whole_numbers(table.rows, [table.places["start"], table.places["end"]]))
+    pairs = _whole_numbers(table.rows, [table.places["start"], table.places["end"]])
+    edges = {(start, end) for start, end in pairs}
     last_digits = {(start % 10, end % 10) for start, end in edges}
     if last_digits == {(0, 0)} or any(start == 0 for start, _ in edges):
         return False
@@ -236,12 +237,11 @@ def seems_from_one(table: Table) -> bool | None:
     return None if like_diffbind or len(edges) >= SAMPLE_ROWS else False
 
 
-def _whole_numbers(rows: Rows, places: list[int]) -> list[tuple[int, ...]]:
-    """The numbers in these columns, of the rows that have plain digits in all."""
+def _whole_numbers(rows: Rows, places: list[int]) -> list[list[float]]:
+    """The numbers in these columns, of the rows that have a whole number in all."""
     found = []
     for row in rows:
-        # pandas writes a whole number as 800.0 once its column has a gap.
-        cells = [row[place].removesuffix(".0") for place in places if place < len(row)]
-        if len(cells) == len(places) and all(map(str.isdecimal, cells)):
-            found.append(tuple(map(int, cells)))
+        cells = [row[place] for place in places if place < len(row)]
+        if len(cells) == len(places) and all(map(is_position, cells)):
+            found.append([float(cell.replace(",", ".")) for cell in cells])
     return found

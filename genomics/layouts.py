@@ -4,14 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from dimer.files.cells import is_number
 from dimer.genomics import shapes
 from dimer.genomics.shapes import (
     Rows,
-    is_offset,
     is_position,
     is_sign,
     is_sign_or_dot,
-    is_value,
     is_word,
 )
 
@@ -69,6 +68,8 @@ class Layout:
     min_width: int = 3
     max_width: int | None = None
     cells: Mapping[str, Callable[[str], bool]] = field(default_factory=dict)
+    # A row of more than `min_width` cells must pass these too.
+    cells_if_wider: Mapping[str, Callable[[str], bool]] = field(default_factory=dict)
     fits: Callable[[Rows], bool] | None = None
 
 
@@ -84,8 +85,8 @@ _UCSC_ROLES = {"start": "txStart", "end": "txEnd", "transcript": "name"}
 
 _EDGE_CELLS: dict[str, Any] = {"start": is_position, "end": is_position}
 _BLOCK_CELLS = _EDGE_CELLS | dict.fromkeys(["thickStart", "thickEnd", "blockCount"], is_position)
-_VALUE_CELLS = _EDGE_CELLS | dict.fromkeys(_VALUES.split(), is_value)
-_IDR_CELLS = _VALUE_CELLS | dict.fromkeys(f"{_IDR} {_REP1} {_REP2}".split(), is_value)
+_VALUE_CELLS = _EDGE_CELLS | dict.fromkeys(_VALUES.split(), is_number)
+_IDR_CELLS = _VALUE_CELLS | dict.fromkeys(f"{_IDR} {_REP1} {_REP2}".split(), is_number)
 _PRED_CELLS = {"strand": is_sign, "txStart": is_position, "txEnd": is_position}
 _BIN_CELLS = _PRED_CELLS | {"bin": is_position, "name": shapes.is_no_position}
 
@@ -221,9 +222,10 @@ WITHOUT_HEADER = (
            columns=f"{_BED6} {_VALUES} peak {_IDR} {_REP1} rep1_summit {_REP2} rep2_summit",
            min_width=20, max_width=20, cells=_IDR_CELLS, fits=shapes.has_values),
     Layout(name="narrowPeak", one_based=False, columns=f"{_BED6} {_VALUES} peak",
-           min_width=10, cells=_VALUE_CELLS | {"peak": is_offset}, fits=shapes.has_values),
+           min_width=10, cells=_EDGE_CELLS, cells_if_wider=_VALUE_CELLS | {"peak": is_position},
+           fits=shapes.has_values),
     Layout(name="broadPeak", one_based=False, columns=f"{_BED6} {_VALUES}",
-           min_width=9, cells=_VALUE_CELLS, fits=shapes.has_values),
+           min_width=9, cells=_EDGE_CELLS, cells_if_wider=_VALUE_CELLS, fits=shapes.has_values),
     Layout(name="BED12", one_based=False, roles={"transcript": "name"}, columns=_BED12,
            min_width=12, cells=_BLOCK_CELLS),
     Layout(name="BED with the strand in column 4", one_based=None,

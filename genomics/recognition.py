@@ -59,7 +59,10 @@ def _is_like(layout: Layout, rows: Rows) -> bool:
     if len(first) < layout.min_width or len(first) > (layout.max_width or len(first)):
         return False
     cells = dict(zip(layout.columns.split(), first, strict=False))
-    if not all(test(cells[column]) for column, test in layout.cells.items()):
+    tests = dict(layout.cells)
+    if len(first) > layout.min_width:
+        tests.update(layout.cells_if_wider)
+    if not all(test(cells[column]) for column, test in tests.items()):
         return False
     return layout.fits is None or layout.fits(rows)
 

@@ -2,12 +2,9 @@
 
 import re
 
-from dimer.files.cells import MISSING, is_number
-
 Rows = list[list[str]]
 
 _POSITION = re.compile(r"-?\d+(\.0*)?|\d([.,]\d+)?[eE]\+?\d\d?")
-_INFINITE = ("inf", "-inf", "infinity")
 # UCSC's bins: the number of each level's first, and the bits of the span that one covers.
 _BIN_LEVELS = ((585, 17), (73, 20), (9, 23), (1, 26))
 
@@ -19,16 +16,6 @@ def is_position(cell: str) -> bool:
 
 def is_no_position(cell: str) -> bool:
     return not is_position(cell)
-
-
-def is_offset(cell: str) -> bool:
-    """Whether the cell is a whole number, which may have a half, or is missing."""
-    return is_position(cell.removesuffix(".5")) or cell in MISSING
-
-
-def is_value(cell: str) -> bool:
-    """Whether the cell is any number, or is missing."""
-    return is_number(cell) or cell in MISSING or cell.lower() in _INFINITE
 
 
 def is_sign(cell: str) -> bool:

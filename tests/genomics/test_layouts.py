@@ -529,6 +529,16 @@ def test_lengths_settle_the_counting_whatever_the_ids_are_called(tmp_path, name,
         assert read_genes(source)[["start", "end", "strand"]].to_numpy().tolist() == PLACES
 
 
+def test_lengths_settle_the_counting_beside_exponents(tmp_path):
+    path = save(tmp_path / "g.csv", "gene_id,chr,start,end,strand,length\nA,1,1e+02,900,+,800\n")
+    assert read_genes(path)["start"].tolist() == [100]
+
+
+def test_a_faulty_value_does_not_cost_narrowpeak_its_summits(tmp_path):
+    peaks = save(tmp_path / "p", tabs("chr1|1000|1100|p|5|.|#DIV/0!|3.5|2.5|7"))
+    assert build_dataset(peaks, {"t": peaks}, anchor="summit").info["tss"].tolist() == [1007]
+
+
 def test_a_length_added_to_a_tool_s_own_columns_does_not_move_them():
     names = ["chromosome_name", "start_position", "end_position", "strand", "length"]
     assert read_genes(pd.DataFrame([["1", 101, 900, 1, 799]], columns=names))["start"][0] == 100
