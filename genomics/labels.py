@@ -11,12 +11,11 @@ import pandas as pd
 from dimer.errors import InputError, PathLike, listing
 from dimer.genomics import expression
 from dimer.genomics.comparisons import read_comparison
-from dimer.genomics.names import as_names, match_genes, report_dropped
+from dimer.genomics.names import OTHER_NAMES, UnmatchedError, as_names, match_genes, report_dropped
+from dimer.genomics.schemas import ExpressionSchema
 
 # A spreadsheet turns the symbols MARCH1 and SEPT2 into 1-Mar and 2-Sep, or into whole dates.
 _DATE = re.compile(r"\d\d?[-. ]+(Feb|Mar|Apr|Sep|Oct|Nov|Dec)|\d{4}-\d\d-\d\d( 00:00:00)?")
-# A library is stranded where one strand has this share of the reads; unstranded, each has half.
-_STRANDED = 0.8
 
 
 def differential_labels(
@@ -29,6 +28,7 @@ def differential_labels(
     contrast: str | Sequence[str] | None = None,
     gene: str | None = None,
     columns: Sequence[str] | None = None,
+    schema: ExpressionSchema | str | None = None,
 ) -> pd.Series:
     """Label the genes that change as ``induced`` or ``repressed``.
 
@@ -51,6 +51,9 @@ def differential_labels(
         The column that names genes; by default the row names or a column such as `gene_id`.
     columns : (str, str), optional
         The columns of log2 fold change and adjusted p-value, if their names are unusual.
+    schema : str or ExpressionSchema, optional
+        A tool's name, such as "presto", or a record as `read_schema` gives it, in place of what
+        dimer would work out.
 
     Returns
     -------
@@ -69,7 +72,7 @@ def differential_labels(
         raise InputError(f"log2_fold_change={log2_fold_change!r} must be 0 or more; see induced=.")
     if not isinstance(unchanged, bool | np.bool_):
         raise InputError(f"unchanged={unchanged!r} must be True or False.")
-    rows, source = read_comparison(table, induced, contrast, gene, columns)
+    rows, source = read_comparison(table, induced, contrast, gene, columns, schema=schema)
     fold, adjusted = rows["fold"].to_numpy(), rows["adjusted"].to_numpy()
     changed = (adjusted < padj) & (abs(fold) >= log2_fold_change) & (fold != 0)
     labels = np.where(changed, np.where(fold > 0, "induced", "repressed"), "")
@@ -84,7 +87,9 @@ def differential_labels(
             )
         labels = np.where(steady, "unchanged", labels)
     remedy = f"No gene passes padj={padj} and log2_fold_change={log2_fold_change}: loosen them"
-    return _finished("differential_labels", pd.Series(labels, rows.index), source, remedy)
+    series = _finished("differential_labels", pd.Series(labels, rows.index), source, remedy)
+    series.attrs[OTHER_NAMES] = rows.attrs[OTHER_NAMES]
+    return series
 
 
 def fold_change_labels(
@@ -95,12 +100,13 @@ def fold_change_labels(
     contrast: str | Sequence[str] | None = None,
     gene: str | None = None,
     columns: Sequence[str] | None = None,
+    schema: ExpressionSchema | str | None = None,
 ) -> pd.Series:
     """Each tested gene's log2 fold change, as labels for a regression. Induced genes are high.
 
     Parameters
     ----------
-    table, induced, contrast, gene, columns
+    table, induced, contrast, gene, columns, schema
         As in `differential_labels`.
     padj : float, optional
         Keep only the genes with an adjusted p-value below this.
@@ -119,7 +125,7 @@ def fold_change_labels(
     """
     if padj is not None:
         _check_padj(padj)
-    rows, source = read_comparison(table, induced, contrast, gene, columns)
+    rows, source = read_comparison(table, induced, contrast, gene, columns, schema=schema)
     tested, finite = rows.notna().all(axis=1).to_numpy(), np.isfinite(rows["fold"].to_numpy())
     kept = tested & finite & (padj is None or rows["adjusted"].to_numpy() < padj)
     folds = rows["fold"][kept].groupby(level=0, sort=False).mean()
@@ -127,7 +133,9 @@ def fold_change_labels(
     lost = ~rows.index.isin(folds.index)
     dropped = [(name, why) for why, mask in reasons.items() for name in rows.index[mask & lost]]
     remedy = "No gene was tested" if padj is None else f"No gene passes padj={padj}: loosen it"
-    return _finished("fold_change_labels", folds, source, remedy, dropped)
+    series = _finished("fold_change_labels", folds, source, remedy, dropped)
+    series.attrs[OTHER_NAMES] = rows.attrs[OTHER_NAMES]
+    return series
 
 
 def _check_padj(padj: Any) -> None:
@@ -142,6 +150,7 @@ def expression_labels(
     quantile: float | tuple[float, float] = 0.5,
     threshold: float | tuple[float, float] | None = None,
     gene: str | None = None,
+    schema: ExpressionSchema | str | None = None,
 ) -> pd.Series:
     """Label genes as ``expressed`` (above a cut) or ``silent`` (at or below it).
 
@@ -157,6 +166,9 @@ def expression_labels(
         The same in the table's own units, instead of `quantile`.
     gene : str, optional
         The column that names genes; by default the row names or a column such as `gene_id`.
+    schema : str or ExpressionSchema, optional
+        A tool's name, such as "presto", or a record as `read_schema` gives it, in place of what
+        dimer would work out.
 
     Examples
     --------
@@ -165,12 +177,12 @@ def expression_labels(
     """
     if isinstance(table, pd.Series):
         table, gene = pd.DataFrame({"gene": table.index, "level": table.array}), "gene"
-    read = expression.read(table)
+    read = expression.read(table, schema)
     naming, source = expression.gene_column(read, gene), read.source
     genes = as_names(read.frame[naming])
     real = ~expression.is_counter(genes)
     if column is None:
-        column = _usual_levels(read, naming, real)
+        column = expression.level_column(read, naming)
     names = list(column) if isinstance(column, list | tuple) else [column]
     found = [read.column(name, "column=") for name in names or [None]]
     genes, levels = genes[real], np.mean([read.numbers(name) for name in found], axis=0)[real]
@@ -178,27 +190,9 @@ def expression_labels(
     labels = np.select([levels > high, levels <= low], ["expressed", "silent"], "")
     missing = [(name, "no expression level") for name in genes[np.isnan(levels)]]
     remedy = "No gene lies beyond the cuts: move them"
-    return _finished("expression_labels", pd.Series(labels, genes), source, remedy, missing)
-
-
-def _usual_levels(table: expression.ExpressionTable, naming: Any, real: np.ndarray) -> Any:
-    """The tool's own measure of its one sample, or else the one column of numbers."""
-    if table.tool.name == "STAR":
-        strands = {
-            name: table.numbers(table.find(name))[real].sum() for name in expression.STAR[2:]
-        }
-        if max(strands.values()) > _STRANDED * sum(strands.values()):
-            return max(strands, key=strands.__getitem__)
-    if table.tool.level:
-        return table.tool.level
-    others = [naming, *table.row_names, *table.among(*table.tool.other, *expression.GENES)]
-    samples = [name for name in table.frame if name not in others and table.has_numbers(name)]
-    if len(samples) != 1:
-        raise InputError(
-            f"{table.source} has {len(samples)} columns of numbers among {table.columns}. Pass "
-            "column= the sample's name, or a list of replicates to average."
-        )
-    return samples[0]
+    series = _finished("expression_labels", pd.Series(labels, genes), source, remedy, missing)
+    series.attrs[OTHER_NAMES] = expression.other_names(read, naming)
+    return series
 
 
 def _cuts(levels: np.ndarray, quantile: Any, threshold: Any, source: str) -> tuple[float, float]:
@@ -259,10 +253,11 @@ def join_labels(names: pd.Index, labels: pd.Series) -> tuple[np.ndarray, np.ndar
     """Which names have a label, those labels, and (name, reason) for what either side loses."""
     places = match_genes(names, labels.index)
     if not (found := places >= 0).any():
-        raise InputError(
+        raise UnmatchedError(
             f"No label names a gene. The labels have {listing(labels.index, 4)} and the genes "
             f"{listing(names, 4)}. Use one kind of name on both sides: choose the table's column "
-            "of ids or of symbols with gene=."
+            "of ids or of symbols with gene=.",
+            names,
         )
     dropped = list(labels.attrs.get("dropped", []))
     told = {name for name, _ in dropped}

@@ -17,6 +17,7 @@ from dimer.files import text
 from dimer.files.storage import MAX_ARRAY_BYTES
 from dimer.genomics.genome import windows_of
 from dimer.genomics.names import numbered
+from dimer.genomics.schemas import IntervalSchema
 from dimer.genomics.sites import read_peaks
 
 _UNKNOWN = "NRYSWKMBDHV"
@@ -42,6 +43,7 @@ def read_sequences(
     length: int | None = None,
     negatives: int = 0,
     one_based: bool | None = None,
+    schema: IntervalSchema | str | None = None,
     seed: int = 0,
 ) -> Dataset:
     """One-hot encode DNA: sequences as they are given, or cut from a genome around peaks.
@@ -65,6 +67,8 @@ def read_sequences(
         ``shuffled``. Sequences without labels get the label ``peak``.
     one_based : bool, optional
         Whether a table of peaks counts from 1, where its layout does not show it.
+    schema : str or IntervalSchema, optional
+        The peaks' layout, such as "narrowPeak", or a record as `read_schema` gives it.
     seed : int
         For the shuffles.
 
@@ -89,9 +93,9 @@ def read_sequences(
     negatives = int(negatives) if isinstance(negatives, bool) else negatives
     check_count("negatives", negatives, 0)
     check_count("seed", seed, 0)
-    if genome is None and one_based is not None:
-        raise InputError("one_based= is for peaks, which need genome= too.")
-    read = _records if genome is None else partial(read_peaks, one_based=one_based)
+    if genome is None and (one_based is not None or schema is not None):
+        raise InputError("schema= or one_based= is for peaks, which need genome= too.")
+    read = _records if genome is None else partial(read_peaks, one_based=one_based, schema=schema)
     if isinstance(source, Mapping):
         if labels is not None or not source:
             raise InputError("Give a dict of label to sequences, or labels=, but not both.")

@@ -9,13 +9,15 @@ import pandas as pd
 
 from dimer.data.dataset import is_continuous
 from dimer.errors import InputError, PathLike, check_choice, warn
-from dimer.genomics import genes, intervals
+from dimer.genomics import genes
 from dimer.genomics.agreement import check_labels
 from dimer.genomics.intervals import Table
 from dimer.genomics.labels import checked_labels, join_labels
 from dimer.genomics.layouts import GFF
 from dimer.genomics.names import as_names, match_genes, numbered
 from dimer.genomics.opening import open_table
+from dimer.genomics.schemas import IntervalSchema
+from dimer.genomics.summits import summits_of
 
 # Each anchor, and what a dataset calls it: deepTools' words.
 ORIGINS = {"tss": "TSS", "tes": "TES", "center": "center", "summit": "summit"}
@@ -30,15 +32,19 @@ def read_sites(source: PathLike | pd.DataFrame, anchor: str = "tss") -> pd.DataF
     return _distinct(sites)
 
 
-def read_peaks(source: PathLike | pd.DataFrame, one_based: bool | None = None) -> pd.DataFrame:
+def read_peaks(
+    source: PathLike | pd.DataFrame,
+    one_based: bool | None = None,
+    schema: IntervalSchema | str | None = None,
+) -> pd.DataFrame:
     """Each peak's `chrom`, `strand` (maybe "."), `position` and `width`, by distinct names.
 
     The position is the 0-based summit, or the centre of a peak that has none.
     """
-    table = open_table(source, one_based)
+    table = open_table(source, one_based, schema=schema)
     rows, _ = genes.read_rows(table, stranded=False, summits=True)
     rows = genes.named(rows, table.layout.by)
-    summits = _summits(rows, table)
+    summits = summits_of(rows, table)
     sites = _at(rows, np.where(summits < 0, _anchors(rows, "center"), summits))
     sites["width"] = (rows["end"] - rows["start"]).to_numpy()
     return _distinct(sites).rename(columns={"tss": "position"})
@@ -123,7 +129,7 @@ def _best_named(rows: pd.DataFrame, usual: str, labelled: pd.Index) -> tuple[str
 def _anchored(rows: pd.DataFrame, table: Table, anchor: str) -> tuple[pd.DataFrame, list[Any]]:
     """A site for each gene, or for each peak, whatever its name; and what is left out."""
     if anchor == "summit":
-        summits = _summits(rows, table)
+        summits = summits_of(rows, table)
         if (missing := summits < 0).all():
             raise InputError(
                 f"{table} gives no summits. Use narrowPeak, IDR's output, MACS's table or its "
@@ -145,28 +151,6 @@ def _anchors(rows: pd.DataFrame, anchor: str) -> np.ndarray:
     start, end = rows["start"].to_numpy(), rows["end"].to_numpy()
     steps = {"tss": 0, "tes": np.maximum(end - start - 1, 0), "center": (end - start) // 2}[anchor]
     return np.where(rows["strand"] == "-", np.maximum(end - 1 - steps, 0), start + steps)
-
-
-def _summits(rows: pd.DataFrame, table: Table) -> np.ndarray:
-    """Each row's summit, or -1."""
-    start, end = rows["start"].to_numpy(), rows["end"].to_numpy()
-    role = next((role for role in ("summit", "peak") if role in rows), None)
-    if role is None:
-        # MACS's summits.bed has a base a line.
-        return np.where((end - start == 1).all(), start, -1)
-    values = intervals.positions(rows[role], table)
-    given = values >= 0
-    values = values - (role == "summit" and table.one_based)
-    # MACS 2 gives the summit's position, and MACS 1.4 its distance from the start.
-    if role == "peak" or not (values >= start)[given].all():
-        values = values + start
-    if (outside := given & ((values < start) | (values > end))).any():
-        raise InputError(
-            f"{intervals.place(table, rows.index[outside.argmax()])}: the summit "
-            f"{rows[role].iloc[outside.argmax()]} lies outside its peak. Check that column, or "
-            "pass anchor='center'."
-        )
-    return np.where(given, values, -1).astype(np.int64)
 
 
 def _at(rows: pd.DataFrame, bases: np.ndarray) -> pd.DataFrame:
