@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import as_column
-from dimer.errors import listing, warn
+from dimer.errors import InputError, listing, warn
 
 # Only these databases mark versions with a dot: AC012345.1 and AC012345.2 are two genes.
 _ACCESSION = r"ENS[A-Z]*\d+|[NX][MR]_\d+"
@@ -22,11 +22,23 @@ _DECORATED = (
     rf"^({_ACCESSION})(?:\.\d+)?(?!_PAR_Y)[_|].+",
 )
 
+# The key, in the `attrs` of labels, of a sample of each other column that could name the genes.
+OTHER_NAMES = "other_names"
+
+
+class UnmatchedError(InputError):
+    """Too few labels name one of the `genes`."""
+
+    def __init__(self, message: str, genes: pd.Index) -> None:
+        super().__init__(message)
+        self.genes = genes
+
 
 def as_names(values: pd.Series | pd.Index) -> pd.Index:
     """Names as text, with "" for a missing one; a whole number has no decimal point."""
     codes, distinct = pd.factorize(values)
-    if (distinct := as_column(distinct)).dtype.kind == "f":
+    distinct = as_column(distinct)
+    if distinct.dtype.kind == "f":
         names = [f"{number:.15g}" for number in distinct]
     else:
         names = [str(name).strip() for name in distinct]
@@ -43,11 +55,16 @@ def match_genes(wanted: pd.Index, offered: pd.Index) -> np.ndarray:
     places = offered.get_indexer(distinct)
     spellings = zip(_spellings(distinct), _spellings(offered), strict=True)
     while (places < 0).any() and (places >= 0).sum() < len(offered):
-        if (pair := next(spellings, None)) is None:
+        pair = next(spellings, None)
+        if pair is None:
             break
-        ours, theirs = (np.flatnonzero(~names.duplicated(keep=False)) for names in pair)
-        ours, theirs = ours[places[ours] < 0], theirs[~np.isin(theirs, places)]
-        places[ours] = np.append(theirs, -1)[pair[1][theirs].get_indexer(pair[0][ours])]
+        our_names, their_names = pair
+        # Only names that are still free, and that no other shares in this spelling, take part.
+        ours = np.flatnonzero(~our_names.duplicated(keep=False) & (places < 0))
+        theirs = np.flatnonzero(~their_names.duplicated(keep=False))
+        theirs = theirs[~np.isin(theirs, places)]
+        found = their_names[theirs].get_indexer(our_names[ours])
+        places[ours] = np.append(theirs, -1)[found]
     return np.append(places, -1)[codes]
 
 
@@ -71,7 +88,8 @@ def _spellings(names: pd.Index) -> Iterator[pd.Index]:
 def numbered(names: Iterable[str]) -> list[str]:
     """Distinct names, in which the second "a" is "a#2"."""
     names = list(names)
-    taken, distinct = set(names), []
+    taken = set(names)
+    distinct = []
     seen: Counter[str] = Counter()
     for name in names:
         seen[name] += 1
@@ -83,7 +101,8 @@ def numbered(names: Iterable[str]) -> list[str]:
 
 def report_dropped(table: pd.DataFrame | pd.Series, source: object, reader: str) -> None:
     """Warn of what a reader left out, which `attrs["dropped"]` lists as (name, reason)."""
-    if dropped := table.attrs.get("dropped"):
+    dropped = table.attrs.get("dropped")
+    if dropped:
         counts = Counter(reason for _, reason in dropped)
         warn(
             f"{source}: left out {listing(dict.fromkeys(name for name, _ in dropped), 3)} "

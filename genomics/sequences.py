@@ -18,6 +18,7 @@ from dimer.genomics.genome import windows_of
 from dimer.genomics.headers import places_of
 from dimer.genomics.names import numbered
 from dimer.genomics.peak_names import as_peak_table, is_peak_name
+from dimer.genomics.schemas import IntervalSchema
 from dimer.genomics.sites import read_peaks
 
 _UNKNOWN = "NRYSWKMBDHV"
@@ -37,6 +38,7 @@ def read_sequences(
     length: int | None = None,
     negatives: int = 0,
     one_based: bool | None = None,
+    schema: IntervalSchema | str | None = None,
     seed: int = 0,
 ) -> Dataset:
     """One-hot encode DNA: sequences as they are given, or cut from a genome around peaks.
@@ -59,7 +61,9 @@ def read_sequences(
         Add this many shuffles of each sequence, which keep its dinucleotides, with the label
         ``shuffled``. Sequences without labels get the label ``peak``.
     one_based : bool, optional
-        Whether peaks count from 1, where their layout does not show it.
+        Whether a table of peaks counts from 1, where its layout does not show it.
+    schema : str or IntervalSchema, optional
+        The peaks' layout, such as "narrowPeak", or a record as `read_schema` gives it.
     seed : int
         For the shuffles.
 
@@ -85,11 +89,13 @@ def read_sequences(
     negatives = int(negatives) if isinstance(negatives, bool) else negatives
     check_count("negatives", negatives, 0)
     check_count("seed", seed, 0)
-    if genome is None and one_based is not None:
-        raise InputError("one_based= is for peaks, which need genome= too.")
+    if genome is None and (one_based is not None or schema is not None):
+        raise InputError("schema= or one_based= is for peaks, which need genome= too.")
 
     def read(part: Any) -> Any:
-        return _records(part) if genome is None else read_peaks(as_peak_table(part), one_based)
+        if genome is None:
+            return _records(part)
+        return read_peaks(as_peak_table(part), one_based=one_based, schema=schema)
 
     if isinstance(source, Mapping):
         if labels is not None or not source:

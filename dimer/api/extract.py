@@ -98,7 +98,7 @@ def extract(
         One feature for each label's average; one gate for each label that tells its examples from
         the others'; or one feature for each example. By default "mean", or "example" for one
         number without y.
-    baseline : {"zero", "mean", "control", "others", "matched", "shuffle"}, number or array, optional
+    baseline : {"zero", "mean", "control", "others", "matched", "shuffle"}, number or array
         What a shut gate leaves: by default the control's mean for genomic tracks that have one; the
         mean for other tracks and for tables with named columns ("others" to remove a label's
         average or cohort); shuffles for one-hot DNA; and else zero. An array is one input, a stack
