@@ -13,7 +13,7 @@ import pandas as pd
 
 import dimer
 from dimer.network import Builder
-from dimer.network.threads import allowed_cores
+from dimer.network.engine.threads import allowed_cores
 
 
 def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:

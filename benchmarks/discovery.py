@@ -14,8 +14,8 @@ import torch
 import dimer
 from benchmarks.twins import torch_twin
 from dimer import genomics
-from dimer.genomics.databases import read_motifs
-from dimer.genomics.scanning import likeness
+from dimer.genomics.sequences.databases import read_motifs
+from dimer.genomics.sequences.scanning import likeness
 
 EPSILON = 0.1
 SIMULATED = ("MA0080.7 Spi1", "MA0148.5 FOXA1", "MA0506.3 Nrf1")

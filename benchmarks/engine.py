@@ -34,7 +34,7 @@ _COLD = {
 # Prints the median milliseconds of a pass, in a process whose allocator has seen nothing else.
 _ALLOCATOR = """
 import sys, timeit, numpy as np, dimer
-from dimer.network import program
+from dimer.network.engine import program
 if sys.argv[2] == "without":
     program._keep_freed_memory = lambda: None
 model = dimer.load_model(sys.argv[1])

@@ -17,7 +17,7 @@ import numpy as np
 
 import dimer
 from benchmarks.measures import geometric_mean, in_turns, log_odds, shortest_prefixes
-from dimer.network.threads import allowed_cores, one_blas_thread
+from dimer.network.engine.threads import allowed_cores, one_blas_thread
 
 
 def backward_selection(

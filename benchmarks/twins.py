@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from dimer.network import INPUT, Graph, Layer, Model
-from dimer.network.device import function_of, pad
-from dimer.network.prune import prune
+from dimer.network.engine.device import function_of, pad
+from dimer.network.engine.prune import prune
 
 _ACTIVATIONS = {"relu": nn.ReLU, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh}
 

@@ -13,10 +13,11 @@ import pandas as pd
 from dimer.data.axes import kind_of
 from dimer.errors import InputError, PathLike, check_choice, listing
 from dimer.files.text import writing_text
-from dimer.genomics import bases, merging
-from dimer.genomics.compared import against
-from dimer.genomics.evidence import LEVEL
 from dimer.genomics.placement import at_genes, has_own_labels
+from dimer.genomics.sequences import bases
+from dimer.genomics.tracks import merging
+from dimer.genomics.tracks.compared import against
+from dimer.genomics.tracks.evidence import LEVEL
 from dimer.genomics.windows import STRIDE, flatten
 
 _VALUES = ("change", "value", "gate", "score", "q_value")

@@ -10,8 +10,8 @@ from dimer.data.chromosomes import chromosome_key
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, listing
 from dimer.extraction.tasks import EVERYONE
-from dimer.genomics.compared import as_tracks, bin_size, by_track, labels_of, matching
-from dimer.genomics.sites import read_sites
+from dimer.genomics.tracks.compared import as_tracks, bin_size, by_track, labels_of, matching
+from dimer.genomics.tracks.sites import read_sites
 from dimer.genomics.windows import STRIDE, on_genome
 
 MAX_ROWS = 50_000_000

@@ -15,7 +15,7 @@ from dimer.errors import InputError, PathLike, check_count, require
 from dimer.files import text
 from dimer.files.failures import trying_to
 from dimer.files.storage import replacing
-from dimer.genomics.bbi import bbi_kind
+from dimer.genomics.io.bbi import bbi_kind
 from dimer.genomics.windows import Window
 
 _WINDOW = Window(upstream=5000, downstream=5000, bin_size=100)

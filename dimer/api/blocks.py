@@ -28,7 +28,7 @@ from dimer.extraction.sampling.solve import solve_sampled
 from dimer.extraction.solve import solve
 from dimer.extraction.tuning import TUNING
 from dimer.network import Model
-from dimer.network.threads import allowed_cores, share_out
+from dimer.network.engine.threads import allowed_cores, share_out
 from dimer.progress import progress_bar
 from dimer.solvers import Shaping
 

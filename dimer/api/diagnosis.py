@@ -8,8 +8,8 @@ import pandas as pd
 from dimer.data.control import CONTROL, has_control
 from dimer.data.dataset import Dataset
 from dimer.data.extent import check_extent
-from dimer.data.rows import subset
 from dimer.data.skill import auc, balanced_accuracy, duels, ranks, rivals
+from dimer.data.stores.rows import subset
 from dimer.errors import InputError, listing, warn
 from dimer.extraction import features
 from dimer.extraction.baselines import NAMES

@@ -7,11 +7,12 @@ import pandas as pd
 
 from dimer.data.alphabets import alphabet_of
 from dimer.errors import InputError, PathLike, check_count, listing, warn
-from dimer.genomics import export, grouping, meme
-from dimer.genomics.databases import read_motifs
-from dimer.genomics.matching import Database
-from dimer.genomics.merging import chosen
-from dimer.genomics.scanning import likeness
+from dimer.genomics import export
+from dimer.genomics.sequences import grouping, meme
+from dimer.genomics.sequences.databases import read_motifs
+from dimer.genomics.sequences.matching import Database
+from dimer.genomics.sequences.scanning import likeness
+from dimer.genomics.tracks.merging import chosen
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

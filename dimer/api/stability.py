@@ -12,7 +12,7 @@ from dimer.api.extract import default_mode, extract
 from dimer.data.columns import with_columns
 from dimer.data.control import has_control
 from dimer.data.dataset import Dataset, as_dataset
-from dimer.data.rows import subset
+from dimer.data.stores.rows import subset
 from dimer.errors import (
     DimerWarning,
     InputError,

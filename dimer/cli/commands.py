@@ -17,8 +17,8 @@ from dimer.cli import holdout, inputs, outputs, printing
 from dimer.cli.parser import parse_readout
 from dimer.data.axes import as_column
 from dimer.data.dataset import Dataset
-from dimer.data.h5ad import is_h5ad
-from dimer.data.zarr_store import is_zarr
+from dimer.data.stores.h5ad import is_h5ad
+from dimer.data.stores.zarr_store import is_zarr
 from dimer.errors import DimerError, FileError, InputError, check_count, listing, require
 from dimer.files import storage, text
 from dimer.files.decoding import WORKBOOKS, suffix_of

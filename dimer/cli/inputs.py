@@ -13,8 +13,8 @@ import pandas as pd
 
 import dimer
 from dimer.data.dataset import Dataset, load_dataset
-from dimer.data.rows import IN_MEMORY_BYTES, StoredRows
-from dimer.data.zarr_store import is_zarr
+from dimer.data.stores.rows import IN_MEMORY_BYTES, StoredRows
+from dimer.data.stores.zarr_store import is_zarr
 from dimer.errors import InputError, PathLike, listing
 from dimer.files import storage, text
 from dimer.files.cells import find_column, numbers, spelling
@@ -68,7 +68,7 @@ def read_data(sources: Sequence[str], how: Reading) -> Dataset:
     if how.label_file:
         data = data.replace(y=read_labels(how.label_file, how.label_column, data))
     if how.negatives:
-        from dimer.genomics.sequences import with_shuffles
+        from dimer.genomics.sequences.sequences import with_shuffles
 
         data = with_shuffles(data, how.negatives)
     return data.transpose(*how.axes) if how.axes else data

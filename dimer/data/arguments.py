@@ -8,7 +8,7 @@ import pandas as pd
 
 from dimer.data.axes import as_column
 from dimer.data.means import Mean
-from dimer.data.rows import Rows, StoredRows, check_open, sparse_rows
+from dimer.data.stores.rows import Rows, StoredRows, check_open, sparse_rows
 from dimer.errors import InputError, listing
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dimer.data.alphabets import WIDTHS, letter_share
-from dimer.data.rows import Rows, check_open, chunks
+from dimer.data.stores.rows import Rows, check_open, chunks
 from dimer.errors import InputError, listing
 
 Axes = dict[str, np.ndarray]

@@ -5,7 +5,7 @@ import pandas as pd
 
 from dimer.data.axes import Axes, has_named_columns
 from dimer.data.dataset import Dataset
-from dimer.data.rows import StoredRows
+from dimer.data.stores.rows import StoredRows
 
 
 def with_columns(data: Dataset, *wanted: Axes | None) -> Dataset:

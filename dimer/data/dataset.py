@@ -7,13 +7,14 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from dimer.data import h5ad, labels, zarr_store
+from dimer.data import labels
 from dimer.data.arguments import as_mean, as_rows, joined
 from dimer.data.axes import Axes, as_column, coordinates_of, kind_of, make_axes, with_letters_of
 from dimer.data.control import control_rows
 from dimer.data.labels import is_continuous
 from dimer.data.means import Mean
-from dimer.data.rows import chunks, read_rows, subset, write_rows
+from dimer.data.stores import h5ad, zarr_store
+from dimer.data.stores.rows import chunks, read_rows, subset, write_rows
 from dimer.errors import InputError, PathLike, listing
 from dimer.files import storage
 from dimer.files.values import dumps, loads

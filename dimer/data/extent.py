@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dimer.data.dataset import Dataset
-from dimer.data.rows import chunks, subset
+from dimer.data.stores.rows import chunks, subset
 from dimer.errors import InputError
 
 _SAMPLE = 64

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dimer.data.rows import Rows, chunks, subset
+from dimer.data.stores.rows import Rows, chunks, subset
 
 _WATCHED_ROWS = 16
 

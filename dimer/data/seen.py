@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dimer.data.dataset import Dataset
-from dimer.data.rows import chunks
+from dimer.data.stores.rows import chunks
 
 
 def fingerprints(ids: Iterable[Any]) -> np.ndarray:

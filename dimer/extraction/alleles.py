@@ -13,7 +13,7 @@ import numpy as np
 from dimer.data.alphabets import alphabet_of
 from dimer.data.axes import Axes, shape_of
 from dimer.data.dataset import Dataset
-from dimer.data.rows import chunks
+from dimer.data.stores.rows import chunks
 from dimer.errors import InputError, listing
 
 _UNKNOWN = 0

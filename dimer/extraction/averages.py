@@ -6,7 +6,7 @@ import numpy as np
 
 from dimer.compiled import compiled
 from dimer.data.dataset import Dataset
-from dimer.data.rows import chunks
+from dimer.data.stores.rows import chunks
 
 
 def label_means(

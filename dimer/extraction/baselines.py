@@ -10,7 +10,7 @@ import pandas as pd
 from dimer.data.axes import Axes, has_named_columns, kind_of, shape_of
 from dimer.data.columns import with_columns
 from dimer.data.dataset import Dataset
-from dimer.data.h5ad import is_anndata
+from dimer.data.stores.h5ad import is_anndata
 from dimer.errors import InputError, check_choice, listing
 from dimer.extraction.inputs import per_input
 from dimer.extraction.sampling.shuffles import Places

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from dimer.errors import InputError
 from dimer.network import RULES, Graph, Layer, Model, is_monotone
-from dimer.network.matrices import from_rows, matrices_of, pooled_cells, step_of
+from dimer.network.layers.matrices import from_rows, matrices_of, pooled_cells, step_of
 
 # Each multiply-add becomes an entry of a sparse matrix, which is copied a few times.
 MAX_WORK = 50_000_000

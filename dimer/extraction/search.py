@@ -17,7 +17,7 @@ from dimer.extraction.glide import glide
 from dimer.extraction.problem import Lanes
 from dimer.extraction.steps import Cuts, Point, Solver, descend, merit, point_at
 from dimer.extraction.tuning import TUNING, Gait, Schedule
-from dimer.network.threads import even_parts, share_out
+from dimer.network.engine.threads import even_parts, share_out
 from dimer.solvers.records import pick, put, stack
 
 Value = TypeVar("Value")

@@ -11,7 +11,7 @@ from typing import Any
 
 from dimer.errors import DimerError, InputError
 from dimer.network import Builder, Graph, Layer, Model
-from dimer.network.layer import INPUT, PART
+from dimer.network.layers.layer import INPUT, PART
 
 # Stands for the number of examples wherever a file computes with shapes. It is a prime larger than
 # usual lengths, so what is made from it can be recognised.

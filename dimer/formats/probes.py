@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dimer.network import INPUT, Graph
-from dimer.network.program import Program
+from dimer.network.engine.program import Program
 
 _RESCALING = ("affine", "reshape", "permute", "take")
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from dimer.formats.importer import BATCH, Importer, Unsupported
 from dimer.network import Layer
-from dimer.network.activations import ACTIVATIONS, activate
+from dimer.network.layers.activations import ACTIVATIONS, activate
 
 Value = Any
 

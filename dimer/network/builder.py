@@ -13,8 +13,8 @@ import numpy as np
 
 from dimer.errors import InputError, check_choice
 from dimer.network.graph import Graph
-from dimer.network.layer import INPUT, PART, Layer, Shape
-from dimer.network.padding import Padding, Sizes, explicit
+from dimer.network.layers.layer import INPUT, PART, Layer, Shape
+from dimer.network.layers.padding import Padding, Sizes, explicit
 
 Operand = str | np.ndarray | float
 

@@ -15,9 +15,9 @@ from itertools import product
 import numpy as np
 
 from dimer.network.graph import Graph
-from dimer.network.layer import INPUT, Layer, Shape
+from dimer.network.layers.layer import INPUT, Layer, Shape
+from dimer.network.layers.rules import EXTERNAL, RULES
 from dimer.network.layout import squeezed
-from dimer.network.rules import EXTERNAL, RULES
 
 _ROUNDING = 1e-6
 # Probabilities are often clipped a little way short of 0 and 1.

@@ -10,8 +10,8 @@ import numpy as np
 from dimer.errors import InputError, PathLike
 from dimer.files import storage
 from dimer.network.graph import Graph
-from dimer.network.layer import Layer
-from dimer.network.rules import INTERNAL
+from dimer.network.layers.layer import Layer
+from dimer.network.layers.rules import INTERNAL
 
 
 def write(

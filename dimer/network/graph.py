@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from dimer.errors import InputError, listing
-from dimer.network.layer import INPUT, Layer, Shape, expect, whole_numbers
-from dimer.network.rules import INTERNAL, RULES
-from dimer.network.windows import Windows
+from dimer.network.layers.layer import INPUT, Layer, Shape, expect, whole_numbers
+from dimer.network.layers.rules import INTERNAL, RULES
+from dimer.network.layers.windows import Windows
 
 MAX_LAYERS = 10_000
 MAX_AXES = 8

@@ -9,11 +9,11 @@ from dimer.data.axes import as_column
 from dimer.errors import InputError
 from dimer.network.builder import Builder
 from dimer.network.ending import ending_of_graph
+from dimer.network.engine.program import Program
 from dimer.network.graph import Graph
-from dimer.network.layer import Layer, Shape
+from dimer.network.layers.layer import Layer, Shape
+from dimer.network.layers.rules import EXTERNAL
 from dimer.network.layout import squeezed
-from dimer.network.program import Program
-from dimer.network.rules import EXTERNAL
 
 CLASSIFIERS = ("softmax", "log_softmax", "logits", "sigmoid", "logit")
 HEADS = (*CLASSIFIERS, "sigmoids", "regression", "track")

@@ -12,7 +12,7 @@ from dimer.data.axes import Axes, has_named_columns, make_axes, shape_of
 from dimer.errors import InputError, listing
 from dimer.network.builder import Builder
 from dimer.network.graph import Graph
-from dimer.network.layer import INPUT, PART, Shape
+from dimer.network.layers.layer import INPUT, PART, Shape
 
 
 def squeezed(shape: Shape) -> Shape:

@@ -11,21 +11,21 @@ import h5py
 import numpy as np
 
 from dimer.data.axes import Axes, as_column
-from dimer.data.rows import chunks
+from dimer.data.stores.rows import chunks
 from dimer.errors import InputError, PathLike, check_choice, listing, require, warn
 from dimer.files import storage
 from dimer.network import file, heads, layout, readout
 from dimer.network.builder import Builder
+from dimer.network.engine.program import Linearized, Program
+from dimer.network.engine.prune import prune
+from dimer.network.engine.simplify import fused, simplify
 from dimer.network.graph import Graph, after_dense
-from dimer.network.layer import PART, Layer, Shape
-from dimer.network.program import Linearized, Program
-from dimer.network.prune import prune
-from dimer.network.rules import EXTERNAL, RULES
-from dimer.network.simplify import fused, simplify
+from dimer.network.layers.layer import PART, Layer, Shape
+from dimer.network.layers.rules import EXTERNAL, RULES
 from dimer.network.summary import describe, digest
 
 if TYPE_CHECKING:
-    from dimer.network.device import Engine
+    from dimer.network.engine.device import Engine
 
 # The values that `linearize` may hold for its pullback.
 _BATCH_VALUES = 2**26
@@ -319,7 +319,7 @@ class Model:
         tensor([[3., 1., 2.]])
         """
         require("torch", "torch")
-        from dimer.network.device import Engine, checked_device
+        from dimer.network.engine.device import Engine, checked_device
 
         if (device := checked_device(device)) not in self._programs:
             self._programs[device] = Engine(simplify(self._pruned), device, self._values)

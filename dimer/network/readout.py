@@ -10,7 +10,7 @@ import numpy as np
 from dimer.errors import InputError, listing
 from dimer.network.builder import Builder
 from dimer.network.graph import Graph
-from dimer.network.layer import Shape
+from dimer.network.layers.layer import Shape
 from dimer.network.layout import squeezed
 
 

@@ -9,8 +9,8 @@ from dimer.data.axes import Axes
 from dimer.errors import listing
 from dimer.network.graph import Graph
 from dimer.network.heads import CLASSIFIERS
-from dimer.network.layer import INPUT, Layer
-from dimer.network.rules import EXTERNAL
+from dimer.network.layers.layer import INPUT, Layer
+from dimer.network.layers.rules import EXTERNAL
 
 
 def describe(graph: Graph, head: str, classes: list[Any], axes: Axes | None) -> str:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from dimer.data.axes import Axes, as_column, shape_of
 from dimer.errors import InputError
-from dimer.genomics.compared import against, difference_error
-from dimer.genomics.merging import keys_of
+from dimer.genomics.tracks.compared import against, difference_error
+from dimer.genomics.tracks.merging import keys_of
 from dimer.plots.style import plain, three_digits
 from dimer.result import Sweep
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from dimer.data.axes import shape_of
-from dimer.genomics.merging import keys_of, regions, with_tests
+from dimer.genomics.tracks.merging import keys_of, regions, with_tests
 from dimer.plots import bars, images, letters, tracks
 from dimer.plots.choice import choose
 from dimer.plots.style import footnote

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from dimer.errors import InputError, listing
-from dimer.genomics.merging import keys_of
+from dimer.genomics.tracks.merging import keys_of
 from dimer.plots import style
 from dimer.plots.choice import provenance, verb_of
 from dimer.result import Sweep

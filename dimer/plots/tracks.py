@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from dimer.genomics.edges import EDGES
-from dimer.genomics.evidence import LEVEL
+from dimer.genomics.tracks.edges import EDGES
+from dimer.genomics.tracks.evidence import LEVEL
 from dimer.plots import style
 from dimer.plots.choice import Choice, distances, grid_of
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from dimer.errors import InputError
 from dimer.network import ACTIVATIONS, INPUT, RULES, Graph, Layer, Model, simplify
-from dimer.network.matrices import matrices_of, offset_of, pooled_cells
+from dimer.network.layers.matrices import matrices_of, offset_of, pooled_cells
 from dimer.proofs import curves
 from dimer.proofs.circuit import Affine, Circuit
 from dimer.proofs.clock import Deadline

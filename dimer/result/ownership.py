@@ -3,7 +3,7 @@
 from copy import deepcopy
 from dataclasses import replace
 
-from dimer.data.rows import StoredRows
+from dimer.data.stores.rows import StoredRows
 from dimer.extraction.tasks import Tasks
 
 

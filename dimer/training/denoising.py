@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from dimer.data.rows import Rows
+from dimer.data.stores.rows import Rows
 from dimer.training.loop import descend
 from dimer.training.networks import ACTIVATIONS, CONVOLUTIONS
 from dimer.training.regimen import Regimen

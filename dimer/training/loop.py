@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import nn
 
-from dimer.data.rows import CHUNK_VALUES, Rows
+from dimer.data.stores.rows import CHUNK_VALUES, Rows
 from dimer.errors import InputError
 from dimer.progress import progress_bar
 from dimer.training.networks import Grouped

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from dimer.data.dataset import Dataset
-from dimer.data.rows import Rows, chunks
+from dimer.data.stores.rows import Rows, chunks
 from dimer.training.splits import label_numbers, strata
 
 # For each kind of average in a step: the examples that it stands for, how many there are of it,

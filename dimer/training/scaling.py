@@ -8,7 +8,7 @@ import numpy as np
 
 from dimer.data.axes import spatial_axes
 from dimer.data.dataset import Dataset, finite_chunks
-from dimer.data.rows import chunks
+from dimer.data.stores.rows import chunks
 from dimer.errors import InputError
 from dimer.training.networks import Layers, Log, Standardize
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from dimer.data.columns import with_columns
 from dimer.data.dataset import Dataset, as_dataset
-from dimer.data.h5ad import is_anndata
 from dimer.data.labels import is_categorical, is_continuous
 from dimer.data.splits import chromosome_folds, split_by_chromosome
+from dimer.data.stores.h5ad import is_anndata
 from dimer.errors import InputError, check_count, check_number, listing
 
 HOLDOUT = 0.15

@@ -9,8 +9,8 @@ import pandas as pd
 from dimer.data import seen
 from dimer.data.dataset import Dataset, as_dataset
 from dimer.data.extent import extent_of
-from dimer.data.h5ad import is_anndata
 from dimer.data.labels import is_continuous
+from dimer.data.stores.h5ad import is_anndata
 from dimer.errors import InputError, listing, require
 from dimer.training import splits
 from dimer.training.architectures import NAMED, Architecture, choose_architecture

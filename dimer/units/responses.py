@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dimer.data.dataset import Dataset, as_dataset, finite_chunks
-from dimer.data.rows import CHUNK_VALUES
+from dimer.data.stores.rows import CHUNK_VALUES
 from dimer.errors import InputError, listing
 from dimer.network import Model
 

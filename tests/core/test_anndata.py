@@ -8,7 +8,7 @@ from scipy import sparse
 
 import dimer
 from dimer import Dataset, DimerError
-from dimer.data import rows
+from dimer.data.stores import rows
 from dimer.network import Builder
 
 anndata = pytest.importorskip("anndata")

@@ -11,8 +11,8 @@ from scipy import sparse
 
 import dimer
 from dimer import Dataset, DimerError, DimerWarning
-from dimer.data import rows
 from dimer.data.labels import is_continuous
+from dimer.data.stores import rows
 from tests.core.test_anndata import FORMS, TABLE, TYPES, anndata, cells, check
 from tests.extraction.nets import Net
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from dimer.data import rows
+from dimer.data.stores import rows
 
 X = np.arange(120.0).reshape(40, 3) % 7
 

@@ -7,7 +7,7 @@ import time
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from dimer.network import threads
+from dimer.network.engine import threads
 from tests.extraction.nets import adder
 
 

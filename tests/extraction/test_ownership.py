@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import dimer
-from dimer.data import rows
+from dimer.data.stores import rows
 from tests.extraction.nets import Net
 
 SUM = Net([(np.ones((4, 1)), np.zeros(1))]).model()

@@ -207,7 +207,7 @@ def test_joblibs_multiprocessing_backend(case):
     ids=" ".join,
 )
 def test_a_schedulers_grant_limits_the_cores(limits):
-    code = "from dimer.network.threads import allowed_cores; print(allowed_cores())"
+    code = "from dimer.network.engine.threads import allowed_cores; print(allowed_cores())"
     unlimited = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
     printed = subprocess.check_output([sys.executable, "-c", code], env=unlimited | limits)
     assert printed.strip() == b"1"

@@ -26,7 +26,7 @@ def holding(pattern, *globs):
     return [path for path in paths if re.search(pattern, path.read_text(encoding="utf-8"))]
 
 
-MODULES = holding(">>> ", "dimer/**/*.py", "solvers/*.py", "genomics/*.py")
+MODULES = holding(">>> ", "dimer/**/*.py", "solvers/*.py", "genomics/**/*.py")
 PAGES = holding(PYTHON_BLOCK, "README.md", "docs/*.md")
 
 

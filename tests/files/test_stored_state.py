@@ -14,7 +14,7 @@ import pytest
 
 import dimer
 from dimer import Dataset, DimerError
-from dimer.data import rows
+from dimer.data.stores import rows
 from dimer.files import guard
 from dimer.network import Builder
 

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dimer import DimerError, DimerWarning
-from dimer.genomics import agreement, assemblies, build_dataset, differential_labels
+from dimer.genomics import assemblies, build_dataset, differential_labels
+from dimer.genomics.tracks import agreement
 from tests.genomics.files import bigwig, genes_frame, save
 
 WINDOW = {"upstream": 0, "downstream": 10, "bin_size": 10}

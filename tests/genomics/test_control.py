@@ -9,8 +9,8 @@ from scipy import stats
 
 import dimer
 from dimer import DimerError, DimerWarning, genomics
-from dimer.genomics import controls
-from dimer.genomics.compared import difference_error
+from dimer.genomics.tracks import controls
+from dimer.genomics.tracks.compared import difference_error
 from tests.face.cases import extract, linear
 from tests.genomics.test_features import lines
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from dimer import DimerError
-from dimer.genomics import databases
-from dimer.genomics.databases import read_motifs
+from dimer.genomics.sequences import databases
+from dimer.genomics.sequences.databases import read_motifs
 from tests.genomics.files import save
 
 COUNTS = {

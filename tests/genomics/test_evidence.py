@@ -11,7 +11,7 @@ from scipy import stats
 
 import dimer
 from dimer import DimerError, genomics
-from dimer.genomics.evidence import _compared
+from dimer.genomics.tracks.evidence import _compared
 from tests.face.cases import extract, linear
 from tests.genomics.test_features import lines
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dimer import DimerError, DimerWarning
-from dimer.genomics.labels import differential_labels, expression_labels, fold_change_labels
+from dimer.genomics.tracks.labels import differential_labels, expression_labels, fold_change_labels
 from tests.genomics.files import save
 
 # Each gene's log2 fold change and adjusted p-value, as {f} and {q} of a row. {e} is the fold change

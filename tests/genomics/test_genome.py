@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from pyfaidx import Faidx
 
 from dimer import DimerError, DimerWarning, load_dataset
-from dimer.genomics import assemblies, genome, read_sequences, split_by_chromosome
+from dimer.genomics import assemblies, read_sequences, split_by_chromosome
+from dimer.genomics.sequences import genome
 from tests.genomics.files import save
 from tests.genomics.test_sequences import letters
 

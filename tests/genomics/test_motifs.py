@@ -15,7 +15,7 @@ import dimer
 from dimer import DimerError, DimerWarning, genomics
 from dimer.cli import main
 from dimer.extraction.features import Features
-from dimer.genomics.meme import write_meme
+from dimer.genomics.sequences.meme import write_meme
 from dimer.network import Builder
 from tests.genomics.files import save
 from tests.genomics.test_genome import cut, fasta

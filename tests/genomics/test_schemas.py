@@ -15,13 +15,11 @@ from dimer.genomics import (
     differential_labels,
     expression_labels,
     fold_change_labels,
-    layouts,
     read_genes,
     read_schema,
     read_sequences,
-    recognition,
-    tools,
 )
+from dimer.genomics.io import layouts, recognition, tools
 from tests.genomics import test_expression_tables as expression_tables
 from tests.genomics.files import bigwig, save
 from tests.genomics.test_layouts import ANNOTATIONS, PEAKS, PLACES, bins, gff, tabs

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from dimer import DimerError, DimerWarning
 from dimer.genomics import build_dataset
 from dimer.genomics.placement import at_genes
-from dimer.genomics.sites import read_peaks
+from dimer.genomics.tracks.sites import read_peaks
 from tests.genomics.files import MACS_HEADER, bigwig, genes_frame, save
 
 ONE_BASE = {"upstream": 0, "downstream": 1, "bin_size": 1}

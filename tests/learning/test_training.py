@@ -135,7 +135,7 @@ def test_the_seed_decides_and_torch_is_left_as_it_was():
 def test_data_on_disk_gives_the_same_model(model, genes, tmp_path, monkeypatch):
     genes.save(tmp_path / "genes.h5")
     monkeypatch.setattr("dimer.training.loop.CHUNK_VALUES", 60_000)
-    monkeypatch.setattr("dimer.data.rows.StoredRows.__array__", None)
+    monkeypatch.setattr("dimer.data.stores.rows.StoredRows.__array__", None)
     lazy = dimer.train(dimer.load_dataset(tmp_path / "genes.h5", lazy=True), log=True, epochs=8)
     np.testing.assert_allclose(lazy.predict(genes), model.predict(genes), atol=1e-6)
 

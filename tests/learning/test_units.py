@@ -66,7 +66,7 @@ def test_pieces_and_disk_do_not_change_the_tables(monkeypatch, tmp_path):
     lazy = dimer.load_dataset(tmp_path / "data.h5", lazy=True)
     for name, value in {"HELD_VALUES": 6000, "_BLOCK_VALUES": 130, "CHUNK_VALUES": 50}.items():
         monkeypatch.setattr(f"dimer.units.responses.{name}", value)
-    monkeypatch.setattr("dimer.data.rows.CHUNK_VALUES", 12_000)
+    monkeypatch.setattr("dimer.data.stores.rows.CHUNK_VALUES", 12_000)
     for call, expected in zip(calls, whole, strict=True):
         pd.testing.assert_frame_equal(call(model, lazy, layer="units"), expected, rtol=1e-4)
 

@@ -9,8 +9,8 @@ from torch import nn
 
 from dimer import DimerError, Model, from_torch
 from dimer.network import ACTIVATIONS, INPUT, RULES, Builder
-from dimer.network.program import Program
-from dimer.network.rules import INTERNAL
+from dimer.network.engine.program import Program
+from dimer.network.layers.rules import INTERNAL
 from tests.network.nets import STEPS, random_graph, random_rows
 from tests.network.test_torch import Custom, recurrent
 

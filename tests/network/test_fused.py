@@ -6,8 +6,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from dimer.network import INPUT, Builder, Model
-from dimer.network.program import Program
-from dimer.network.simplify import fused
+from dimer.network.engine.program import Program
+from dimer.network.engine.simplify import fused
 
 ODDITIES = {
     "N": [0, 0, 0, 0],

@@ -18,9 +18,9 @@ from dimer.network import (
     one_blas_thread,
     simplify,
 )
-from dimer.network.program import Program
-from dimer.network.rules import INTERNAL
-from dimer.network.threads import share_out
+from dimer.network.engine.program import Program
+from dimer.network.engine.threads import share_out
+from dimer.network.layers.rules import INTERNAL
 from tests.network.nets import STEPS, random_graph, random_rows
 
 chains = st.lists(st.sampled_from(sorted(STEPS)), min_size=2, max_size=5)

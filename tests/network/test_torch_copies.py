@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from dimer import DimerError, from_torch
-from dimer.network.torch_settings import own_settings
+from dimer.network.engine.torch_settings import own_settings
 from tests.network.test_torch import Custom
 
 X = torch.randn((3, 4), generator=torch.Generator().manual_seed(0))

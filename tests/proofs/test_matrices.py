@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dimer.network import RULES
-from dimer.network.matrices import matrices_of, offset_of, step_of
+from dimer.network.layers.matrices import matrices_of, offset_of, step_of
 from tests.proofs import nets
 
 

@@ -12,7 +12,7 @@ from array_api_compat import array_namespace
 
 from dimer.extraction.sampling.draws import Array
 from dimer.network import Model
-from dimer.network.threads import even_parts
+from dimer.network.engine.threads import even_parts
 
 # The floats that one call may hold. A processor is fastest with few, and a GPU with many.
 _PROCESSOR_VALUES, _ACCELERATOR_VALUES = 2**24, 2**31

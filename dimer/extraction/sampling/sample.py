@@ -19,7 +19,7 @@ from dimer.extraction.sampling.trials import Switches
 from dimer.extraction.sampling.tuning import TUNING
 from dimer.extraction.targets import Target, target_type
 from dimer.network import Model
-from dimer.network.threads import even_parts
+from dimer.network.engine.threads import even_parts
 from dimer.solvers import Shaping
 
 # Fewer shuffles than the first do not make a mean normal. Small nets can afford the second.

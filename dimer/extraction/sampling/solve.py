@@ -28,7 +28,7 @@ from dimer.extraction.sampling.tuning import TUNING
 from dimer.extraction.solve import reported
 from dimer.extraction.targets import KeepEffect, Target
 from dimer.network import Model, one_blas_thread
-from dimer.network.threads import allowed_cores, share_out
+from dimer.network.engine.threads import allowed_cores, share_out
 from dimer.solvers import Shaping
 
 # A shuffle is kept as an int64 for each place, and dealing holds it twice.

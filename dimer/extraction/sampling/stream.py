@@ -8,7 +8,7 @@ from array_api_compat import array_namespace
 
 from dimer.extraction.sampling import shuffles
 from dimer.extraction.sampling.draws import Array
-from dimer.network.threads import even_parts
+from dimer.network.engine.threads import even_parts
 from dimer.solvers.records import pick
 
 # Each use of shuffles counts from a number of its own, so that no two uses share one.

@@ -9,7 +9,7 @@ import numpy as np
 from dimer.formats.importer import Unsupported, only
 from dimer.formats.keras.activations import activate
 from dimer.formats.keras.use import Use
-from dimer.network.layer import pairs, whole_numbers
+from dimer.network.layers.layer import pairs, whole_numbers
 
 LAST = "channels_last"
 

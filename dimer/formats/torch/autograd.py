@@ -16,10 +16,10 @@ from dimer.formats.torch.copy import Copy, Instance
 from dimer.formats.torch.recording import Recording
 from dimer.network import INPUT, Builder, Graph
 from dimer.network.ending import Ending, ending_of, last_computing
-from dimer.network.layer import Shape, Step
+from dimer.network.engine.torch_settings import own_settings
+from dimer.network.layers.layer import Shape, Step
+from dimer.network.layers.rules import EXTERNAL
 from dimer.network.layout import squeezed
-from dimer.network.rules import EXTERNAL
-from dimer.network.torch_settings import own_settings
 
 _SQUASHES = ("softmax", "log_softmax", "sigmoid")
 _CHANNELS_FIRST = ("Conv", "Pool", "BatchNorm", "InstanceNorm", "GroupNorm")

@@ -13,8 +13,8 @@ from joblib import wrap_non_picklable_objects
 from torch.overrides import TorchFunctionMode
 
 from dimer.errors import DimerError, InputError, listing
-from dimer.network.layer import Shape
-from dimer.network.torch_settings import own_settings
+from dimer.network.engine.torch_settings import own_settings
+from dimer.network.layers.layer import Shape
 
 _FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 _HALVES = (torch.float16, torch.bfloat16)

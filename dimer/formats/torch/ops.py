@@ -13,7 +13,7 @@ import numpy as np
 from dimer.formats import operations, tensors
 from dimer.formats.importer import Importer
 from dimer.formats.operations import SHARED, elementwise
-from dimer.network.layer import expect
+from dimer.network.layers.layer import expect
 
 # Their result's shape says all that they do.
 RESHAPES = (

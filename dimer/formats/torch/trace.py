@@ -15,8 +15,8 @@ from dimer.formats.probes import probes
 from dimer.formats.torch.copy import Copy, Instance, items_in, mapped, same
 from dimer.formats.torch.ops import OPERATIONS, RESHAPES
 from dimer.network import INPUT, Graph
-from dimer.network.program import Program
-from dimer.network.torch_settings import own_settings
+from dimer.network.engine.program import Program
+from dimer.network.engine.torch_settings import own_settings
 
 # Calls whose result does not depend on the values of their arguments.
 _INQUIRIES = (

@@ -1,0 +1,1 @@
+"""Examples that lie in other libraries' files and objects."""

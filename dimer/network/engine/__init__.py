@@ -1,0 +1,1 @@
+"""Running a graph: in NumPy, on a PyTorch device, and on several threads."""

@@ -1,0 +1,307 @@
+"""A graph run by PyTorch in float32, on any of its devices. Autograd gives the gradient."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from dimer.errors import InputError
+from dimer.network.engine.torch_settings import own_settings
+from dimer.network.graph import Graph
+from dimer.network.layers.layer import Layer, Shape
+from dimer.network.layers.moves import as_slice
+from dimer.network.layers.rules import EXTERNAL
+from dimer.network.layers.windows import Windows
+
+Tensor = torch.Tensor
+Function = Callable[..., Tensor]
+
+# On a CPU, a layer's output for each thread should stay in the cache.
+_CHUNK_VALUES = 2**19
+# The kernels compute at least this many channels at once, whether they are wanted or not.
+_LANES = 16
+
+
+def checked_device(device: Any) -> torch.device:
+    """The device of this name, once a tensor has been made on it."""
+    try:
+        return torch.zeros(1, device=device).device
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        found = torch.accelerator.current_accelerator() if _accelerated() else None
+        other = f" or device={found.type!r}" if found else ", or run where PyTorch finds a GPU"
+        raise InputError(
+            f"device={device!r} cannot be used with this PyTorch, {torch.__version__} "
+            f"({str(error).partition(chr(10))[0]:.200}). Use device='cpu'{other}."
+        ) from error
+
+
+def _accelerated() -> bool:
+    return hasattr(torch, "accelerator") and torch.accelerator.is_available()
+
+
+class Engine:
+    """Runs a graph on flat float32 tensors, (n, inputs), that stay on one device.
+
+    Attributes
+    ----------
+    device : torch.device
+    values : int
+        The floats that `linearize` holds for each row.
+    """
+
+    def __init__(self, graph: Graph, device: torch.device, values: int) -> None:
+        self.device, self.values = device, values
+        self._input_shape, self._outputs = graph.input_shape, math.prod(graph.output_shape)
+        with own_settings(device):
+            self._steps = [
+                (function_of(layer, graph.input_shapes(layer), device), sources, spent)
+                for layer, sources, spent in graph.wiring()
+            ]
+
+        widest = max(map(math.prod, graph.shapes.values()))
+        cached = device.type == "cpu" and all(layer.kind != EXTERNAL for layer in graph.layers)
+        self._chunk = math.ceil(_CHUNK_VALUES / widest) if cached else None
+
+    def _run(self, x: Tensor) -> Tensor:
+        if self._chunk and len(x) > (rows := self._chunk * torch.get_num_threads()):
+            return torch.cat([self._run(part) for part in x.split(rows)])
+        values: list[Any] = [x.reshape(len(x), *self._input_shape)]
+        for function, sources, spent in self._steps:
+            values.append(function(*[values[slot] for slot in sources]))
+            for slot in spent:
+                values[slot] = None
+        return values[-1].reshape(len(x), self._outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """As `Model.forward`."""
+        with own_settings(self.device):
+            return self._run(x)
+
+    def linearize(self, x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """As `Model.linearize`."""
+        with own_settings(self.device, gradients=True):
+            leaf = (x.clone() if x.is_inference() else x.detach()).requires_grad_()
+            y = self._run(leaf)
+
+        def pullback(g: Tensor) -> Tensor:
+            if not y.requires_grad:
+                return torch.zeros_like(leaf)
+            with own_settings(self.device):
+                return torch.autograd.grad(y, leaf, g, retain_graph=True)[0]
+
+        return y.detach().clone(), pullback
+
+
+def function_of(layer: Layer, shapes: list[Shape], device: torch.device) -> Function:
+    """What a layer computes, as a function of batches on this device."""
+    if layer.kind == EXTERNAL:
+        return layer.config["module"].on(device)
+    weights = {
+        key: torch.from_numpy(np.array(w, int if key == "indices" else np.float32)).to(device)
+        for key, w in layer.weights.items()
+    }
+    if layer.kind in _PREPARED:
+        return _PREPARED[layer.kind](layer, shapes[0], device, **weights)
+    settings = {**weights, **layer.config}
+    function = _ACTIVATIONS[settings.pop("function")] if "function" in settings else None
+    function = function or _FUNCTIONS[layer.kind]
+    return lambda *xs: function(*xs, **settings)
+
+
+def pad(x: Tensor, widths: Any, value: float = 0.0) -> Tensor:
+    """`widths` has a pair for each axis but the batch's."""
+    flat = [n for pair in reversed(widths) for n in pair]
+    return F.pad(x, flat, value=value) if any(flat) else x
+
+
+def _as_images(function: Callable[..., Tensor], windows: Windows, fill: float, most: Any) -> Any:
+    """One of PyTorch's convolutions or poolings, which pad both sides alike and by up to `most`.
+
+    Its fastest kernels have their channels last in memory, as we do, so moving them to the front
+    copies nothing. Those kernels are not 1-D: a sequence is an image one row high.
+    """
+    even = [min(*pair, limit) for pair, limit in zip(windows.padding, most, strict=True)]
+    rest = [(a - n, b - n) for (a, b), n in zip(windows.padding, even, strict=True)]
+    lift = int(len(even) == 1)
+    options = {"stride": (1,) * lift + windows.strides, "padding": [0] * lift + even}
+    if max(windows.dilation) > 1:
+        options["dilation"] = (1,) * lift + windows.dilation
+
+    def run(x: Tensor) -> Tensor:
+        x = pad(x, [*rest, (0, 0)], fill).contiguous()
+        y = function((x.unsqueeze(1) if lift else x).movedim(-1, 1), **options).movedim(1, -1)
+        return y.squeeze(1) if lift else y
+
+    return run
+
+
+def _cells(x: Tensor, windows: Windows) -> Tensor:
+    """A view of each window's values, (n, *output, channels, *window)."""
+    x = pad(x, [*windows.padding, (0, 0)])
+    sizes = zip(windows.span, windows.strides, windows.dilation, strict=True)
+    for axis, (span, stride, gap) in enumerate(sizes, 1):
+        x = x.unfold(axis, span, stride)[..., ::gap]
+    return x
+
+
+def _conv(layer: Layer, shape: Shape, device: Any, kernel: Tensor, bias: Tensor) -> Function:
+    windows, groups = Windows.of(layer, shape), layer.config["groups"]
+    plain = _plain_conv(windows, kernel, bias, groups)
+    thin = len(shape) == 2 and 2 * shape[-1] <= _LANES <= len(bias)
+    if not thin or {groups, *windows.strides, *windows.dilation} != {1}:
+        return plain
+    if max(windows.padding[0]) >= windows.span[0]:
+        return plain
+    pullback = _thin_pullback(windows, kernel)
+    return lambda x: _WithPullback.apply(x, plain, pullback)
+
+
+def _thin_pullback(windows: Windows, kernel: Tensor) -> Function:
+    """The gradient of a first layer on DNA, with several neighbouring places as one's channels."""
+    (length,), (before, _), (window, channels, _) = windows.size, *windows.padding, kernel.shape
+    width, turned = _LANES // channels, kernel.flip(0).mT
+    band = torch.cat([F.pad(turned, (0, 0, 0, 0, n, width - 1 - n)) for n in range(width)], -1)
+    # PyTorch pads both sides alike without a copy, so whole tiles are added in front, and dropped.
+    front, behind = window - 1 - before, length - windows.output[0] + before + -length % width
+    spare = max(0, math.ceil((behind - front) / width)) * width
+    tiles = Windows(windows.output, band.shape[:1], (width,), (1,), ((front + spare,) * 2,))
+    conv, places = _plain_conv(tiles, band, None, 1), tiles.output[0] * width
+    return lambda g: conv(g).reshape(len(g), places, channels)[:, spare : spare + length]
+
+
+class _WithPullback(torch.autograd.Function):
+    """An affine function with a pullback of our own."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, function: Function, pullback: Function) -> Tensor:
+        context.pullback = pullback
+        return function(x)
+
+    @staticmethod
+    def backward(context: Any, g: Tensor) -> Any:
+        return context.pullback(g), None, None
+
+
+def _plain_conv(windows: Windows, kernel: Tensor, bias: Tensor | None, groups: int) -> Function:
+    kernel = kernel[None] if kernel.ndim == 3 else kernel
+    kernel = kernel.movedim(-1, 0).contiguous().movedim(-1, 1)
+    conv = F.conv2d if kernel.ndim == 4 else F.conv3d
+
+    def run(x: Tensor, **options: Any) -> Tensor:
+        return conv(x, kernel, bias, groups=groups, **options)
+
+    return _as_images(run, windows, 0.0, windows.padded)
+
+
+def _local(layer: Layer, shape: Shape, device: Any, kernel: Tensor, bias: Tensor) -> Function:
+    windows, rank = Windows.of(layer, shape), len(shape) - 1
+    matrices = kernel.movedim(-2, rank).flatten(rank, -2)
+
+    def run(x: Tensor) -> Tensor:
+        return torch.einsum("n...i,...io->n...o", _cells(x, windows).flatten(rank + 1), matrices)
+
+    return lambda x: run(x) + bias
+
+
+def _max_pool(layer: Layer, shape: Shape, device: Any) -> Function:
+    windows = Windows.of(layer, shape)
+    if windows.is_global:
+        return lambda x: x.flatten(1, -2).max(1)[0].reshape(len(x), *windows.output, shape[-1])
+    window = (1, *windows.window) if len(shape) == 2 else windows.window
+    pool = F.max_pool2d if len(window) == 2 else F.max_pool3d
+    most = [n // 2 for n in windows.window]
+    return _as_images(lambda x, **options: pool(x, window, **options), windows, -math.inf, most)
+
+
+def _avg_pool(layer: Layer, shape: Shape, device: Any) -> Function:
+    windows, rank = Windows.of(layer, shape), len(shape) - 1
+    if windows.is_global:
+        return lambda x: x.mean(tuple(range(1, rank + 1)), keepdim=True)
+    axes = tuple(range(-rank, 0))
+    count = _cells(torch.ones(1, *windows.size, 1, device=device), windows).sum(axes)
+    return lambda x: _cells(x, windows).sum(axes) / count
+
+
+def _take(layer: Layer, shape: Shape, device: Any, indices: Tensor) -> Function:
+    axis, places = layer.config["axis"] + 1, as_slice(layer.weights["indices"])
+    if places is None:
+        return lambda x: x.index_select(axis, indices)
+    return lambda x: x[*[slice(None)] * axis, places]
+
+
+def _layer_norm(x: Tensor, axes: Shape, epsilon: float) -> Tensor:
+    variance, mean = torch.var_mean(x, [axis + 1 for axis in axes], correction=0, keepdim=True)
+    return (x - mean) * (variance + epsilon).rsqrt()
+
+
+def _add(*xs: Tensor, factors: tuple[float, ...]) -> Tensor:
+    total = xs[0] if factors[0] == 1 else factors[0] * xs[0]
+    for x, factor in zip(xs[1:], factors[1:], strict=True):
+        total = torch.add(total, x, alpha=factor)
+    return total
+
+
+def _relu(x: Tensor, slope: float, cap: float | None, threshold: float) -> Tensor:
+    if cap is None and not threshold:
+        return F.leaky_relu(x, slope) if slope else F.relu(x)
+    y = torch.where(x > threshold, x, 0).clamp(max=math.inf if cap is None else cap)
+    return y + slope * (x - threshold).clamp(max=0)
+
+
+def _sqrt(x: Tensor) -> Tensor:
+    """With the slope 0 at 0, as in NumPy's engine."""
+    return torch.where(x == 0, 0, torch.where(x == 0, 1, x).sqrt())
+
+
+def _signed_log1p(x: Tensor) -> Tensor:
+    """PyTorch's sign and abs would lose the slope at 0, which is where most counts are."""
+    sign = torch.where(x < 0, -1.0, 1.0)
+    return sign * (sign * x).log1p()
+
+
+_ACTIVATIONS: dict[str, Function] = {
+    **{name: getattr(F, name) for name in ("elu", "selu", "softplus", "softsign", "mish", "gelu")},
+    **{name: getattr(torch, name) for name in ("sigmoid", "tanh", "log", "square", "abs", "erf")},
+    "relu": _relu,
+    "clip": lambda x, low, high: x if low is high is None else x.clamp(low, high),
+    "hard_sigmoid": lambda x, slope, offset: F.hardtanh(slope * x + offset, 0, 1),
+    "exponential": torch.exp,
+    "signed_log1p": _signed_log1p,
+    "sqrt": _sqrt,
+    "reciprocal": torch.reciprocal,
+    "power": torch.pow,
+    "softshrink": lambda x, threshold: F.softshrink(x, threshold),
+    "swish": F.silu,
+    "hard_swish": F.hardswish,
+    "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
+}
+# Each takes a layer's inputs, and its weights and settings by name.
+_FUNCTIONS: dict[str, Function] = {
+    "dense": lambda x, kernel, bias: F.linear(x, kernel.T, bias),
+    "affine": lambda x, scale, shift: torch.addcmul(shift, x, scale),
+    "prelu": lambda x, slope: torch.where(x > 0, x, slope * x),
+    "layer_norm": _layer_norm,
+    "softmax": lambda x, axis, log: x.log_softmax(axis + 1) if log else x.softmax(axis + 1),
+    "reshape": lambda x, shape: x.reshape(len(x), *shape),
+    "permute": lambda x, order: x.permute(0, *(axis + 1 for axis in order)),
+    "pad": pad,
+    "concatenate": lambda *xs, axis: torch.cat(xs, axis + 1),
+    "add": _add,
+    "multiply": lambda *xs: reduce(torch.mul, xs),
+    # Of equal inputs the first takes the gradient.
+    "maximum": lambda *xs: reduce(lambda a, b: torch.where(a >= b, a, b), xs),
+    "minimum": lambda *xs: reduce(lambda a, b: torch.where(a <= b, a, b), xs),
+    "constant": lambda x, value: value.expand(len(x), *value.shape),
+}
+# Each makes the function from a layer, its input's shape, the device and its weights.
+_PREPARED: dict[str, Callable[..., Function]] = {
+    "conv": _conv,
+    "local": _local,
+    "max_pool": _max_pool,
+    "avg_pool": _avg_pool,
+    "take": _take,
+}

@@ -1,0 +1,129 @@
+"""A graph made ready to run in one dtype: the walk forward, and the walk back."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from dimer.network.engine.threads import even_parts, one_blas_thread, share_out, stop_if_abandoned
+from dimer.network.graph import Graph
+from dimer.network.layers.layer import Pullback
+from dimer.network.layers.rules import EXTERNAL, RULES
+
+Linearized = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
+
+# A chunk's values should stay in a core's cache, and its work be worth waking a thread for.
+_CHUNK_VALUES = 2**20
+_LEAST_WORK = 2**23
+# A value takes about as long to pass through a layer as this many multiply-adds.
+_WORK_PER_VALUE = 8
+# With fewer multiply-adds for each weight, a chunk spends a large part of its time reading them.
+_WORK_PER_WEIGHT = 64
+_EXTERNAL_CHUNK_VALUES = 2**24
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Let the C allocator reuse a chunk's arrays, which halves the time of small nets.
+
+    glibc gives freed blocks back to the system, and has to fault their pages in again, unless it
+    has seen a larger one freed (up to 32 MiB). This block is never touched, so it costs nothing.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
+class Program:
+    """Runs a graph on flat rows, (n, inputs), of one dtype.
+
+    Attributes
+    ----------
+    is_rowwise : bool
+        Whether no bit of a row's result depends on the other rows.
+    """
+
+    def __init__(self, graph: Graph, dtype: np.dtype) -> None:
+        _keep_freed_memory()
+        self._steps = [
+            (RULES[layer.kind].prepare(layer, graph.input_shapes(layer), dtype), sources, spent)
+            for layer, sources, spent in graph.wiring()
+        ]
+        self._dtype = dtype
+        self.is_rowwise = not any(RULES[layer.kind].shares for layer in graph.layers)
+        self._input_shape, self._output_shape = graph.input_shape, graph.output_shape
+        self._inputs, self._outputs = math.prod(graph.input_shape), math.prod(graph.output_shape)
+        modules = [layer.config["module"] for layer in graph.layers if layer.kind == EXTERNAL]
+        self._own_threads = bool(modules)
+        if modules:
+            self._least = self._most = max(1, _EXTERNAL_CHUNK_VALUES // modules[0].values)
+        else:
+            # Each chunk reads all the weights, so with many of them it needs more rows.
+            weights = sum(w.size for layer in graph.layers for w in layer.weights.values())
+            work = max(_LEAST_WORK, _WORK_PER_WEIGHT * weights)
+            self._least = math.ceil(work / (graph.work + _WORK_PER_VALUE * graph.values))
+            self._most = math.ceil(max(_CHUNK_VALUES, weights) / graph.values)
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        """The output, (n, outputs), in bounded memory."""
+        y = np.empty((len(x), self._outputs), self._dtype)
+
+        def run(rows: slice) -> None:
+            y[rows] = self._forward(x[rows])[0]
+
+        self._each(run, self._chunks(len(x)))
+        return y
+
+    def linearize(self, x: np.ndarray) -> Linearized:
+        """The output, and the function from its gradient to the input's."""
+        y, shape = np.empty((len(x), self._outputs), self._dtype), x.shape
+
+        def run(rows: slice) -> tuple[slice, list[Pullback]]:
+            y[rows], tape = self._forward(x[rows])
+            return rows, tape
+
+        tapes = self._each(run, self._chunks(len(x)))
+
+        def pullback(g: np.ndarray) -> np.ndarray:
+            g = np.array(g, self._dtype)
+            if len(tapes) == 1:
+                with one_blas_thread():
+                    return self._backward(tapes[0][1], g)
+            gradient = np.empty(shape, self._dtype)
+
+            def run(part: tuple[slice, list[Pullback]]) -> None:
+                gradient[part[0]] = self._backward(part[1], g[part[0]])
+
+            self._each(run, tapes)
+            return gradient
+
+        return y, pullback
+
+    def _chunks(self, count: int) -> list[slice]:
+        return even_parts(count, self._most, count >= 2 * self._least)
+
+    def _each(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+        stop_if_abandoned()
+        if len(items) > 1 and not self._own_threads:
+            return share_out(function, items)
+        with one_blas_thread():
+            return [function(item) for item in items]
+
+    def _forward(self, x: np.ndarray) -> tuple[np.ndarray, list[Pullback]]:
+        values: list[Any] = [x.reshape(-1, *self._input_shape)]
+        tape = []
+        for step, sources, spent in self._steps:
+            y, back = step(*[values[slot] for slot in sources])
+            values.append(y)
+            tape.append(back)
+            for slot in spent:
+                values[slot] = None
+        return values[-1].reshape(-1, self._outputs), tape
+
+    def _backward(self, tape: list[Pullback], g: np.ndarray) -> np.ndarray:
+        gradients = {len(tape): g.reshape(-1, *self._output_shape)}
+        for slot in range(len(tape), 0, -1):
+            parts = tape[slot - 1](gradients.pop(slot))
+            for source, part in zip(self._steps[slot - 1][1], parts, strict=True):
+                gradients[source] = gradients[source] + part if source in gradients else part
+        return gradients[0].reshape(-1, self._inputs)

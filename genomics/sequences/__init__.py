@@ -1,0 +1,1 @@
+"""DNA, RNA and protein: reading them, and gathering kept bases into named motifs."""

@@ -1,0 +1,1 @@
+"""Signal around genes: building a dataset with its labels, and the regions of a result."""
