@@ -10,7 +10,7 @@ from tangermeme.ersatz import dinucleotide_shuffle
 from benchmarks.dna_subjects import Subject
 from dimer.extraction.sampling.confirm import surplus
 from dimer.extraction.sampling.terms import mean_and_error, terms_of
-from dimer.extraction.targets import target_type
+from dimer.problem.targets import target_type
 
 SHUFFLES, TEST_SHUFFLES = 20, 256
 _GLIMPSE = 16

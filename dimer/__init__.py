@@ -15,7 +15,7 @@ _HOMES = {
     "Dataset": "data.dataset",
     "DimerError": "errors",
     "DimerWarning": "errors",
-    "Gates": "extraction.gates",
+    "Gates": "problem.gates",
     "Model": "network",
     "Result": "api.result",
     "certify": "proofs",
@@ -38,11 +38,11 @@ if TYPE_CHECKING:
     from dimer.api.stability import stability
     from dimer.data.dataset import Dataset, load_dataset
     from dimer.errors import DimerError, DimerWarning
-    from dimer.extraction.gates import Gates
     from dimer.formats import load_model
     from dimer.formats.sklearn import from_sklearn
     from dimer.formats.torch.module import from_torch
     from dimer.network import Model
+    from dimer.problem.gates import Gates
     from dimer.proofs import certify
     from dimer.training import train
 

@@ -9,10 +9,10 @@ from dimer.data.axes import kind_of
 from dimer.data.chromosomes import chromosome_key
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, listing
-from dimer.extraction.tasks import EVERYONE
 from dimer.genomics.tracks.compared import as_tracks, bin_size, by_track, labels_of, matching
 from dimer.genomics.tracks.sites import read_sites
 from dimer.genomics.windows import STRIDE, on_genome
+from dimer.problem.tasks import EVERYONE
 
 MAX_ROWS = 50_000_000
 

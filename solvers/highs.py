@@ -23,7 +23,7 @@ _TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
-class Shaping:
+class Structure:
     """What a program asks of its first variables beyond rows and a box.
 
     Attributes
@@ -109,7 +109,7 @@ class Shaping:
         if self.constraints is None:
             return True
         box = LP(np.ones(self.size), np.ones((1, self.size)), np.zeros(1), lower, upper)
-        return solve_lp(box, Shaping(self.size, constraints=self.constraints)).x is not None
+        return solve_lp(box, Structure(self.size, constraints=self.constraints)).x is not None
 
 
 class LP(NamedTuple):
@@ -126,7 +126,7 @@ class LP(NamedTuple):
     equal: np.ndarray | None = None  # (R,)
     binaries: int = 0
 
-    def stated(self, shaping: Shaping | None = None) -> tuple["cvxpy.Problem", Any]:
+    def stated(self, structure: Structure | None = None) -> tuple["cvxpy.Problem", Any]:
         """The program in cvxpy, and its variable. The rows are its first constraints."""
         import cvxpy as cp
 
@@ -141,8 +141,8 @@ class LP(NamedTuple):
             constraints = [self.rows[~self.equal] @ x >= self.need[~self.equal]]
             constraints.append(self.rows[self.equal] @ x == self.need[self.equal])
         objective = self.cost @ x
-        if shaping:
-            roughness, more = shaping.stated(x[: shaping.size])
+        if structure:
+            roughness, more = structure.stated(x[: structure.size])
             objective, constraints = objective + roughness, constraints + more
         return cp.Problem(cp.Minimize(objective), constraints), x
 
@@ -170,14 +170,14 @@ class Solved(NamedTuple):
     branched: float = -np.inf  # the lower bound of the branching, for a mixed-integer program
 
 
-def solve_lp(lp: LP, shaping: Shaping | None = None, **options: Any) -> Solved:
+def solve_lp(lp: LP, structure: Structure | None = None, **options: Any) -> Solved:
     """Solve a program with HiGHS, whose options these are."""
     import cvxpy as cp
 
     solved = Solved(None, np.zeros(len(lp.need)))
     with _ONE_AT_A_TIME, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        problem, x = lp.stated(shaping)
+        problem, x = lp.stated(structure)
         integer = problem.is_mixed_integer()
         # Presolve takes quadratic time on a dense row, and finds nothing to remove in these LPs.
         usual = _BRANCHING if integer else {"presolve": "off"}
@@ -191,8 +191,8 @@ def solve_lp(lp: LP, shaping: Shaping | None = None, **options: Any) -> Solved:
     # At a limit cvxpy fills the variables with zeros whether or not HiGHS has a point.
     if problem.status == cp.OPTIMAL or highs.primal_solution_status == 2:
         point = np.clip(x.value, lp.lower, lp.upper)
-        if shaping and shaping.whole:
-            point[: shaping.size] = point[: shaping.size].round()
+        if structure and structure.whole:
+            point[: structure.size] = point[: structure.size].round()
         solved = solved._replace(x=point)
     if integer:
         bound = highs.mip_dual_bound

@@ -1,47 +1,87 @@
 """An LP with one row and a box is a fractional knapsack, which needs no simplex method.
 
-Its optimum raises the variables in order of gain per cost, until the row is met. Only the ratio at
-which that happens need be known, and bisection finds it without a sort.
+Its optimum raises the variables in the order of gain per cost, until the row is met.
 """
 
 import numpy as np
 
-from dimer.compiled import compiled
-from dimer.solvers.batch import Batch, Solution
+from dimer.solvers.programs import Programs, Solution
 
 
-def solve_knapsack(batch: Batch) -> Solution:
+def solve_knapsack(programs: Programs) -> Solution:
     """Solve programs of one row at a vertex, in the dtype of their box."""
-    dtype = batch.lower.dtype
-    arrays = (batch.cost, batch.rows[:, 0], batch.lower, batch.upper)
-    x, price = np.empty(batch.lower.shape, dtype), batch.penalty.astype(float)
-    ratio, offer = np.empty((2, x.shape[1]), dtype)
-    need, rank = batch.need[:, 0].astype(float), ratio.view(f"i{dtype.itemsize}")
-    cost, gain, lower, upper = [np.ascontiguousarray(array, dtype) for array in arrays]
-    # Compiled code does not check its indices.
-    fits = cost.shape == gain.shape == upper.shape == x.shape and len(need) == len(price) == len(x)
-    if not fits:
-        raise ValueError("The arrays of a batch of programs differ in their shapes.")
-    _fill(cost, gain, lower, upper, need, x, price, ratio, rank, offer)
-    return Solution(x, price[:, None])
+    count, size = programs.lower.shape
+    each = np.arange(count)
+    gain = programs.rows[:, 0]
+    missing = programs.need[:, 0] - np.vecdot(gain, programs.lower)
+    room = programs.upper - programs.lower
+    offer = gain * room
+    # A variable is raised only where its gain costs less than the penalty for doing without.
+    ratio = gain / programs.cost
+    least_ratio = (1 / programs.penalty).astype(ratio.dtype)
+    worthy = (ratio > least_ratio[:, None]) & (offer > 0)
+    offer *= worthy
+
+    rank = _ranks(ratio * worthy)
+    ranked = np.sort(rank, axis=1)[:, : max(1, np.count_nonzero(worthy, axis=1).max())]
+    order = ranked & _place_bits(size)
+    offered = offer.take(order + size * each[:, None]).cumsum(axis=1)
+
+    # The variables before the marginal one are raised whole, and it is raised in part.
+    short = offered[:, -1] < missing * (1 - 1e-6)
+    aim = np.minimum(missing.astype(offered.dtype), offered[:, -1])
+    last = (offered >= aim[:, None]).argmax(axis=1)
+    marginal = order[each, last]
+    before = np.where(last > 0, offered[each, last - 1], 0)
+    raising = aim > 0
+    share = np.divide(aim - before, offer[each, marginal], out=np.zeros(count), where=raising)
+    x = programs.lower + room * (rank < ranked[each, last, None])
+    x[each, marginal] += np.where(short & raising, 1, share.clip(0, 1)) * room[each, marginal]
+
+    price = np.divide(1, ratio[each, marginal], out=np.zeros(count), where=raising, dtype=float)
+    price = np.where(short, programs.penalty, price)
+    return Solution(np.minimum(x, programs.upper, out=x), price[:, None])
 
 
-def approach(batch: Batch, paces: np.ndarray) -> Solution:
+def _ranks(ratio: np.ndarray) -> np.ndarray:
+    """Integers that rise as the ratios (n, G) fall, and end in the bits of their own place.
+
+    Positive floats order as their bits do, and sorting these is thrice as quick as `argsort`.
+    """
+    rank = np.abs(ratio, dtype=float).view(np.int64)
+    rank |= _place_bits(ratio.shape[1])
+    np.invert(rank, out=rank)
+    rank |= np.arange(ratio.shape[1])
+    return rank
+
+
+def _place_bits(size: int) -> int:
+    return 2 ** size.bit_length() - 1
+
+
+def approach(programs: Programs, rounds: int) -> Solution:
     """A guess at the optimum of programs of several rows, from knapsacks on a blend of the rows.
 
     The right blend is in proportion to the rows' dual values. So after each knapsack, the rows that
-    it leaves short gain weight, by up to the factor exp(pace).
+    it leaves short gain weight, by a factor that falls from round to round.
     """
-    blend = np.full(batch.need.shape, 1 / batch.rows.shape[1])
-    for pace in (*paces[: len(paces) * (batch.rows.shape[1] > 1)], None):
-        rows, need = batch.worth(blend)[:, None], np.vecdot(blend, batch.need)[:, None]
-        x, price = solve_knapsack(batch._replace(rows=rows, need=need))
-        if pace is not None:
-            short = batch.need - np.vecdot(batch.rows, x[:, None])
-            short -= np.vecdot(blend, short)[:, None]
-            blend *= np.exp(pace * short / (np.abs(short).max(axis=1, keepdims=True) + 1e-300))
-            blend /= blend.sum(axis=1, keepdims=True)
-    return Solution(x, price * blend)
+    height = programs.rows.shape[1]
+    blend = np.full(programs.need.shape, 1 / height)
+    for done in range(rounds if height > 1 else 0):
+        x = _solve_blend(programs, blend).x
+        short = programs.need - np.vecdot(programs.rows, x[:, None])
+        short -= np.vecdot(blend, short)[:, None]
+        short /= np.abs(short).max(axis=1, keepdims=True) + 1e-300
+        blend *= np.exp(short / (1 + done))
+        blend /= blend.sum(axis=1, keepdims=True)
+    solution = _solve_blend(programs, blend)
+    return Solution(solution.x, solution.prices * blend)
+
+
+def _solve_blend(programs: Programs, blend: np.ndarray) -> Solution:
+    rows = programs.worth(blend)[:, None]
+    need = np.vecdot(blend, programs.need)[:, None]
+    return solve_knapsack(programs._replace(rows=rows, need=need))
 
 
 def spend(gain: np.ndarray, cost: np.ndarray, budget: float) -> tuple[np.ndarray, np.ndarray]:
@@ -51,69 +91,14 @@ def spend(gain: np.ndarray, cost: np.ndarray, budget: float) -> tuple[np.ndarray
     cost that is bought, so it holds whatever the rounding.
     """
     # What is left unbought loses the least gain that brings the cost down to the budget.
-    useless, count = gain <= 0, len(gain)
-    rows, need = np.tile(cost, (count, 1, 1)), np.full((count, 1), cost.sum() - budget)
-    box, penalty = (1.0 * useless, np.ones(gain.shape)), np.full(count, 1e300)
-    left, price = solve_knapsack(Batch(np.where(useless, 1, gain), rows, need, *box, penalty))
+    useless = gain <= 0
+    unbought = Programs(
+        cost=np.where(useless, 1, gain),
+        rows=np.tile(cost, (len(gain), 1, 1)),
+        need=np.full((len(gain), 1), cost.sum() - budget),
+        lower=useless.astype(float),
+        upper=np.ones(gain.shape),
+        penalty=np.full(len(gain), 1e300),
+    )
+    left, price = solve_knapsack(unbought)
     return 1 - left, price[:, 0] * budget + np.maximum(gain - price * cost, 0).sum(axis=1)
-
-
-@compiled
-def _fill(
-    cost: np.ndarray,
-    gain: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    need: np.ndarray,
-    x: np.ndarray,
-    price: np.ndarray,
-    ratio: np.ndarray,
-    rank: np.ndarray,
-    offer: np.ndarray,
-) -> None:
-    """Write x, and the price where it is below the penalty that `price` comes with.
-
-    The last three arrays are room for one program. `rank` is `ratio` read as integers: positive
-    floats order as their bits do, and the middle of two such integers is near the geometric mean.
-    """
-    real, whole, size = x.dtype.type, rank.dtype.type, x.shape[1]
-    zero, nothing, beyond = real(0), whole(0), whole(np.iinfo(rank.dtype).max)
-    for n in range(len(x)):
-        given, offered, least = zero, zero, real(1 / price[n])
-        for g in range(size):
-            given += gain[n, g] * lower[n, g]
-            each, amount = gain[n, g] / cost[n, g], gain[n, g] * (upper[n, g] - lower[n, g])
-            worthy = (each > least) & (amount > zero)
-            ratio[g], offer[g] = each if worthy else zero, amount if worthy else zero
-            offered += offer[g]
-        missing = need[n] - given
-
-        # The offers above `high` come to `taken`, too little; with those from `low` up, enough.
-        low, high, taken = nothing, beyond, 0.0
-        if missing <= 0:
-            low, price[n] = beyond, 0
-        elif offered < missing * (1 - 1e-6):
-            high = nothing
-        middle = nothing
-        while low < high:
-            above, up, down = zero, beyond, nothing
-            for g in range(size):
-                over = rank[g] > middle
-                above += offer[g] if over else zero
-                up = min(up, rank[g] if over else beyond)
-                down = max(down, nothing if over else rank[g])
-            if above >= missing or middle == nothing:
-                low = up
-            else:
-                high, taken = down, above
-            middle = whole(low + (high - low) // 2)
-
-        for g in range(size):
-            x[n, g] = upper[n, g] if rank[g] > high else lower[n, g]
-        for g in range(size if nothing < high < beyond else 0):
-            if rank[g] == high:
-                share = min(max((missing - taken) / offer[g], 0.0), 1.0)
-                x[n, g] += share * (upper[n, g] - lower[n, g])
-                taken, price[n] = taken + offer[g], 1 / ratio[g]
-                if taken >= missing:
-                    break

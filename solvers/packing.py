@@ -9,7 +9,7 @@ optimum, and HiGHS gets only those.
 import numpy as np
 from scipy import sparse
 
-from dimer.solvers.highs import LP, Shaping, Solved, solve_lp
+from dimer.solvers.highs import LP, Solved, Structure, solve_lp
 
 # Rows join the LP only once a solution breaks them, this many at a time or as many as it has.
 _FIRST_ROWS = 1000
@@ -22,20 +22,20 @@ _TOLERANCE = 1e-7
 
 
 def solve_packing(
-    cost: np.ndarray, rows: sparse.csr_array, slack: np.ndarray, shaping: Shaping | None = None
+    cost: np.ndarray, rows: sparse.csr_array, slack: np.ndarray, structure: Structure | None = None
 ) -> tuple[np.ndarray, np.ndarray, LP]:
     """The optimum x, each variable's worth at the rows' dual prices, and the LP that decides it.
 
-    Where HiGHS finds no point, x is all ones, or NaN if `shaping` does not admit that.
+    Where HiGHS finds no point, x is all ones, or NaN if `structure` does not admit that.
     """
     full = _breakable(cost, rows, slack).scaled()[0]
     used, ones = np.full(len(full.need), len(full.need) <= _FIRST_ROWS), np.ones(len(cost))
     used[0] = True
     while True:
         lp = full if used.all() else full._replace(rows=full.rows[used], need=full.need[used])
-        x, prices, _ = solve_lp(lp, shaping) if shaping else _by_few_gates(lp)
+        x, prices, _ = solve_lp(lp, structure) if structure else _by_few_gates(lp)
         if x is None:
-            return ones if shaping is None or shaping.admits(ones) else ones * np.nan, cost, lp
+            return ones if structure is None or structure.admits(ones) else ones * np.nan, cost, lp
         excess = np.where(used, 0, full.need - full.rows @ x)
         if not len(broken := _worst(excess, _TOLERANCE, max(_FIRST_ROWS, used.sum()))):
             return x, prices @ lp.rows if prices.any() else cost, lp

@@ -1,4 +1,4 @@
-"""Named tuples of arrays that share their first axis, handled as one batch."""
+"""Named tuples of arrays that share their first axis, handled as one programs."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar

@@ -7,23 +7,25 @@ The primal-dual method of Chambolle and Pock needs only products with D and with
 
 import numpy as np
 
-from dimer.solvers.batch import Batch, Solution
-from dimer.solvers.highs import Shaping
+from dimer.solvers.highs import Structure
+from dimer.solvers.programs import Programs, Solution
 
 
-def solve_smooth(batch: Batch, price: np.ndarray, shaping: Shaping, iterations: int) -> Solution:
+def solve_smooth(
+    programs: Programs, price: np.ndarray, structure: Structure, iterations: int
+) -> Solution:
     """Approach each optimum from the middle of its box, given a rough guess (n,) at its price."""
     # Variables go down the first axis, where sparse products are fastest.
-    arrays = (batch.cost, batch.rows[:, 0], batch.lower, batch.upper)
+    arrays = (programs.cost, programs.rows[:, 0], programs.lower, programs.upper)
     cost, row, lower, upper = (np.ascontiguousarray(part.T, np.float32) for part in arrays)
-    need, width = batch.need[:, 0], np.maximum((upper - lower).mean(axis=0) / 2, 1e-9)
-    forward, back = shaping.differences, (shaping.differences.T * shaping.smoothness).tocsr()
+    need, width = programs.need[:, 0], np.maximum((upper - lower).mean(axis=0) / 2, 1e-9)
+    forward, back = structure.differences, (structure.differences.T * structure.smoothness).tocsr()
     # The steps are as long as convergence allows, with x's in proportion to its box.
-    pace = width / (shaping.smoothness * np.diff(back.indptr).max())
+    pace = width / (structure.smoothness * np.diff(back.indptr).max())
     edge_pace = 0.35 / width
     price_pace = 0.3 / np.maximum(pace * np.einsum("gn,gn->n", row, row), 1e-30)
-    price = np.where(price < batch.penalty, price, 0).astype(np.float32)
-    most = np.minimum(batch.penalty, 1e30).astype(np.float32)
+    price = np.where(price < programs.penalty, price, 0).astype(np.float32)
+    most = np.minimum(programs.penalty, 1e30).astype(np.float32)
 
     x = np.where(lower == 0, 0, np.where(upper == 1, 1, (lower + upper) / 2)).astype(np.float32)
     pull = np.sign(forward @ x)

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from multiprocessing import parent_process
@@ -19,18 +18,14 @@ from tqdm import tqdm
 
 from dimer.api.checkpoint import Checkpoint
 from dimer.errors import DimerError, PathLike
-from dimer.extraction.features import Features, Settings
-from dimer.extraction.gates import Wiring
-from dimer.extraction.problem import Pairs
-from dimer.extraction.sampling.runner import on_device
-from dimer.extraction.sampling.sample import Shuffled
-from dimer.extraction.sampling.solve import solve_sampled
-from dimer.extraction.solve import solve
-from dimer.extraction.tuning import TUNING
 from dimer.network import Model
+from dimer.network.backend import backend_for
 from dimer.network.engine.threads import allowed_cores, share_out
+from dimer.problem.features import FeatureTable
 from dimer.progress import progress_bar
-from dimer.solvers import Shaping
+from dimer.search.blocks import Block, solve_block
+from dimer.search.local.tuning import THREADS
+from dimer.search.settings import Settings
 
 # About what workers take to start, what any process takes to load the solvers, and a quick block.
 _START_SECONDS, _LOAD_SECONDS, _BLOCK_SECONDS = 1.5, 0.7, 0.1
@@ -38,45 +33,33 @@ _WATCH_SECONDS = 0.1
 # A block takes about this share of its time on threads where no other contends for Python's lock.
 _UNSHARED = 0.85
 
-Block = tuple[int, Pairs | Shuffled]
-Solved = Iterator[tuple[int, Features]]
+Solved = Iterator[tuple[int, FeatureTable]]
 
 
 class Job(NamedTuple):
-    """All that decides a block's features, beside its pairs."""
+    """All that decides a block's features, beside the block itself."""
 
     model: Model
-    wiring: Wiring
-    shaping: Shaping | None
-    epsilons: np.ndarray
     settings: Settings
 
-    def run(self, number: int, pairs: Pairs | Shuffled) -> tuple[int, Features]:
-        if isinstance(pairs, Shuffled):
-            return number, solve_sampled(self.model, pairs, *self[1:])
-        return number, solve(on_device(self.model, self.settings.device), pairs, *self[1:])
-
-    def checkpoint(self, folder: PathLike) -> Checkpoint:
-        shaping = self.shaping and (
-            replace(self.shaping, constraints=None),
-            self.shaping.matrices(),
-        )
-        return Checkpoint(folder, self.model, (self.wiring, shaping, self.epsilons, self.settings))
+    def run(self, number: int, block: Block) -> tuple[int, FeatureTable]:
+        return number, solve_block(self.model, block, self.settings)
 
 
 def solve_blocks(
-    job: Job,
-    blocks: Iterable[Pairs | Shuffled],
+    model: Model,
+    settings: Settings,
+    blocks: Iterable[Block],
     count: int,
     n_jobs: int | None,
     progress: bool | None,
     checkpoint: PathLike | None,
-) -> Features:
+) -> FeatureTable:
     """The features of so many blocks, which are made when needed."""
-    store = None if checkpoint is None else job.checkpoint(checkpoint)
-    # PyTorch has threads of its own, and a user's module may keep state or refuse to be sent.
-    alone = job.model.graph is None or job.settings.device is not None or count == 1
-    threads = 1 if alone else min(count, TUNING.threads, allowed_cores())
+    job = Job(model, settings)
+    store = None if checkpoint is None else Checkpoint(checkpoint, model, settings)
+    alone = count == 1 or not backend_for(model, settings.device).allows_threads
+    threads = 1 if alone else min(count, THREADS, allowed_cores())
     # Not against the user's own joblib settings, nor from a pool's worker.
     backend, configured = joblib.parallel.get_active_backend()
     free = n_jobs is None and configured is None and parent_process() is None
@@ -95,7 +78,7 @@ def solve_blocks(
             _on_threads(job, queue, threads)
         for number, features in solved:
             queue.keep(number, features)
-    return Features.joined([queue.parts[number] for number in range(count)])
+    return FeatureTable.joined([queue.parts[number] for number in range(count)])
 
 
 @contextmanager
@@ -120,7 +103,7 @@ class _Queue:
         self._blocks, self._store, self._bar = enumerate(blocks), store, bar
         self._lock = threading.RLock()
         self._paths: dict[int, Path] = {}
-        self.parts: dict[int, Features] = {}
+        self.parts: dict[int, FeatureTable] = {}
         # The blocks that were handed out, and those that were read from the checkpoint.
         self.taken = self.read = 0
         # Set once this process is to begin no further block.
@@ -130,7 +113,7 @@ class _Queue:
         """Hand out no more blocks, even to workers that outlive an error or Ctrl-C."""
         self._blocks = enumerate(())
 
-    def take(self) -> Block | None:
+    def take(self) -> tuple[int, Block] | None:
         with self._lock:
             for number, pairs in self._blocks:
                 if self._store:
@@ -144,7 +127,7 @@ class _Queue:
                 return number, pairs
         return None
 
-    def keep(self, number: int, features: Features) -> None:
+    def keep(self, number: int, features: FeatureTable) -> None:
         with self._lock:
             if self._store and number in self._paths:
                 self._store.write(self._paths[number], features)

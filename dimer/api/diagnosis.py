@@ -11,10 +11,10 @@ from dimer.data.extent import check_extent
 from dimer.data.skill import auc, balanced_accuracy, duels, ranks, rivals
 from dimer.data.stores.rows import subset
 from dimer.errors import InputError, listing, warn
-from dimer.extraction import features
-from dimer.extraction.baselines import NAMES
-from dimer.extraction.tasks import class_numbers, cuts_of, outputs_of
 from dimer.network import Model
+from dimer.problem import features
+from dimer.problem.baselines.choices import NAMES
+from dimer.problem.tasks import class_numbers, cuts_of, outputs_of
 from dimer.result import Sweep
 
 _FEWEST_EXAMPLES, _FIRST_SAMPLE, _SAMPLE = 20, 64, 2000
@@ -230,8 +230,8 @@ def check_statuses(sweep: Sweep) -> None:
         "cohort": "On average the network gives the examples of {} another label, so there is no "
         'feature. Check the model, or use reference="example".',
     }
-    if tasks.wiring.direction:
-        side = "above" if tasks.wiring.direction == "up" else "below"
+    if tasks.gate_map.direction:
+        side = "above" if tasks.gate_map.direction == "up" else "below"
         remedy += f" Only inputs {side} the baseline count here: try it without direction."
         if not sweep.numeric and sweep.question == "necessary":
             empty = f"Removing all inputs {side} the baseline does not lose the label for {{}}"

@@ -10,21 +10,21 @@ import numpy as np
 import pandas as pd
 
 from dimer.api import diagnosis
-from dimer.api.blocks import Job, solve_blocks
+from dimer.api.blocks import solve_blocks
 from dimer.api.result import Result
 from dimer.data.columns import with_columns
 from dimer.data.dataset import Dataset, as_dataset
 from dimer.errors import InputError, PathLike, check_choice, check_count
-from dimer.extraction.baselines import Shuffles
-from dimer.extraction.features import Settings
-from dimer.extraction.gates import Gates, wire
-from dimer.extraction.matched import suits_matched
-from dimer.extraction.problem import Pairs, pose
-from dimer.extraction.sampling.runner import device_for, on_device
-from dimer.extraction.sampling.sample import Shuffled
-from dimer.extraction.solve import METHODS
-from dimer.extraction.targets import QUESTIONS, target_type
-from dimer.extraction.tasks import (
+from dimer.network import Model
+from dimer.network.backend import NumpyBackend, device_for
+from dimer.problem.baselines.choices import Shuffles
+from dimer.problem.baselines.matched import suits_matched
+from dimer.problem.gates import Gates, gate_map_for
+from dimer.problem.problem import Pairs, pose
+from dimer.problem.shuffling.shuffled import Shuffled
+from dimer.problem.target import Target
+from dimer.problem.targets import QUESTIONS, target_type
+from dimer.problem.tasks import (
     MODES,
     Tasks,
     cohorts,
@@ -34,8 +34,7 @@ from dimer.extraction.tasks import (
     model_for,
     plan,
 )
-from dimer.network import Model
-from dimer.solvers import Shaping
+from dimer.search.settings import METHODS, Settings
 
 GRID_POINTS = 20
 MAX_EPSILONS = 10_000
@@ -55,7 +54,7 @@ def extract(
     *,
     epsilon: Any = None,
     labels: Any = None,
-    question: str = "sufficient",
+    question: str | type[Target] = "sufficient",
     reference: str | None = None,
     baseline: Any = None,
     gates: Gates | None = None,
@@ -151,66 +150,86 @@ def extract(
     model = model_for(model, given.axes)
     model.check_labels(given.y)
     mode = default_mode(model, given.y) if reference is None else reference
-    settings = _checked(Settings(mode, question, method, solver, effort, seed))
-    settings = settings._replace(device=device_for(model, device))
+    _check_choices(mode, question, method, solver, effort, seed)
+    device = device_for(model, device)
     _check_running(n_jobs, cohort_size)
     epsilons = None if epsilon is None else _checked_epsilons(epsilon)
-    lent = on_device(model, settings.device)
-    data = labelled(lent, given, mode, dtype=np.float64 if settings.device is None else np.float32)
-    wiring, shaping = wire(gates, data.axes, removes=question == "necessary")
-    baseline = _to_remove(model, data, settings) if baseline is None else baseline
-    if baseline is None and wiring.direction and mode != "example" and suits_matched(model, data):
+    target = target_type(question, model.is_number)
+    data = labelled(model, given, mode, dtype=np.float64 if device is None else np.float32)
+    gate_map, structure = gate_map_for(gates, data.axes, removes=target.removes)
+    if baseline is None and target.removes:
+        baseline = _to_remove(model, data, mode)
+    if baseline is None and gate_map.direction and mode != "example" and suits_matched(model, data):
         baseline = "matched"
-    tasks, baselines = plan(model, data, mode, labels, baseline, wiring, seed, settings.effort)
-    signal = diagnosis.has_signal(lent, given, require_signal, mode)
-    doubted = diagnosis.doubted_labels(lent, given, tasks.labels, signal) if require_signal else ()
-    epsilons = _grid(model, tasks, question) if epsilons is None else epsilons
-    settings, spreads = settings._replace(features=len(tasks) * len(epsilons), doubted=doubted), []
-
-    contrasts = target_type(question, model.is_number).contrasts
-    most = _block_values(model, tasks, shaping, epsilons, settings)
+    tasks, baselines = plan(model, data, mode, labels, baseline, gate_map, seed, effort)
+    signal = diagnosis.has_signal(model, given, require_signal, mode)
+    doubted = diagnosis.doubted_labels(model, given, tasks.labels, signal) if require_signal else ()
+    if epsilons is None:
+        epsilons = _grid(model, tasks, target)
+    settings = Settings(
+        target=target,
+        epsilons=epsilons,
+        gate_map=gate_map,
+        structure=structure,
+        mode=mode,
+        method=method,
+        solver=solver,
+        effort=float(effort),
+        seed=int(seed),
+        device=device,
+        doubted=doubted,
+        features=len(tasks) * len(epsilons),
+    )
+    spreads = []
+    most = _block_values(model, tasks, settings)
     runs = list(tasks.runs(1 if mode == "cohort" else most, drawn=False))
 
     def blocks() -> Iterator[Pairs | Shuffled]:
         if mode != "cohort":
             yield from (tasks.block(model, run) for run in runs)
             return
-        for pairs in cohorts(model, data, tasks, baselines, contrasts, cohort_size, seed):
+        for pairs in cohorts(model, data, tasks, baselines, target.contrasts, cohort_size, seed):
             spreads.append(pairs.spread())
             yield pairs
 
-    job = Job(model, wiring, shaping, epsilons, settings)
-    features = solve_blocks(job, blocks(), len(runs), n_jobs, progress, checkpoint)
-    used = settings._asdict() | {"baseline": baselines.name, "shaped": shaping is not None}
-    del used["features"], used["doubted"]
-    used["smoothness"] = shaping.smoothness if shaping else 0.0
+    features = solve_blocks(model, settings, blocks(), len(runs), n_jobs, progress, checkpoint)
+    used = {
+        "mode": mode,
+        "question": "necessary" if target.removes else "sufficient",
+        "method": method,
+        "solver": solver,
+        "effort": settings.effort,
+        "seed": settings.seed,
+        "device": device,
+        "baseline": baselines.name,
+        "shaped": structure is not None,
+    }
+    used["smoothness"] = structure.smoothness if structure else 0.0
     used["cuts"] = cuts_of(given.y) if model.is_number else None
     tasks = replace(tasks, spread=np.concatenate(spreads)) if spreads else tasks
-    result = Result(tasks, epsilons, features, model, used, shaping and shaping.constraints)
+    result = Result(tasks, epsilons, features, model, used, structure and structure.constraints)
     diagnosis.check_statuses(result)
     return result
 
 
-def _to_remove(model: Model, data: Dataset, settings: Settings) -> str | None:
+def _to_remove(model: Model, data: Dataset, mode: str) -> str | None:
     """The other labels, where a label is to be lost and the default would be the mean.
 
     The mean has one of the labels itself, which no removal could then lose.
     """
-    of_labels = (
-        settings.question == "necessary" and not model.is_number and settings.mode != "example"
-    )
-    pooled = default_baseline(data, settings.mode) == "mean"
+    of_labels = not model.is_number and mode != "example"
+    pooled = default_baseline(data, mode) == "mean"
     return "others" if of_labels and pooled and len(pd.unique(data.y)) > 1 else None
 
 
-def _block_values(
-    model: Model, tasks: Tasks, shaping: Shaping | None, epsilons: np.ndarray, settings: Settings
-) -> int:
+def _block_values(model: Model, tasks: Tasks, settings: Settings) -> int:
     """About how many values a block's references and fixed baselines are to hold."""
+    epsilons = settings.epsilons
+    structure = settings.structure
     work = max(1, model.work)
     afforded = np.clip(_BLOCK_ROWS, _BLOCK_WORK / work, _MOST_BLOCK_WORK / work) * tasks.inputs
     if not isinstance(tasks.baselines, Shuffles):
-        shares = len(epsilons) * (16 if shaping and shaping.constraints else 1)
+        shares = len(epsilons) * (16 if structure and structure.constraints else 1)
         return max(1, int(min(_BLOCK_VALUES, afforded) / shares))
     # An accelerator is only kept busy by hundreds of sequences at once.
     here = settings.device in (None, "cpu")
@@ -224,15 +243,17 @@ def default_mode(model: Model, y: np.ndarray | None) -> str:
     return "example" if y is None and model.is_number else "mean"
 
 
-def _checked(settings: Settings) -> Settings:
-    check_choice("reference", settings.mode, MODES)
-    check_choice("question", settings.question, QUESTIONS)
-    check_choice("method", settings.method, METHODS)
-    check_choice("solver", settings.solver, ("auto", "highs"))
-    check_count("seed", settings.seed, 0)
-    if not isinstance(settings.effort, Real) or not 0.1 <= settings.effort <= 100:
-        raise InputError(f"effort={settings.effort!r} must be a number from 0.1 to 100.")
-    return settings._replace(effort=float(settings.effort), seed=int(settings.seed))
+def _check_choices(
+    mode: Any, question: Any, method: Any, solver: Any, effort: Any, seed: Any
+) -> None:
+    check_choice("reference", mode, MODES)
+    if not (isinstance(question, type) and issubclass(question, Target)):
+        check_choice("question", question, QUESTIONS)
+    check_choice("method", method, METHODS)
+    check_choice("solver", solver, ("auto", "highs"))
+    check_count("seed", seed, 0)
+    if not isinstance(effort, Real) or not 0.1 <= float(effort) <= 100:
+        raise InputError(f"effort={effort!r} must be a number from 0.1 to 100.")
 
 
 def _check_running(n_jobs: Any, cohort_size: Any) -> None:
@@ -253,16 +274,12 @@ def _checked_epsilons(epsilon: Any) -> np.ndarray:
     return np.unique(np.array(items, float))
 
 
-def _grid(model: Model, tasks: Tasks, question: str) -> np.ndarray:
+def _grid(model: Model, tasks: Tasks, target: type[Target]) -> np.ndarray:
     """Slacks that span the target's useful range, judged on a sample of the tasks."""
-    # A share of an effect has the same range for every input, so one will do.
-    sample = np.unique(np.linspace(0, len(tasks) - 1, 1 if model.is_number else 64, dtype=int))
+    sample = np.unique(np.linspace(0, len(tasks) - 1, 64, dtype=int))
     if isinstance(tasks.baselines, Shuffles):
         tasks = replace(tasks, baselines=replace(tasks.baselines, seed=-1, count=4))
     with np.errstate(over="ignore", invalid="ignore"):
-        target = pose(model, question, tasks.pairs(model, sample), tasks.wiring).target
-        bottom, top = target.slack_range()
-    if tasks.mode == "cohort" and not model.is_number:
-        # Single examples are less sure than their average, so a finer slack would change nothing.
-        bottom = min(0.0025, top / 100)
+        problem = pose(NumpyBackend(model), target, tasks.pairs(model, sample), tasks.gate_map)
+        bottom, top = problem.target.slack_range(cohort=tasks.mode == "cohort")
     return np.array([float(f"{value:.2g}") for value in np.geomspace(bottom, top, GRID_POINTS)])

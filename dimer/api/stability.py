@@ -22,11 +22,11 @@ from dimer.errors import (
     listing,
     warn,
 )
-from dimer.extraction.baselines import is_paired
-from dimer.extraction.features import STATUSES
-from dimer.extraction.gates import Gates
-from dimer.extraction.tasks import labelled, model_for
 from dimer.network import Model
+from dimer.problem.baselines.choices import is_paired
+from dimer.problem.features import STATUSES
+from dimer.problem.gates import Gates
+from dimer.problem.tasks import labelled, model_for
 from dimer.progress import progress_bar
 from dimer.result import Sweep, tables
 

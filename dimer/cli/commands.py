@@ -119,7 +119,7 @@ def _question(options: Options, how: inputs.Reading, model: "Model", data: Datas
 
 
 def _baseline(given: str, how: inputs.Reading) -> Any:
-    from dimer.extraction.baselines import NAMES
+    from dimer.problem.baselines.choices import NAMES
 
     with suppress(ValueError):
         return float(given)

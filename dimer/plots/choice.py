@@ -250,11 +250,11 @@ def choose(result: Sweep, label: Any, epsilon: Any, example: Any, most: tuple[in
 
 def _with_groups(result: Sweep) -> Axes:
     """The result's axes; a table's columns are named with their groups."""
-    wiring = result.tasks.wiring
+    gate_map = result.tasks.gate_map
     (name, columns), *others = result.axes.items()
-    if others or wiring.names is None or columns.dtype != object:
+    if others or gate_map.names is None or columns.dtype != object:
         return result.axes
-    groups = wiring.to_inputs(wiring.names[None])[0]
+    groups = gate_map.to_inputs(gate_map.names[None])[0]
     names = [c if pd.isna(g) else f"{c} ({g})" for c, g in zip(columns, groups, strict=True)]
     return {name: as_column(names)}
 

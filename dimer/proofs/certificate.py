@@ -10,9 +10,10 @@ from tqdm import tqdm
 
 from dimer.data.axes import shape_of
 from dimer.errors import InputError
-from dimer.extraction import features, finish
-from dimer.extraction.tasks import model_for
 from dimer.network import Model, one_blas_thread
+from dimer.network.backend import NumpyBackend
+from dimer.problem import features
+from dimer.problem.tasks import model_for
 from dimer.progress import progress_bar
 from dimer.proofs.circuit import Circuit
 from dimer.proofs.clock import Deadline, OutOfTime
@@ -20,6 +21,7 @@ from dimer.proofs.prover import GAP, Prover, cases_of
 from dimer.proofs.rules import bounded_graph, circuit_of
 from dimer.result import Sweep
 from dimer.result.index import posed
+from dimer.search.local import last_lp
 
 # Less time than this proves little, so with many features some get it and the others none.
 _LEAST_SECONDS = 0.1
@@ -108,7 +110,7 @@ class _Ledger:
         self._model, self._sweep = model, result
         figures = result.found.figures
         self.area, self.least = figures["area"], figures["area"].copy()
-        self.bound = self.area * (figures["status"] == features.OPTIMAL) * (1 - finish.GAP)
+        self.bound = self.area * (figures["status"] == features.OPTIMAL) * (1 - last_lp.GAP)
         self._gates = np.full(len(self.area), None)
         self._slacks = len(result.epsilons)
 
@@ -126,16 +128,16 @@ class _Ledger:
         sweep, (task, place) = self._sweep, divmod(row, self._slacks)
         problem = posed(sweep, self._model, np.array([task]))
         capped = replace(problem, cost=np.minimum(problem.cost, _DEAREST * self.least[row]))
-        lane, unit = capped.lanes(np.zeros(1, int), sweep.epsilons[[place]]), capped.cost_unit[0]
+        batch, unit = capped.batch(np.zeros(1, int), sweep.epsilons[[place]]), capped.cost_unit[0]
         known = self.bound[row] / unit, self.least[row] / unit
-        provers = [Prover(lane, case, *known) for case in cases_of(lane)]
+        provers = [Prover(batch, case, *known) for case in cases_of(batch)]
         try:
             for done, prover in enumerate(provers):
                 prover.area = min(each.area for each in provers)
                 prover.run(network, Deadline(share.left / (len(provers) - done)), deadline)
         finally:
             # Solvers are told that a free gate costs a trifle, which is no part of the area.
-            trifles = lane.cost[capped.cost == 0].sum()
+            trifles = batch.cost[capped.cost == 0].sum()
             bound = (min(prover.bound for prover in provers) - trifles) * unit
             # A bound holds at every tighter ε, and a feature at every looser one.
             tighter, looser = slice(row - place, row + 1), slice(row, row - place + self._slacks)
@@ -195,9 +197,10 @@ def _check_same_model(model: Model, result: Sweep) -> None:
         same = np.allclose(measured, recorded, 1e-6, 1e-300, True)
     if same and known is not None:
         task = np.arange(len(tasks)).repeat(2)
-        gate = np.random.default_rng(0).random((len(task), problem.ends.size))
+        gate = np.random.default_rng(0).random((len(task), problem.size))
         gate[::2] = gate[::2] > 0.8
-        ours, theirs = (replace(problem, model=m).standing(task, gate) for m in (model, known))
+        ours = problem.achieved(task, gate)
+        theirs = replace(problem, backend=NumpyBackend(known)).achieved(task, gate)
         same = np.allclose(ours, theirs, 1e-6, 1e-6, True)
     if not same:
         raise InputError(

@@ -10,17 +10,17 @@ import sys
 import numpy as np
 from scipy import sparse, special
 
-from dimer.extraction.matrices import gate_matrices
-from dimer.extraction.problem import Lanes
-from dimer.extraction.steps import Solver, descend, land, point_at, programs_around
-from dimer.extraction.targets import Case
-from dimer.extraction.tuning import Schedule
+from dimer.problem.problem import Batch
+from dimer.problem.target import Case
 from dimer.proofs.circuit import Affine, Circuit
 from dimer.proofs.clock import Deadline
 from dimer.proofs.milp import Statement
 from dimer.proofs.relaxation import ROUNDING, Goal, Relaxation
 from dimer.proofs.tighten import Tightening
-from dimer.solvers import solve_batch
+from dimer.search.local import steps, tuning
+from dimer.search.local.restore import restore
+from dimer.search.local.steps import KNAPSACK
+from dimer.solvers import solve_programs
 from dimer.solvers.highs import bound_below
 
 # A feature is called optimal once no feature can be smaller by this share of its area.
@@ -32,13 +32,13 @@ _CVXPY_IMPORT_SECONDS = 2.0
 # Tightening has stalled once this many rounds close less than this share of the gap.
 _STALL_ROUNDS, _STALL_SHARE = 5, 0.05
 _FIRST_DESCENT_ROUNDS = 128
-_POLISH = Schedule(0.5, 0.01, 24)
+_POLISH = steps.shrinking(tuning.WIDE_RADIUS, 0.01, 24)
 # The box around HiGHS's point in which a feature is sought, the margin aimed at, and the tries.
 _NEAR, _INSIDE, _MOST_SIDES = 1e-3, 1e-6, 12
 
 
 class Prover:
-    """Bounds on the least area of one lane, in its `cost_unit`, that hold at every moment.
+    """Bounds on the least area of one batch, in its `cost_unit`, that hold at every moment.
 
     They are for the features that meet one `case` of the target.
 
@@ -52,8 +52,8 @@ class Prover:
         The gates of that area, if they are not those given.
     """
 
-    def __init__(self, lane: Lanes, case: Case, bound: float, area: float) -> None:
-        self._lane, self._case, self.bound, self.area = lane, case, bound, area
+    def __init__(self, batch: Batch, case: Case, bound: float, area: float) -> None:
+        self._batch, self._case, self.bound, self.area = batch, case, bound, area
         self.gate: np.ndarray | None = None
 
     @property
@@ -62,7 +62,7 @@ class Prover:
 
     def run(self, network: Circuit, share: Deadline, deadline: Deadline) -> None:
         """Work for a `share` of the time. The first round may go on until the `deadline`."""
-        circuit, goal = goal_of(network, self._lane, self._case)
+        circuit, goal = goal_of(network, self._batch, self._case)
         root = Tightening(Relaxation(circuit, goal, self.area, deadline))
         root.survey()
         self._advance(root)
@@ -118,7 +118,7 @@ class Prover:
             program = statement.program(np.array(shares))
             bound, x = bound_below(program, share.left, GAP / 2)
             # Where the feature in hand meets this case, a bound above it is the solver's error.
-            if bound <= self.area * (1 + GAP) or len(cases_of(self._lane)) > 1:
+            if bound <= self.area * (1 + GAP) or len(cases_of(self._batch)) > 1:
                 self.bound = max(self.bound, min(bound, self.area))
             if x is None or self.proved:
                 return
@@ -130,47 +130,50 @@ class Prover:
 
     def _polish(self, gate: np.ndarray) -> None:
         """Look for a smaller feature near a relaxed one."""
-        lane, solver, gate = self._lane, Solver(), np.clip(np.nan_to_num(gate), 0, 1)[None]
-        gate = descend(lane, point_at(lane, gate, solver), _POLISH.reaches(), solver)[0].gate
-        self._offer(land(lane, gate, solver)[0])
+        batch = self._batch
+        start = steps.point_at(batch, np.clip(np.nan_to_num(gate), 0, 1)[None], KNAPSACK)
+        best, _ = steps.descend(batch, start, _POLISH, KNAPSACK)
+        self._offer(restore(batch, best.gate, KNAPSACK)[0])
 
     def _settle(self, gate: np.ndarray) -> None:
         """Look for a feature right at HiGHS's point, which may miss the bound by its tolerance."""
-        lane, solver, gate = self._lane, Solver(), np.clip(gate, 0, 1)[None]
-        self._offer(land(lane, gate, solver)[0])
+        batch = self._batch
+        gate = np.clip(gate, 0, 1)[None]
+        self._offer(restore(batch, gate, KNAPSACK)[0])
         # That point is a vertex, so it lies on kinks, and a way in may take a tangent of each side.
-        rows: list[np.ndarray] = []
-        near, needs = gate, []
-        while not self.proved and len(rows) < _MOST_SIDES:
-            if (tangent := lane.tangent(near)).margin[0] >= 0:
+        sides: list[steps.Cuts] = []
+        near = gate
+        while not self.proved and len(sides) < _MOST_SIDES:
+            tangent = batch.tangent(near)
+            if tangent.margin[0] >= 0:
                 self._offer(near)
                 return
-            rows.append(tangent.slope)
-            needs.append(tangent.need(near) + _INSIDE)
-            cuts = np.stack(rows, axis=1), np.stack(needs, axis=1)
-            program = programs_around(lane.cost, gate, *cuts, (_NEAR, _NEAR))
-            near = solve_batch(program, np.ones(1)).x
+            sides.append(steps.gaining(near, tangent.slope, _INSIDE - tangent.margin))
+            cuts = steps.joined_cuts(*sides)
+            program = steps.programs_around(batch.cost, gate, cuts, _NEAR, _NEAR)
+            near = solve_programs(program, np.ones(1)).x
 
     def _offer(self, gate: np.ndarray) -> None:
         """Keep these gates (1, G) if they are smaller, and the network confirms them."""
-        lane = self._lane
-        if (area := np.vecdot(lane.cost, gate)[0]) < self.area and lane.meets(gate)[0]:
+        batch = self._batch
+        if (area := np.vecdot(batch.cost, gate)[0]) < self.area and batch.meets(gate)[0]:
             self.area, self.gate = area, gate[0]
 
 
-def cases_of(lane: Lanes) -> list[Case]:
-    """The conditions of which every feature of this lane meets one."""
-    return lane.problem.target.cases(lane.task[0], lane.level[0])
+def cases_of(batch: Batch) -> list[Case]:
+    """The conditions of which every feature of this batch meets one."""
+    return batch.problem.target.cases(batch.task[0], batch.required[0])
 
 
-def goal_of(network: Circuit, lane: Lanes, case: Case) -> tuple[Circuit, Goal]:
-    """The circuit on one lane's gates, and what is asked of it."""
-    circuit = network.gated(Affine(*gate_matrices(lane.problem.ends, lane.task[0])[0]))
-    matrix, offset = (part[case.rows] for part in lane.problem.target.leads(lane.task[0]))
+def goal_of(network: Circuit, batch: Batch, case: Case) -> tuple[Circuit, Goal]:
+    """The circuit on one batch's gates, and what is asked of it."""
+    circuit = network.gated(Affine(*batch.problem.interpolation.matrix(batch.task[0], 0)))
+    matrix = case.matrix
+    offset = case.offset
     leads = circuit.logits.then(sparse.csr_array(matrix)).scaled(1, offset)
     size = np.abs(matrix).max() * np.abs(circuit.logits.offset).max() + np.abs(offset).max()
     room = ROUNDING * (1 + abs(case.level) + size)
-    return circuit, Goal(lane.cost[0], leads, case.level - room, case.least - room)
+    return circuit, Goal(batch.cost[0], leads, case.level - room, case.least - room)
 
 
 def _is_small(circuit: Circuit) -> bool:

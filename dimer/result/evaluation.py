@@ -13,12 +13,15 @@ from dimer.data.control import control_rows
 from dimer.data.dataset import Dataset, as_dataset, finite_chunks
 from dimer.data.extent import check_extent
 from dimer.errors import InputError, check_count, listing, warn
-from dimer.extraction.baselines import Baselines, is_paired
-from dimer.extraction.gates import Wiring
-from dimer.extraction.odds import Rivalry, cross_entropy
-from dimer.extraction.problem import Pairs, pose, weights
-from dimer.extraction.targets import TOLERANCE
-from dimer.extraction.tasks import (
+from dimer.network import Model
+from dimer.network.backend import NumpyBackend
+from dimer.network.layout import fits
+from dimer.problem.baselines.choices import Baselines, is_paired
+from dimer.problem.gates import GateMap
+from dimer.problem.odds import cross_entropy, lead, log_odds
+from dimer.problem.problem import Pairs, pose
+from dimer.problem.target import TOLERANCE, balanced_weights
+from dimer.problem.tasks import (
     EVERYONE,
     Tasks,
     class_numbers,
@@ -27,8 +30,6 @@ from dimer.extraction.tasks import (
     most_others,
     plan,
 )
-from dimer.network import Model
-from dimer.network.layout import fits
 from dimer.result.index import Index
 
 _TRIALS = [(gate, inputs) for gate in ("feature", "random") for inputs in ("kept", "removed")]
@@ -36,7 +37,7 @@ _POOLED = ("mean", "others", "control", "matched")
 _OF_CLASSES = ("own_share", "other_share", "cross_entropy", "other_cross_entropy")
 _OF_NUMBERS = ("output", "other_output", "kept", "other_kept")
 _VALUES_AT_ONCE = 2**21
-_EACH_INPUT = Wiring(None, None, None)
+_EACH_INPUT = GateMap(None, None, None)
 _OWN_MEAN = (
     'baseline="mean" is the mean of the X that you pass, and without other examples that would set '
     "an example against itself. Pass other examples as X, or give the baseline as an array."
@@ -106,14 +107,14 @@ def _on_other_examples(
     if isinstance(baseline, str) and baseline == "mean" and len(data) == 1:
         raise InputError(_OWN_MEAN)
     if baseline is not None:
-        baselines = plan(model, data, "mean", tasks.labels, baseline, tasks.wiring, seed)[1]
+        baselines = plan(model, data, "mean", tasks.labels, baseline, tasks.gate_map, seed)[1]
         tasks = replace(tasks, baselines=baselines)
     class_numbers(model, np.delete(np.asarray(data.y), control_rows(data)))
     truth = pd.Index(tasks.labels).get_indexer(data.y)
     table = np.full((len(sweep.found.lps), len(_TRIALS), 4), np.nan)
     shuffled = np.random.default_rng(seed).permutation(len(data))
     for task, label in enumerate(tasks.label_numbers(slice(None))):
-        cost = tasks.wiring.cost(sweep.ends(np.array([task])).spread)[0]
+        cost = tasks.gate_map.cost(sweep.ends(np.array([task])).spread)[0]
         rows, gates = _trials(sweep, task, cost, seed)
         own = truth == label
         others = shuffled[~own[shuffled]][: most_others(len(data), len(tasks))]
@@ -149,7 +150,7 @@ def _try(
         if copies > 1:
             sides[_is_itself(reference, baseline)] = 0
         counts += sides.sum(axis=0)
-        baseline = tasks.wiring.confined(reference, baseline).astype(np.float32)
+        baseline = tasks.gate_map.confined(reference, baseline).astype(np.float32)
         change = np.subtract(reference, baseline, dtype=np.float32)
         for y, total in zip(_outputs(model, gates, baseline, change), sums, strict=True):
             total += (y.T if model.is_number else _per_pair(y[None], number, wanted)[:, 0]) @ sides
@@ -185,8 +186,8 @@ def _outputs(
 
 def _per_pair(logits: np.ndarray, label: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Whether each pair has the label, and its cross-entropy; shape (2, n, P)."""
-    rivalry = Rivalry(logits, label)
-    return np.stack([rivalry.lead > 0, cross_entropy(np.where(wanted, 1, -1) * rivalry.odds)])
+    loss = cross_entropy(np.where(wanted, 1, -1) * log_odds(logits, label).value)
+    return np.stack([lead(logits, label).value > 0, loss])
 
 
 def _renewed(sweep: Index, model: Model, data: Dataset | None, baseline: Any, seed: int) -> Tasks:
@@ -206,7 +207,7 @@ def _renewed(sweep: Index, model: Model, data: Dataset | None, baseline: Any, se
         baseline = np.asarray(baseline)[pd.Index(tasks.seen).get_indexer(tasks.references.ids)]
     # Far from any seed that `extract` is given, so that shuffles are fresh.
     fresh = seed + 2**40
-    baselines = plan(model, source, "example", tasks.labels, baseline, tasks.wiring, fresh)[1]
+    baselines = plan(model, source, "example", tasks.labels, baseline, tasks.gate_map, fresh)[1]
     return replace(tasks, baselines=baselines)
 
 
@@ -214,27 +215,27 @@ def _on_new_baselines(sweep: Index, model: Model, tasks: Tasks, seed: int) -> di
     names = ("output", "kept") if sweep.numeric else ("own_share", "cross_entropy")
     table = np.full((len(sweep.found.lps), len(_TRIALS), 3), np.nan)
     for run, pairs in _pairs_with_others(model, tasks):
-        costs = tasks.wiring.cost(sweep.ends(run).spread)
+        costs = tasks.gate_map.cost(sweep.ends(run).spread)
         trials = [_trials(sweep, task, cost, seed) for task, cost in zip(run, costs, strict=True)]
         rows, kept = map(np.concatenate, zip(*trials, strict=True))
         if not len(rows):
             continue
         task, place = np.divmod(rows.repeat(len(_TRIALS)), len(sweep.epsilons))
         with np.errstate(over="ignore", invalid="ignore"):
-            problem = bounded = pose(model, sweep.question, pairs, _EACH_INPUT)
-            if tasks.wiring.direction:
+            problem = bounded = pose(NumpyBackend(model), sweep.target, pairs, _EACH_INPUT)
+            if tasks.gate_map.direction:
                 permitted = sweep.tasks.permitted(run)
-                ends = tasks.wiring.one_sided(pairs.reference, pairs.baseline, permitted)
+                ends = tasks.gate_map.one_sided(pairs.reference, pairs.baseline, permitted)
                 one_sided = pairs._replace(reference=ends[0], baseline=ends[1])
-                bounded = pose(model, sweep.question, one_sided, _EACH_INPUT)
+                bounded = pose(NumpyBackend(model), sweep.target, one_sided, _EACH_INPUT)
             target = bounded.target
-            lanes = bounded.lanes(np.searchsorted(run, task), sweep.epsilons[place])
-            outputs = problem.outputs(lanes.task, 1 - kept if target.removes else kept)
-            holds = lanes.margin(target.standing(lanes.task, outputs)[0]) >= -TOLERANCE / 100
+            batch = bounded.batch(np.searchsorted(run, task), sweep.epsilons[place])
+            outputs = problem.outputs(batch.task, 1 - kept if target.removes else kept)
+            holds = batch.margin(target.achieved(batch.task, outputs).value) >= -TOLERANCE / 100
             if sweep.numeric:
-                figures = [target.figures(lanes.task, outputs)[name] for name in names]
+                figures = [target.figures(batch.task, outputs)[name] for name in names]
             else:
-                figures = [*_per_pair(outputs, pairs.label[lanes.task], pairs.wanted).mean(axis=2)]
+                figures = [*_per_pair(outputs, pairs.label[batch.task], pairs.wanted).mean(axis=2)]
         table[rows] = np.stack([*figures, holds], axis=1).reshape(len(rows), len(_TRIALS), 3)
     first, second, holds = table.reshape(-1, 3).T
     return dict(zip((*names, "holds"), (first, second, holds == 1), strict=True))
@@ -242,8 +243,8 @@ def _on_new_baselines(sweep: Index, model: Model, tasks: Tasks, seed: int) -> di
 
 def _pairs_with_others(model: Model, tasks: Tasks) -> Iterator[tuple[np.ndarray, Pairs]]:
     """Runs of tasks with their pairs, less those that would set an example against itself."""
-    tasks = replace(tasks, wiring=replace(tasks.wiring, direction=None))
-    unconfined = replace(tasks, wiring=_EACH_INPUT)
+    tasks = replace(tasks, gate_map=replace(tasks.gate_map, direction=None))
+    unconfined = replace(tasks, gate_map=_EACH_INPUT)
     untried = []
     for run in tasks.runs(_VALUES_AT_ONCE):
         if not isinstance(tasks.baselines, Baselines):
@@ -260,7 +261,9 @@ def _pairs_with_others(model: Model, tasks: Tasks) -> Iterator[tuple[np.ndarray,
             pairs = tasks.pairs(model, np.array([task]))
             wanted = pairs.wanted[others]
             baseline = pairs.baseline[:, others]
-            pairs = pairs._replace(baseline=baseline, weight=weights(wanted), wanted=wanted)
+            pairs = pairs._replace(
+                baseline=baseline, weight=balanced_weights(wanted), wanted=wanted
+            )
             yield np.array([task]), pairs
     if untried:
         ids = listing(tasks.references.ids[untried], 3)

@@ -8,15 +8,15 @@ import h5py
 import numpy as np
 
 from dimer.data.dataset import Dataset
-from dimer.extraction.baselines import Baselines, Shuffles
-from dimer.extraction.features import FIGURES, STATUSES, Features, LastLP
-from dimer.extraction.gates import DIRECTIONS, Wiring
-from dimer.extraction.sampling.places import FIRST_RULE, Places
-from dimer.extraction.sampling.sample import MOST_SHUFFLES
-from dimer.extraction.targets import QUESTIONS
-from dimer.extraction.tasks import MODES, Tasks
 from dimer.files import storage
 from dimer.network import Model
+from dimer.problem.baselines.choices import Baselines, Shuffles
+from dimer.problem.features import FIGURES, STATUSES, FeatureTable, LastLP
+from dimer.problem.gates import DIRECTIONS, GateMap
+from dimer.problem.shuffling.places import FIRST_RULE, Places
+from dimer.problem.shuffling.shuffled import MOST_SHUFFLES
+from dimer.problem.targets import QUESTIONS
+from dimer.problem.tasks import MODES, Tasks
 from dimer.result.index import Index
 
 _ENTRIES = ("number", "gate", "score")
@@ -45,11 +45,11 @@ def write(file: h5py.Group, sweep: Index, model: Model | None, settings: dict[st
         file["baselines"] = tasks.baselines.stacks
     storage.write_column(file, "labels", tasks.labels)
     tasks.references.write(file.create_group("references"))
-    parts = {name: getattr(tasks.wiring, name) for name in _LAYOUT}
+    parts = {name: getattr(tasks.gate_map, name) for name in _LAYOUT}
     parts = {name: values for name, values in parts.items() if values is not None}
     storage.write_columns(file, "layout", parts)
-    if tasks.wiring.direction:
-        file.attrs["direction"] = tasks.wiring.direction
+    if tasks.gate_map.direction:
+        file.attrs["direction"] = tasks.gate_map.direction
     write_features(file, sweep.found)
     arrays = {"counts": tasks.counts, "errors": tasks.errors, "found/spread": tasks.spread}
     arrays["control_error"] = tasks.control_error
@@ -63,14 +63,14 @@ def write(file: h5py.Group, sweep: Index, model: Model | None, settings: dict[st
         model.write(file.create_group("model"))
 
 
-def read(file: h5py.Group) -> tuple[Tasks, np.ndarray, Features, Model | None, dict[str, Any]]:
+def read(file: h5py.Group) -> tuple[Tasks, np.ndarray, FeatureTable, Model | None, dict[str, Any]]:
     """The inverse of `write`."""
 
     def optional(name: str) -> np.ndarray | None:
         return storage.read_array(file[name]) if name in file else None
 
     settings = {"question": "sufficient"} | json.loads(file.attrs["settings"])
-    mode, wiring = str(file.attrs["mode"]), storage.read_columns(file["layout"])
+    mode, gate_map = str(file.attrs["mode"]), storage.read_columns(file["layout"])
     # The paired baselines of averages and cohorts are kept as each label's mean.
     name = settings["baseline"]
     name = "array" if name == "paired" and mode != "example" else name
@@ -78,7 +78,7 @@ def read(file: h5py.Group) -> tuple[Tasks, np.ndarray, Features, Model | None, d
     baselines: Baselines | Shuffles
     if "shuffles" in file.attrs:
         rule = int(file.attrs.get("shuffle_rule", FIRST_RULE))
-        places = Places.of(references.axes, wiring.get("within"), rule)
+        places = Places.of(references.axes, gate_map.get("within"), rule)
         baselines = Shuffles(places, *map(int, json.loads(file.attrs["shuffles"])))
     else:
         baselines = Baselines(name, storage.read_array(file["baselines"]))
@@ -87,8 +87,8 @@ def read(file: h5py.Group) -> tuple[Tasks, np.ndarray, Features, Model | None, d
         storage.read_column(file["labels"]),
         references,
         baselines,
-        Wiring(
-            **{name: wiring.get(name) for name in _LAYOUT},
+        GateMap(
+            **{name: gate_map.get(name) for name in _LAYOUT},
             direction=file.attrs.get("direction"),
             removes=settings["question"] == "necessary",
         ),
@@ -106,7 +106,7 @@ def read(file: h5py.Group) -> tuple[Tasks, np.ndarray, Features, Model | None, d
     return *parts, Model.read(file["model"]) if "model" in file else None, settings
 
 
-def write_features(file: h5py.Group, features: Features) -> None:
+def write_features(file: h5py.Group, features: FeatureTable) -> None:
     """Store the figures, the open gates and the last LPs."""
     group = file.create_group("found")
     group.attrs["figures"] = storage.to_json(list(features.figures))
@@ -115,14 +115,14 @@ def write_features(file: h5py.Group, features: Features) -> None:
         _write_lps(file.create_group("lps"), features.lps)
 
 
-def read_features(file: h5py.Group) -> Features:
+def read_features(file: h5py.Group) -> FeatureTable:
     """The inverse of `write_features`."""
     group = file["found"]
     names = json.loads(group.attrs["figures"]) if "figures" in group.attrs else _UNORDERED
     figures = {name: storage.read_array(group[name]) for name in (*names, *FIGURES)}
     lps = _read_lps(file["lps"]) if "lps" in file else np.full(len(figures["area"]), None)
     number, gate, score = (storage.read_array(group[name]) for name in _ENTRIES)
-    return Features(figures, number, gate, score, lps)
+    return FeatureTable(figures, number, gate, score, lps)
 
 
 def _write_lps(group: h5py.Group, lps: np.ndarray) -> None:
@@ -132,7 +132,7 @@ def _write_lps(group: h5py.Group, lps: np.ndarray) -> None:
     kept = [lp for lp in lps if lp]
     lines = [sparse.vstack([lp.centre[None], sparse.csr_array(lp.rows)], "csr") for lp in kept]
     group["height"] = [len(lp.need) + 1 if lp else 0 for lp in lps]
-    group["end"] = np.concatenate([np.r_[lp.reach, lp.need] for lp in kept])
+    group["end"] = np.concatenate([np.r_[lp.radius, lp.need] for lp in kept])
     group["length"] = np.concatenate([np.diff(matrix.indptr) for matrix in lines])
     group["value"] = np.concatenate([matrix.data for matrix in lines])
     group["gate"] = np.concatenate(
@@ -178,27 +178,27 @@ def _fits_together(sweep: Index) -> bool:
         (tasks.counts, (len(tasks.labels),)),
         (tasks.errors, (len(tasks.labels), size)),
         (stacks, (1 if stacks is None or len(stacks) == 1 else owners, count, size)),
-        (tasks.wiring.group, (size,)),
-        (tasks.wiring.prices, (sweep.size,)),
+        (tasks.gate_map.group, (size,)),
+        (tasks.gate_map.prices, (sweep.size,)),
     ]
     indices = [
         (found.figures["status"], len(STATUSES)),
         (found.figures["n_gates"], sweep.size + 1),
         (found.number, sweep.size),
         (tasks.label_numbers(slice(None)), len(tasks.labels)),
-        (tasks.wiring.group, size),
+        (tasks.gate_map.group, size),
         (stacks if tasks.baselines.name == "shuffle" else None, size),
     ]
     return (
         tasks.mode in MODES
         and sweep.question in QUESTIONS
-        and tasks.wiring.direction in (None, *DIRECTIONS)
+        and tasks.gate_map.direction in (None, *DIRECTIONS)
         and len(found.lps) == features
         and all(lp is None or lp.rows.shape[1] <= sweep.size for lp in found.lps)
-        and (tasks.wiring.within is None or tasks.wiring.within.shape == (size,))
+        and (tasks.gate_map.within is None or tasks.gate_map.within.shape == (size,))
         and features * count * size > 0
         and (stacks is not None or count <= MOST_SHUFFLES)
-        and (tasks.wiring.names is None or len(tasks.wiring.names) == sweep.size)
+        and (tasks.gate_map.names is None or len(tasks.gate_map.names) == sweep.size)
         and all(a is None or (a.shape == shape and a.dtype.kind in "iuf") for a, shape in shapes)
         and all(
             a is None or (a.dtype.kind == "i" and ((a >= 0) & (a < n)).all()) for a, n in indices

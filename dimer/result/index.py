@@ -9,10 +9,12 @@ import pandas as pd
 
 from dimer.data.axes import as_column
 from dimer.errors import InputError, listing
-from dimer.extraction.features import Features
-from dimer.extraction.problem import Problem, pose
-from dimer.extraction.tasks import Tasks
 from dimer.network import Model
+from dimer.network.backend import NumpyBackend
+from dimer.problem.features import FeatureTable
+from dimer.problem.problem import Problem, pose
+from dimer.problem.targets import target_type
+from dimer.problem.tasks import Tasks
 
 _VALUES_AT_ONCE = 2**21
 
@@ -28,14 +30,17 @@ class Between(NamedTuple):
 class Index:
     """A feature for each task and ε. Row number = task × len(epsilons) + the place of ε."""
 
-    def __init__(self, tasks: Tasks, epsilons: np.ndarray, found: Features, question: str) -> None:
+    def __init__(
+        self, tasks: Tasks, epsilons: np.ndarray, found: FeatureTable, question: str
+    ) -> None:
         self.tasks, self.epsilons, self.found, self.question = tasks, epsilons, found, question
         self.numeric = "kept" in found.figures
+        self.target = target_type(question, self.numeric)
 
     @cached_property
     def size(self) -> int:
         """The number of gates."""
-        group = self.tasks.wiring.group
+        group = self.tasks.gate_map.group
         return self.tasks.inputs if group is None else int(group.max()) + 1
 
     @cached_property
@@ -62,7 +67,7 @@ class Index:
 
         An input on the wrong side of the baseline stays shut, even in a group that is open.
         """
-        gates = self.tasks.wiring.to_inputs(gates)
+        gates = self.tasks.gate_map.to_inputs(gates)
         permitted = self.tasks.permitted(tasks)
         return gates if permitted is None else gates * permitted
 
@@ -131,8 +136,9 @@ class Index:
 
 
 def posed(sweep: Index, model: Model, tasks: np.ndarray) -> Problem:
-    """The problem that these tasks' features solve, without the shaping of their gates."""
-    return pose(model, sweep.question, sweep.tasks.pairs(model, tasks), sweep.tasks.wiring)
+    """The problem that these tasks' features solve, without the structure of their gates."""
+    pairs = sweep.tasks.pairs(model, tasks)
+    return pose(NumpyBackend(model), sweep.target, pairs, sweep.tasks.gate_map)
 
 
 def _several(values: Any) -> np.ndarray:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dimer.errors import InputError, warn
-from dimer.extraction.features import BASELINE_SUFFICES, STATUSES, LastLP
-from dimer.extraction.finish import finish_by_cuts, lps_at, trusted_reach
-from dimer.extraction.gates import neighbours
-from dimer.extraction.steps import Solver
-from dimer.extraction.tasks import model_for
 from dimer.network import Model
+from dimer.problem.features import BASELINE_SUFFICES, STATUSES, LastLP
+from dimer.problem.gates import neighbours
+from dimer.problem.tasks import model_for
 from dimer.result.index import Index, posed
-from dimer.solvers import LP, Shaping
+from dimer.search.local.last_lp import finish_by_cuts, lps_at, trusted_radius
+from dimer.search.local.steps import KNAPSACK, Cuts, StepSolver
+from dimer.solvers import LP, Structure
 
 if TYPE_CHECKING:
     import cvxpy
@@ -37,7 +37,7 @@ def last_lp(
             "This result was stored without its constraints, which are a function, so the LP lacks "
             "them. Add them again: cvxpy.Problem(lp.objective, lp.constraints + yours(gate))."
         )
-    cost, gate = sweep.tasks.wiring.cost(sweep.ends(task).spread), sweep.gates(np.array([row]))
+    cost, gate = sweep.tasks.gate_map.cost(sweep.ends(task).spread), sweep.gates(np.array([row]))
     last = sweep.found.lps[row]
     if status == BASELINE_SUFFICES:
         last = LastLP(np.zeros(cost.shape), np.zeros(1), gate[0], 1.0)
@@ -47,15 +47,15 @@ def last_lp(
     numbers = np.arange(len(last.centre)) if last.gates is None else last.gates
     placing = sparse.eye_array(sweep.size, format="csr")[numbers]
     rows, centre = sparse.csr_array(last.rows, dtype=float) @ placing, last.centre @ placing
-    shaping, reach = _as_constraints(sweep, gate, settings, constraints), last.reach
-    if np.isnan(reach):
+    structure, radius = _as_constraints(sweep, gate, settings, constraints), last.radius
+    if np.isnan(radius):
         # Gates that cost nothing need a trifle, for the knapsack's sake.
         positive = np.maximum(cost, 1e-12 * cost.min(initial=1, where=cost > 0))
-        reach = trusted_reach(
-            positive, gate, rows.toarray(), last.need, Solver(shaping is not None, shaping)
-        )[0, 0]
-    problem, x = LP(cost[0], rows, last.need, 0.0, 1.0).stated(shaping)
-    near = [x >= centre - reach, x <= centre + reach] if reach < 1 else []
+        cut = Cuts(rows.toarray()[None], last.need[None])
+        solver = StepSolver(structure is not None, structure)
+        radius = trusted_radius(positive, gate, cut, solver)[0, 0]
+    problem, x = LP(cost[0], rows, last.need, 0.0, 1.0).stated(structure)
+    near = [x >= centre - radius, x <= centre + radius] if radius < 1 else []
     return cp.Problem(problem.objective, [*problem.constraints, *near])
 
 
@@ -68,24 +68,24 @@ def _posed_again(sweep: Index, row: int, model: Model, settings: dict[str, Any])
     task, place = divmod(row, len(sweep.epsilons))
     model = model_for(model, sweep.tasks.references.axes)
     problem, gate = posed(sweep, model, np.array([task])), sweep.gates(np.array([row]))
-    lane = problem.lanes(np.zeros(1, int), sweep.epsilons[[place]])
+    batch = problem.batch(np.zeros(1, int), sweep.epsilons[[place]])
     if model.is_linear and problem.target.is_concave and not settings.get("shaped"):
-        return finish_by_cuts(lane, gate, Solver(), in_bulk=False).lps[0]
-    return lps_at(gate, lane.tangent(gate))[0]
+        return finish_by_cuts(batch, gate, KNAPSACK, in_bulk=False).lps[0]
+    return lps_at(gate, batch.tangent(gate))[0]
 
 
 def _as_constraints(
     sweep: Index, gate: np.ndarray, settings: dict[str, Any], constraints: Any
-) -> Shaping | None:
+) -> Structure | None:
     """The user's constraints, and smoothness as "no rougher than the feature is"."""
     import cvxpy as cp
 
-    users = Shaping(sweep.size, constraints=constraints)
+    users = Structure(sweep.size, constraints=constraints)
     if not settings.get("smoothness"):
         return users if constraints else None
-    first, second = neighbours(sweep.tasks.wiring, sweep.tasks.references.axes)
+    first, second = neighbours(sweep.tasks.gate_map, sweep.tasks.references.axes)
     edges = np.abs(gate[0, first] - gate[0, second]).sum()
-    return Shaping(
+    return Structure(
         sweep.size,
         constraints=lambda x: [cp.norm1(x[first] - x[second]) <= edges, *users.stated(x)[1]],
     )

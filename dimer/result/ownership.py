@@ -4,7 +4,7 @@ from copy import deepcopy
 from dataclasses import replace
 
 from dimer.data.stores.rows import StoredRows
-from dimer.extraction.tasks import Tasks
+from dimer.problem.tasks import Tasks
 
 
 def owned(tasks: Tasks) -> Tasks:
@@ -18,4 +18,4 @@ def owned(tasks: Tasks) -> Tasks:
         X=X, axes=deepcopy(references.axes), attrs=deepcopy(references.attrs)
     )
     seen = None if tasks.seen is None else tasks.seen.copy()
-    return replace(tasks, references=references, wiring=deepcopy(tasks.wiring), seen=seen)
+    return replace(tasks, references=references, gate_map=deepcopy(tasks.gate_map), seen=seen)

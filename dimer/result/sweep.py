@@ -9,10 +9,10 @@ import pandas as pd
 
 from dimer.data.axes import Axes, kind_of, shape_of
 from dimer.errors import InputError, PathLike, check_choice, listing
-from dimer.extraction.features import STATUSES, Features
-from dimer.extraction.tasks import Tasks
 from dimer.files import storage
 from dimer.network import Model
+from dimer.problem.features import STATUSES, FeatureTable
+from dimer.problem.tasks import Tasks
 from dimer.result import evaluation, file, hidden, tables
 from dimer.result.index import Index
 from dimer.result.lp import last_lp
@@ -31,7 +31,7 @@ class Sweep(Index):
         self,
         tasks: Tasks,
         epsilons: np.ndarray,
-        found: Features,
+        found: FeatureTable,
         model: Model | None,
         settings: dict[str, Any],
         constraints: Any = None,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dimer.data.axes import Axes, coordinates_of
 from dimer.errors import check_choice
-from dimer.extraction.features import FIGURES, STATUSES, ragged
+from dimer.problem.features import FIGURES, STATUSES, ragged
 from dimer.result.index import Index
 
 
@@ -36,25 +36,25 @@ def summary(sweep: Index) -> pd.DataFrame:
 
 def kept_inputs(sweep: Index) -> Iterator[Kept]:
     """Walk over the kept inputs in pieces of bounded size."""
-    found, wiring = sweep.found, sweep.tasks.wiring
+    found, gate_map = sweep.found, sweep.tasks.gate_map
     for tasks, ends in sweep.blocks():
         rows = sweep.rows_of(tasks)
         owner, entry = found.entries(rows)
         number = inputs = found.number[entry]
-        if wiring.group is not None:
-            member, place = ragged(np.bincount(wiring.group), number)
-            inputs = np.argsort(wiring.group, kind="stable")[place]
-            order = np.argsort(owner[member] * len(wiring.group) + inputs, kind="stable")
+        if gate_map.group is not None:
+            member, place = ragged(np.bincount(gate_map.group), number)
+            inputs = np.argsort(gate_map.group, kind="stable")[place]
+            order = np.argsort(owner[member] * len(gate_map.group) + inputs, kind="stable")
             inputs, member = inputs[order], member[order]
             owner, entry, number = owner[member], entry[member], number[member]
         task = owner // len(sweep.epsilons)
         # A gate's cost is shared among its inputs by their distance from the baseline.
-        spread, total = ends.spread[task, inputs], wiring.to_gates(ends.spread)[task, number]
+        spread, total = ends.spread[task, inputs], gate_map.to_gates(ends.spread)[task, number]
         share = np.divide(spread, total, out=np.zeros(len(spread)), where=spread > 0)
         gate, reference = found.gate[entry], ends.reference[task, inputs]
         baseline = ends.baseline[task, inputs]
         score = found.score[entry].astype(float)
-        area = gate * wiring.cost(ends.spread)[task, number] * share
+        area = gate * gate_map.cost(ends.spread)[task, number] * share
         change = gate * (reference - baseline) * (-1 if sweep.question == "necessary" else 1)
         kept = Kept(rows[owner], inputs, reference, baseline, gate, score, area, change)
         yield kept if spread.all() else Kept(*(values[spread > 0] for values in kept))
@@ -74,11 +74,11 @@ def features(sweep: Index) -> pd.DataFrame:
 
 def places(sweep: Index, inputs: np.ndarray) -> dict[str, Any]:
     """The columns that say where these flat inputs are, and in which of the user's groups."""
-    axes, wiring = sweep.tasks.references.axes, sweep.tasks.wiring
+    axes, gate_map = sweep.tasks.references.axes, sweep.tasks.gate_map
     columns = coordinates_of({name: pd.Index(values) for name, values in axes.items()}, inputs)
-    if wiring.names is not None:
-        gates = inputs if wiring.group is None else wiring.group[inputs]
-        columns["group"] = pd.Index(wiring.names)[gates]
+    if gate_map.names is not None:
+        gates = inputs if gate_map.group is None else gate_map.group[inputs]
+        columns["group"] = pd.Index(gate_map.names)[gates]
     return columns
 
 

@@ -1,1 +1,1 @@
-"""Readers of genes, intervals and expression tables, and the schemas that say how each is laid out."""
+"""Readers of genes, intervals and expression tables, and the schemas of their layouts."""

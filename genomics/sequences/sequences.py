@@ -11,7 +11,6 @@ import pandas as pd
 from dimer.data.axes import BASES
 from dimer.data.dataset import Dataset, is_continuous
 from dimer.errors import InputError, PathLike, check_count, listing
-from dimer.extraction.sampling import shuffles
 from dimer.files import text
 from dimer.files.storage import MAX_ARRAY_BYTES
 from dimer.genomics.io.schemas import IntervalSchema
@@ -20,6 +19,7 @@ from dimer.genomics.sequences.genome import windows_of
 from dimer.genomics.sequences.headers import places_of
 from dimer.genomics.sequences.peak_names import as_peak_table, is_peak_name
 from dimer.genomics.tracks.sites import read_peaks
+from dimer.problem.shuffling import shuffles
 
 _UNKNOWN = "NRYSWKMBDHV"
 _NOT_DNA = re.compile(f"[^ACGTU{_UNKNOWN}acgtu{_UNKNOWN.lower()}]")

@@ -7,9 +7,9 @@ import pandas as pd
 
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, listing
-from dimer.extraction.tasks import control_label
 from dimer.genomics.tracks.compared import by_track, control_of, labels_of, matching, named
 from dimer.genomics.tracks.leaks import check_unseen
+from dimer.problem.tasks import control_label
 
 # A region passes where its q is below this.
 LEVEL = 0.05

@@ -9,8 +9,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 # Each may import those before it.
 FLOORS = (
-    *("errors", "progress", "compiled", "files", "solvers", "data", "datasets", "network"),
-    *("formats", "extraction", "result", "genomics", "plots", "proofs", "api", "training"),
+    *("errors", "progress", "files", "solvers", "data", "datasets", "network"),
+    *("formats", "problem", "search", "result", "genomics", "plots", "proofs", "api", "training"),
     *("units", "cli", "__main__"),
 )
 

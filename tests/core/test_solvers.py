@@ -7,8 +7,8 @@ from scipy.optimize import linprog
 from dimer.solvers import (
     LP,
     Batch,
-    Shaping,
     Solution,
+    Structure,
     approach,
     solve_batch,
     solve_by_pricing,
@@ -98,12 +98,12 @@ def test_a_time_limit_of_zero_gives_no_point(binaries):
 @given(st.integers(0, 10**6), st.integers(3, 30), st.sampled_from([0.1, 1.0]))
 def test_smooth_steps_approach_the_optimum_of_highs(seed, size, smoothness):
     programs = _programs(seed, size, 1)._replace(penalty=np.full(4, 5.0))
-    shaping = Shaping(size, np.array([range(size - 1), range(1, size)]), smoothness)
+    structure = Structure(size, np.array([range(size - 1), range(1, size)]), smoothness)
     exact, rough = (
-        _objective(programs, x) + shaping.roughness(x)
+        _objective(programs, x) + structure.roughness(x)
         for x, _ in (
-            solve_batch(programs, np.ones(4), shaping),
-            solve_smooth(programs, np.ones(4), shaping, 2000),
+            solve_batch(programs, np.ones(4), structure),
+            solve_smooth(programs, np.ones(4), structure, 2000),
         )
     )
     np.testing.assert_allclose(rough, exact, rtol=0.01)

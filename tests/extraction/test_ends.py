@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from dimer.data.dataset import Dataset
 from dimer.extraction.compact import Compaction
 from dimer.extraction.folded import Folded
-from dimer.extraction.gates import Gates, wire
-from dimer.extraction.problem import Pairs, pose
+from dimer.problem.gates import Gates, gate_map_for
+from dimer.problem.problem import Pairs, pose
 from tests.extraction.nets import random_net
 
 
@@ -19,10 +19,10 @@ def test_outputs_and_slopes_equal_the_whole_networks(seed, changing, grouped, pa
     baseline = random.normal(size=(1, 1, inputs))
     change = random.normal(size=(4, pairs, inputs)) * (random.random((4, 1, inputs)) < changing)
     group = np.arange(inputs) // 2 if grouped else np.arange(inputs)
-    wiring, _ = wire(Gates(groups=group if grouped else None), Dataset(change[0]).axes)
+    gate_map, _ = gate_map_for(Gates(groups=group if grouped else None), Dataset(change[0]).axes)
     weight = np.full(pairs, 1 / pairs)
     given = Pairs(np.arange(4) % 3, baseline + change, baseline, weight, weight > 0)
-    whole = pose(model, "sufficient", given, wiring)
+    whole = pose(model, "sufficient", given, gate_map)
     compaction = Compaction(whole)
     problem, task = compaction.problem, random.integers(0, 4, 7)
     numbers = np.tile(np.arange(whole.ends.size), (4, 1))

@@ -11,8 +11,8 @@ from matplotlib import pyplot
 
 import dimer
 from dimer import DimerError, DimerWarning, genomics
-from dimer.extraction.alleles import check_unshifted
 from dimer.network import Builder
+from dimer.problem.baselines.alleles import check_unshifted
 
 PROTEIN = "ARNDCQEGHILKMFPSTWYV"
 QUICK = {"epsilon": 0.1, "effort": 0.25}

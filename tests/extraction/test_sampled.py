@@ -15,9 +15,9 @@ from dimer import Gates
 from dimer.extraction.sampling import confirm, runner
 from dimer.extraction.sampling.ladder import Ladder
 from dimer.extraction.sampling.search import Ranking
-from dimer.extraction.targets import KeepEffect
 from dimer.genomics import read_sequences
 from dimer.network import Builder
+from dimer.problem.targets import KeepEffect
 
 MOTIF, LENGTH = "GTCACGTG", 60
 QUESTIONS = ("sufficient", "necessary")

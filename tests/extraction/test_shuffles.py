@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 import dimer
-from dimer.extraction.sampling import shuffles
-from dimer.extraction.sampling.stream import Stream
 from dimer.genomics import read_sequences
+from dimer.problem.shuffling import shuffles
+from dimer.problem.shuffling.stream import Stream
 
 
 def shuffled(data, count, seed=0, within=None, convert=np.asarray):

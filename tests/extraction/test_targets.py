@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dimer.extraction.compact import Compaction
-from dimer.extraction.gates import Wiring
-from dimer.extraction.problem import Pairs, pose
+from dimer.problem.gates import GateMap
+from dimer.problem.problem import Pairs, pose
 from tests.extraction.nets import labelled, quietly, random_net
 
 
@@ -24,9 +24,9 @@ def test_the_slope_is_the_margins_derivative(seed, outputs, question, sides, gro
     random, count = np.random.default_rng(seed), own + others
     ends = random.normal(size=(2, 1, count, 6)) * ([0, 1, 0, 0, 1, 0] if sparse else 1)
     pairs = Pairs(np.array([1]), *ends, np.full(count, 1 / count), np.arange(count) < own)
-    wiring = Wiring(np.array([0, 1, 0, 2, 1, 2]) if grouped else None, None, None)
+    gate_map = GateMap(np.array([0, 1, 0, 2, 1, 2]) if grouped else None, None, None)
     model = random_net(seed, [6, 5, outputs], "tanh").model()
-    problem = Compaction(pose(model, question, pairs, wiring)).problem
+    problem = Compaction(pose(model, question, pairs, gate_map)).problem
     assert problem.ends.size == [[6, 2], [3, 1]][grouped][sparse]
     lanes = problem.lanes(np.zeros(2, int), np.array([0.01, 5]))
     gate, direction = random.random((2, 2, problem.ends.size))

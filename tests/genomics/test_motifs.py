@@ -14,9 +14,9 @@ from memelite.io import read_meme as their_read_meme
 import dimer
 from dimer import DimerError, DimerWarning, genomics
 from dimer.cli import main
-from dimer.extraction.features import Features
 from dimer.genomics.sequences.meme import write_meme
 from dimer.network import Builder
+from dimer.problem.features import FeatureTable
 from tests.genomics.files import save
 from tests.genomics.test_genome import cut, fasta
 
@@ -54,7 +54,7 @@ def planted(texts, data=None, strays=0.0):
     result = dimer.extract(dimer.Model(build.graph(total)), data, **options)
     gate = np.array([[letter in "ACGT" for letter in text] for text in texts])
     gate = 1.0 * (gate | (np.random.default_rng(1).random(gate.shape) < strays))
-    found = Features.of(gate, gate, np.ones(len(gate)))
+    found = FeatureTable.of(gate, gate, np.ones(len(gate)))
     result.found = found._replace(figures=result.found.figures | found.figures)
     vars(result).pop("summary", None)
     return result

@@ -10,7 +10,7 @@ from scipy import optimize, sparse
 
 import dimer
 from benchmarks.big_m import solve_big_m
-from dimer.extraction.problem import pose
+from dimer.problem.problem import pose
 from dimer.proofs import curves
 from dimer.proofs.clock import Deadline
 from dimer.proofs.milp import Statement
@@ -33,7 +33,7 @@ def posed(kind, seed, classes=2, epsilon=0.1, sharpness=3.0, **options):
         if result.summary.area[0] > 0:
             break
     pairs = result.tasks.pairs(result.model, np.zeros(1, int))
-    problem = pose(result.model, "sufficient", pairs, result.tasks.wiring)
+    problem = pose(result.model, "sufficient", pairs, result.tasks.gate_map)
     lane = problem.lanes(np.zeros(1, int), result.epsilons)
     network = circuit_of(bounded_graph(result.model), NEVER)
     return lane, network, result.summary.area[0] / problem.cost_unit[0]

@@ -8,14 +8,13 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from dimer.network.graph import Graph
-from dimer.network.layers.activations import PLAIN_RELU, is_monotone
+from dimer.network.layers.activations import is_monotone
 from dimer.network.layers.layer import Layer, Shape
-from dimer.network.layers.rules import POOLED, ROWWISE, RULES, SCAN
+from dimer.network.layers.rules import ROWWISE, RULES, SCAN
 from dimer.network.layers.windows import Windows
 
 # From two layers and the first one's input shape.
@@ -23,9 +22,6 @@ Rewrite = Callable[[Layer, Layer, Shape], list[Layer] | None]
 
 # Dense layers with this share of the work can afford a product for each example.
 _ROWWISE_SHARE = 1 / 32
-# A loop over the winning windows beats a product of them all if one in so many wins, or fewer
-# behind a ReLU, and if the product would take so many multiply-adds for each.
-_LEAST_CELLS, _LEAST_SKIPPED = 4, 512
 
 
 def simplify(graph: Graph) -> Graph:
@@ -36,8 +32,7 @@ def simplify(graph: Graph) -> Graph:
 def fused(graph: Graph) -> Graph:
     """`simplify`, and then the kinds that have no rules but those for running them."""
     graph = simplify(graph)
-    rectified = {layer.inputs[0] for layer in graph.layers if layer.config == PLAIN_RELU}
-    graph = _rewritten(graph, {("conv", "max_pool"): partial(_pooled, rectified=rectified)})
+    graph = _rewritten(graph, {("conv", "max_pool"): _scan})
     return _rowwise(graph)
 
 
@@ -155,19 +150,15 @@ def _pool_first(first: Layer, second: Layer, shape: Shape) -> list[Layer] | None
     return [pool, replace(first, name=second.name, inputs=second.inputs)]
 
 
-def _pooled(first: Layer, second: Layer, shape: Shape, rectified: set[str]) -> list[Layer] | None:
-    """Joins a convolution and its max pooling, where the way back gains from skipping windows."""
-    places, kernel = Windows.of(first, shape).output, first.weights["kernel"]
-    pool = Windows.of(second, (*places, kernel.shape[-1]))
-    cells = math.prod(pool.window)
+def _scan(first: Layer, second: Layer, shape: Shape) -> list[Layer] | None:
+    """Joins a convolution along a sequence and the maximum over all its places."""
+    places = Windows.of(first, shape).output
+    filters = first.weights["kernel"].shape[-1]
+    is_global = len(places) == 1 and Windows.of(second, (*places, filters)).is_global
     # With more filters than places, a product for each example would be slow.
-    scans = pool.is_global and len(places) == 1 and kernel.shape[-1] <= cells
-    sparse = cells >= _LEAST_CELLS or second.name in rectified
-    gains = sparse and cells * kernel[..., 0].size >= _LEAST_SKIPPED
-    if first.config["groups"] > 1 or not (scans or gains):
+    if not is_global or filters > places[0] or first.config["groups"] > 1:
         return None
-    config = {**first.config, "pool": pool}
-    return [replace(first, name=second.name, kind=SCAN if scans else POOLED, config=config)]
+    return [replace(first, name=second.name, kind=SCAN)]
 
 
 _REWRITES: dict[tuple[str, str], Rewrite] = {

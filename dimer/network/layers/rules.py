@@ -8,11 +8,11 @@ from dimer.network.layers.layer import Rule
 # A layer that another framework runs. Its config holds an `External`, so no file can hold one.
 EXTERNAL = "external"
 # Two layers that `simplify` joins.
-POOLED, SCAN = "pooled", "scan"
+SCAN = "scan"
 # A dense layer that has a product of its own for each example.
 ROWWISE = "rowwise"
 # The kinds that the engine makes for itself, and that a file may not name.
-INTERNAL = (EXTERNAL, POOLED, SCAN, ROWWISE)
+INTERNAL = (EXTERNAL, SCAN, ROWWISE)
 
 RULES: dict[str, Rule] = {
     "dense": Rule(arithmetic.complete_dense, arithmetic.prepare_dense, linear=True, shares=True),
@@ -37,8 +37,7 @@ RULES: dict[str, Rule] = {
     "maximum": Rule(arithmetic.complete_merge, arithmetic.prepare_extreme, merges=True),
     "minimum": Rule(arithmetic.complete_merge, arithmetic.prepare_extreme, merges=True),
     "constant": Rule(arithmetic.complete_constant, arithmetic.prepare_constant, linear=True),
-    POOLED: Rule(scan.complete_pooled, scan.prepare_pooled, shares=True),
-    SCAN: Rule(scan.complete_pooled, scan.prepare_scan),
+    SCAN: Rule(scan.complete_scan, scan.prepare_scan),
     ROWWISE: Rule(arithmetic.complete_dense, partial(arithmetic.prepare_dense, rowwise=True)),
     EXTERNAL: Rule(
         lambda layer, shape: ({}, {"module": layer.config["module"]}, layer.config["module"].shape),

@@ -1,1 +1,0 @@
-"""The problem that `dimer.extract` poses, and the methods that solve it."""

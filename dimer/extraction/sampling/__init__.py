@@ -1,1 +1,0 @@
-"""Features against random baselines: shuffles, a search that draws them, and its confirmation."""

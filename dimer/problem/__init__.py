@@ -1,0 +1,1 @@
+"""What is asked: tasks, gates, baselines and targets. Nothing here searches."""

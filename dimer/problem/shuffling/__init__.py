@@ -1,0 +1,1 @@
+"""Shuffles as baselines: how they are made, and the tasks that are set against them."""

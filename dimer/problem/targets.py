@@ -1,0 +1,236 @@
+"""The four targets that `question` chooses among: to keep or to lose a label, or an effect."""
+
+import math
+
+import numpy as np
+
+from dimer.errors import InputError
+from dimer.problem import odds
+from dimer.problem.features import BASELINE_SUFFICES, MISCLASSIFIED, VERIFIED
+from dimer.problem.odds import cross_entropy
+from dimer.problem.target import TOLERANCE, Case, Target, Values
+
+QUESTIONS = ("sufficient", "necessary")
+# The place of the lead among a label's conditions. The others are log-odds.
+_LEAD = 1
+
+
+class KeepEffect(Target):
+    """At most the share ε of the effect on one number t is lost:
+
+        (t(x) − t(b)) / (t(r) − t(b)) ≥ 1 − ε,  whether the effect raises t or lowers it
+
+    A pair's value is t in units of the effect.
+    """
+
+    is_linear = True
+
+    def __init__(self, *arguments: np.ndarray) -> None:
+        super().__init__(*arguments)
+        opened = self.opened[..., 0] @ self.weight
+        effect = opened - self.shut[..., 0] @ self.weight
+        if not np.isfinite(effect).all():
+            raise InputError(
+                "The network's output is not finite on a reference or its baseline. Check the "
+                "scaling of X, or choose a baseline that the network can take."
+            )
+        # What opening every gate does to each task's output; NaN where rounding could do as much.
+        self.effect = np.where(np.abs(effect) > 1e-9 * np.abs(opened), effect, np.nan)
+
+    def values(self, task: np.ndarray, outputs: np.ndarray) -> Values:
+        scale = 1 / self.effect[task, None, None]
+        return Values((outputs * scale)[..., 0], np.broadcast_to(scale, outputs.shape))
+
+    def limits(self, task: np.ndarray, epsilon: np.ndarray) -> np.ndarray:
+        opened = self.values(task, self.opened[task]).value
+        shut = self.values(task, self.shut[task]).value
+        return opened - epsilon[:, None] * (opened - shut)
+
+    def statuses(self) -> np.ndarray:
+        return np.where(np.isnan(self.effect), BASELINE_SUFFICES, VERIFIED)
+
+    def difference(self) -> np.ndarray:
+        return (self.opened - self.shut)[..., 0] / self.effect[:, None]
+
+    def figures(self, task: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        output = outputs[..., 0] @ self.weight
+        reference = self.on_references[task, :, 0] @ self.weight
+        baseline = self.on_baselines[task, :, 0] @ self.weight
+        effect = -self.effect[task] if self.removes else self.effect[task]
+        return {
+            "output": output,
+            "reference_output": reference,
+            "baseline_output": baseline,
+            "kept": (output - baseline) / effect,
+        }
+
+
+class LoseEffect(KeepEffect):
+    """At most the share ε of the effect is left, which is `KeepEffect` with the ends swapped."""
+
+    removes = True
+
+
+class KeepLabel(Target):
+    """CE(x) ≤ CE(r) + ε, and the label is the most probable.
+
+    A pair's value is its log-odds of the right answer, which for another label's example is "not
+    this label". Pairs are averaged by their cross-entropy. The second condition is the label's lead.
+
+    Among many labels, another label's example can win this one with a probability of 0.3, which CE
+    barely feels. So a cohort has a third condition, the same as the first but for those examples,
+    which there choose between the label and its best rival alone.
+    """
+
+    contrasts = True
+
+    def values(self, task: np.ndarray, outputs: np.ndarray) -> Values:
+        return self._of_right_answer(odds.log_odds(outputs, self.label[task]))
+
+    def limits(self, task: np.ndarray, epsilon: np.ndarray) -> np.ndarray:
+        return odds.relaxed(self.values(task, self.opened[task]).value, epsilon[:, None])
+
+    def achieved(self, task: np.ndarray, outputs: np.ndarray) -> Values:
+        lead = odds.pooled_lead(outputs, self.label[task], self.weight * self.wanted)
+        if self.removes:
+            lead = Values(-lead.value, -lead.slope)
+        conditions = [odds.pooled(self.values(task, outputs), self.weight), lead]
+        if self._has_duels:
+            conditions.append(odds.pooled(self._duels(task, outputs), self.weight))
+        value = np.array([condition.value for condition in conditions])
+        slope = np.array([condition.slope for condition in conditions])
+        return Values(value.T, slope)
+
+    def required(self, task: np.ndarray, epsilon: np.ndarray) -> np.ndarray:
+        best = self.at_open()[task]
+        required = odds.relaxed(best, epsilon[:, None])
+        # A lead counts only where float32 cannot undo it.
+        lead = best[:, _LEAD]
+        required[:, _LEAD] = np.minimum(np.maximum(TOLERANCE, 1e-6 * lead), lead)
+        return required
+
+    def surplus(self, task: np.ndarray, outputs: np.ndarray, epsilon: np.ndarray) -> np.ndarray:
+        loss = cross_entropy(self.values(task, outputs).value)
+        conditions = [cross_entropy(self.limits(task, epsilon)) - loss, self._gap(task, outputs)]
+        if self._has_duels:
+            before = cross_entropy(self._duels(task, self.opened[task]).value)
+            after = cross_entropy(self._duels(task, outputs).value)
+            conditions.append(before + epsilon[:, None] - after)
+        return np.stack(conditions, axis=1)
+
+    def _of_right_answer(self, of_label: Values) -> Values:
+        sign = np.where(self.wanted != self.removes, 1.0, -1.0)
+        return Values(of_label.value * sign, of_label.slope * sign[:, None])
+
+    @property
+    def _has_duels(self) -> bool:
+        return self.opened.shape[2] > 2 and not self.wanted.all()
+
+    def _duels(self, task: np.ndarray, outputs: np.ndarray) -> Values:
+        """As `values`, where the other labels' examples weigh the label against one rival."""
+        against_all = odds.log_odds(outputs, self.label[task])
+        against_best = odds.lead(outputs, self.label[task])
+        value = np.where(self.wanted, against_all.value, against_best.value)
+        slope = np.where(self.wanted[:, None], against_all.slope, against_best.slope)
+        return self._of_right_answer(Values(value, slope))
+
+    def _gap(self, task: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """Each pair's part in the lead, as a difference of probabilities."""
+        gap = odds.probability_gap(outputs, self.label[task], self.weight * self.wanted)
+        return -gap if self.removes else gap * self.wanted
+
+    def leeway(self, task: np.ndarray, required: np.ndarray) -> np.ndarray:
+        leeway = required - odds.relaxed(required, TOLERANCE)
+        leeway[:, _LEAD] = required[:, _LEAD]
+        return leeway
+
+    def statuses(self) -> np.ndarray:
+        return np.where(self.at_open()[:, _LEAD] > 0, VERIFIED, MISCLASSIFIED)
+
+    def figures(self, task: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            "probability": self._probability(outputs, self.label[task]),
+            "cross_entropy": self._loss(outputs, self.label[task]),
+            "reference_cross_entropy": self._loss(self.on_references, self.label)[task],
+        }
+
+    def _probability(self, outputs: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """The label's mean probability among its own pairs."""
+        own = self.weight * self.wanted
+        return np.exp(-cross_entropy(odds.log_odds(outputs, label).value)) @ (own / own.sum())
+
+    def _loss(self, outputs: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """The mean cross-entropy of the label, and of its absence in the other labels' pairs."""
+        of_label = odds.log_odds(outputs, label).value
+        return cross_entropy(np.where(self.wanted, of_label, -of_label)) @ self.weight
+
+    def slack_range(self, cohort: bool) -> tuple[float, float]:
+        opened = self.at_open()
+        shut = self.at_shut()
+        losses = cross_entropy(opened[opened[:, _LEAD] > 0, 0])
+        if not len(losses):
+            losses = np.array([0.01])
+        # The most probable of k labels has a cross-entropy of log k at most.
+        answers = 2 if self.removes else self.opened.shape[2]
+        top = math.log(answers) - losses.min()
+        # Where the baseline has a label, the range stops short of emptying that label's feature.
+        emptying = (cross_entropy(shut[:, 0]) - cross_entropy(opened[:, 0]))[shut[:, _LEAD] > 0]
+        top = np.min(0.9 * emptying[emptying > 0.06], initial=top)
+        top = np.clip(top, 0.05, 2)
+        bottom = np.clip(np.median(losses) / 4, 1e-6, top / 100)
+        if cohort:
+            # Single examples are less sure than their average, so a finer slack changes nothing.
+            bottom = min(0.0025, top / 100)
+        return bottom, top
+
+    @property
+    def is_linear(self) -> bool:
+        return len(self.weight) == 1 and self.opened.shape[2] == 2
+
+    @property
+    def is_concave(self) -> bool:
+        return self.is_linear or (len(self.weight) == 1 and not self.removes)
+
+    def leads(self, task: int) -> np.ndarray:
+        classes = np.eye(self.opened.shape[2])
+        over_each_rival = classes[self.label[task]] - np.delete(classes, self.label[task], axis=0)
+        return -over_each_rival if self.removes else over_each_rival
+
+    def cases(self, task: int, required: np.ndarray) -> list[Case]:
+        # The label's log-odds are at most its lead over any one rival, and equal to it if alone.
+        matrix = self.leads(task)
+        level = required[0] if len(matrix) > 1 else required.max()
+        return [Case(matrix, np.zeros(len(matrix)), level, required.max())]
+
+
+class LoseLabel(KeepLabel):
+    """The label is lost, and the CE of "not this label" is within ε of the baseline's."""
+
+    removes = True
+    contrasts = False
+
+    def statuses(self) -> np.ndarray:
+        status = np.where(self.at_open()[:, _LEAD] > 0, VERIFIED, BASELINE_SUFFICES)
+        return np.where(self.at_shut()[:, _LEAD] < 0, status, MISCLASSIFIED)
+
+    def difference(self) -> np.ndarray:
+        return self._gap(np.arange(len(self.label)), self.opened)
+
+    def figures(self, task: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        probability = self._probability(self.on_baselines, self.label)
+        return super().figures(task, outputs) | {"baseline_probability": probability[task]}
+
+    def cases(self, task: int, required: np.ndarray) -> list[Case]:
+        # One rival wins, and has at least an even share of what the label has lost.
+        matrix = self.leads(task)
+        least = max(required[0] - math.log(len(matrix)), required[_LEAD])
+        return [Case(row[None], np.zeros(1), least, least) for row in matrix]
+
+
+def target_type(question: str | type[Target], numeric: bool) -> type[Target]:
+    """The target that a question sets, for a model of one number or else of classes."""
+    if not isinstance(question, str):
+        return question
+    if question == "necessary":
+        return LoseEffect if numeric else LoseLabel
+    return KeepEffect if numeric else KeepLabel

@@ -1,0 +1,69 @@
+"""What the local and the layerwise search share: all that comes before and after them."""
+
+from functools import partial
+
+import numpy as np
+
+from dimer.network.backend import Backend
+from dimer.problem.features import (
+    BASELINE_SUFFICES,
+    MISCLASSIFIED,
+    NO_SIGNAL,
+    VERIFIED,
+    FeatureTable,
+    Found,
+)
+from dimer.problem.problem import Batch, Pairs, pose
+from dimer.problem.reductions import compacted, expanded
+from dimer.search import local
+from dimer.search.float32 import safe_in_float32
+from dimer.search.report import report
+from dimer.search.settings import Settings
+from dimer.solvers.records import put
+
+# An effect that so small a gate gives is rounding, as in 0.1 + 0.2 − 0.3.
+_NOISE = 1e-12
+
+
+def solve_pairs(backend: Backend, pairs: Pairs, settings: Settings) -> FeatureTable:
+    """The features of tasks whose baselines are fixed."""
+    whole = pose(backend, settings.target, pairs, settings.gate_map, settings.structure)
+    if settings.method == "layerwise":
+        # This search alone needs scipy's sparse matrices, which are slow to import.
+        from dimer.search import layerwise
+
+        problem = whole
+        search = partial(layerwise.solve, settings=settings)
+    else:
+        problem = compacted(whole)
+        search = partial(local.solve, settings=settings)
+
+    task = np.arange(len(pairs.label)).repeat(len(settings.epsilons))
+    batch = problem.batch(task, np.resize(settings.epsilons, len(task)))
+    found = Found.empty(batch.rows, problem.size, _statuses(batch, settings))
+    unsettled = np.flatnonzero(found.status == VERIFIED)
+    if len(unsettled):
+        put(found, unsettled, search(batch.take(unsettled)))
+
+    widest = found.gate.max(axis=1)
+    noise = np.flatnonzero((widest > 0) & (widest < _NOISE))
+    put(found, noise, Found.empty(len(noise), problem.size, BASELINE_SUFFICES))
+
+    outputs = safe_in_float32(batch, found, search)
+    found = expanded(batch, found._replace(price=found.price * problem.cost_unit[task]))
+    inputs = whole.interpolation.changed_inputs()
+    return report(found, outputs, whole.target, whole.cost, inputs, settings)
+
+
+def _statuses(batch: Batch, settings: Settings) -> np.ndarray:
+    """The status of each row that the two ends decide; VERIFIED where a search is needed."""
+    target = batch.problem.target
+    structure = batch.problem.structure
+    status = target.statuses()[batch.task]
+    status[(status == VERIFIED) & (batch.margin(target.at_open()[batch.task]) < 0)] = MISCLASSIFIED
+    suffices = (status == VERIFIED) & (batch.margin(target.at_shut()[batch.task]) >= 0)
+    if structure and suffices.any():
+        suffices &= structure.admits(np.zeros(structure.size))
+    status[suffices] = BASELINE_SUFFICES
+    status[np.isin(target.label[batch.task], settings.doubted)] = NO_SIGNAL
+    return status

@@ -1,0 +1,71 @@
+"""From a promising point to a local optimum: more steps, until they promise no further saving."""
+
+import numpy as np
+
+from dimer.problem.problem import Batch
+from dimer.search.local import minibatch, tuning
+from dimer.search.local.steps import (
+    Cuts,
+    Point,
+    StepSolver,
+    descend,
+    gaining,
+    merit,
+    programs_around,
+    shrinking,
+)
+from dimer.search.settings import Settings
+from dimer.solvers import solve_knapsack
+from dimer.solvers.records import pick, put
+
+
+def refine(batch: Batch, point: Point, settings: Settings) -> tuple[Point, Cuts, np.ndarray]:
+    """The best point from here, the tangents near it, and the radius (n, 1) in which those hold."""
+    solver = StepSolver(highs=settings.solver == "highs")
+    effort = settings.effort
+    if minibatch.is_used(batch):
+        first_run = shrinking(tuning.NARROW_RADIUS, tuning.FINE_RADIUS, 3, effort)
+        polish = shrinking(tuning.MIDDLE_RADIUS, tuning.FINE_RADIUS, tuning.MIDDLE_RUN, effort)
+        probe = tuning.FINE_RADIUS
+    else:
+        first_run = shrinking(tuning.WIDE_RADIUS, tuning.MIDDLE_RADIUS, tuning.SHORT_RUN, effort)
+        polish = shrinking(
+            2 * tuning.MIDDLE_RADIUS, tuning.NARROW_RADIUS, tuning.MIDDLE_RUN, effort
+        )
+        probe = tuning.WIDE_RADIUS / 2
+
+    point, cuts = descend(batch, point, first_run, solver)
+    rough = np.flatnonzero(_promised_saving(batch, point, probe) > tuning.SETTLED / effort)
+    # A point that needs polishing lies where tangents hold only a short way.
+    radius = np.full((batch.rows, 1), first_run[-1])
+    radius[rough] = polish[-1]
+    for _ in range(tuning.MOST_POLISHES):
+        if not len(rough):
+            break
+        some = batch.take(rough)
+        start = pick(point, rough)
+        better, near = descend(some, start, polish, solver)
+        put(point, rough, better)
+        put(cuts, rough, near)
+        # A polish that saves much was still on its way, and is repeated.
+        before = merit(start.objective, some.margin(start.achieved), better.price)
+        after = merit(better.objective, some.margin(better.achieved), better.price)
+        rough = rough[after < (1 - 2 * tuning.SETTLED) * before]
+    return point._replace(gate=_without_dust(batch, point.gate)), cuts, radius
+
+
+def _promised_saving(batch: Batch, point: Point, radius: float) -> np.ndarray:
+    """The share of the area that one more step would save, if the tangent held."""
+    cost = batch.cost_like(point.gate)
+    margin = batch.margin(point.achieved)
+    cut = gaining(point.gate, point.slope, -margin)
+    gate = solve_knapsack(programs_around(cost, point.gate, cut, radius, radius)).x
+    guess = merit(point.objective, margin, point.price)
+    return np.abs(1 - np.vecdot(cost, gate) / np.maximum(guess, 1e-30))
+
+
+def _without_dust(batch: Batch, gate: np.ndarray) -> np.ndarray:
+    """Shut the gates that are hardly open and hold no area, which would only lengthen a table."""
+    area = batch.cost_like(gate) * gate
+    felt = area > 1e-3 * area.sum(axis=1, keepdims=True)
+    return gate * (felt | (gate > tuning.NARROW_RADIUS))

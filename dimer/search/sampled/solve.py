@@ -1,0 +1,196 @@
+"""The stages of the sampled search, in their order."""
+
+import math
+
+import numpy as np
+
+from dimer.network.backend import Backend
+from dimer.network.engine.threads import allowed_cores, share_out
+from dimer.problem.features import (
+    BASELINE_SUFFICES,
+    CONSTRAINTS_UNMET,
+    MISCLASSIFIED,
+    NO_SIGNAL,
+    VERIFIED,
+    FeatureTable,
+    Found,
+    LastLP,
+)
+from dimer.problem.problem import Pairs
+from dimer.problem.shuffling.shuffled import Shuffled, is_cheap
+from dimer.problem.shuffling.stream import CONFIRMING, PILOTING, Orders
+from dimer.problem.target import Target, balanced_weights, margins
+from dimer.search import fixed
+from dimer.search.report import report
+from dimer.search.sampled import tuning
+from dimer.search.sampled.candidates import candidates
+from dimer.search.sampled.confirm import Run, Selection, select, spare
+from dimer.search.sampled.ranking import Ranking, rank
+from dimer.search.sampled.sampler import Sampler
+from dimer.search.settings import Settings
+from dimer.search.statistics import estimate
+from dimer.solvers.records import pick
+
+# A shuffle is kept as an int64 for each place, and drawing holds it twice.
+_VALUES_PER_PLACE = 4
+# The layerwise search is slow, so it gets only this many shuffles.
+_LAYERWISE_PAIRS = 24
+
+
+def solve(backend: Backend, tasks: Shuffled, settings: Settings) -> FeatureTable:
+    """The features of tasks against shuffles, in batches that fit in the device's memory."""
+    count = len(tasks.label)
+    most = max(1, backend.room // (_VALUES_PER_PLACE * tasks.least * tasks.places.count))
+    threads = allowed_cores() if backend.allows_threads and not is_cheap(backend.model) else 1
+    batches = np.array_split(np.arange(count), min(count, max(math.ceil(count / most), threads)))
+
+    def run(batch: np.ndarray) -> FeatureTable:
+        return _solve_batch(Sampler(backend, tasks.take(batch), settings))
+
+    return FeatureTable.joined(share_out(run, batches, threads))
+
+
+def _solve_batch(sampler: Sampler) -> FeatureTable:
+    settings = sampler.settings
+    slacks = len(settings.epsilons)
+    rows = sampler.tasks.all_rows()
+    orders = sampler.draw(CONFIRMING, rows)
+    target = sampler.target(orders, rows)
+    status = _statuses(sampler, target)
+    found = Found.empty(status.size, sampler.cost.shape[1], status.ravel())
+    outputs = target.shut.repeat(slacks, axis=0)
+
+    searched = np.flatnonzero((status == VERIFIED).any(axis=1))
+    # The places, among the slacks, of those that the ranking visits.
+    stages = np.unique(np.linspace(0, slacks - 1, tuning.MOST_STAGES).round().astype(int))
+    rankings = _rankings(sampler, target, searched, settings.epsilons[stages])
+    run = _remembering(sampler, orders)
+
+    for place, epsilon in enumerate(settings.epsilons):
+        stage = np.abs(stages - place).argmin()
+        selections = {}
+        for task in np.flatnonzero(status[:, place] == VERIFIED).tolist():
+            budgets = np.log([ranking.budget + 1e-30 for ranking in rankings[task]])
+            # The ranking aims at the bound itself, and the test takes a little more.
+            budget = tuning.SPACING * np.exp(np.interp(place, stages, budgets))
+            cost = sampler.unit_cost[task]
+            live = sampler.inputs[task] > 0
+            features, first = candidates(
+                rankings[task][stage], cost, live, budget, settings.structure
+            )
+            selections[task] = Selection(features, first)
+        select(selections, target, epsilon, run)
+
+        for task, selection in selections.items():
+            row = task * slacks + place
+            if selection.passed is not None:
+                found.gate[row] = selection.candidates[selection.passed]()
+                outputs[row] = run(np.array([task]), found.gate[[row]], slice(len(rows)))[0]
+            elif _admits(settings, 1.0):
+                # With every gate open, the feature is the bound's own end.
+                found.gate[row] = 1
+                outputs[row] = target.opened[task]
+            else:
+                found.status[row] = CONSTRAINTS_UNMET
+            _describe(sampler, task, rankings[task][stage].score, found, row)
+    return report(found, outputs, target, sampler.cost, sampler.inputs, settings, sampled=True)
+
+
+def _statuses(sampler: Sampler, target: Target) -> np.ndarray:
+    """What the ends alone decide for each task and ε; VERIFIED where a search is needed."""
+    settings = sampler.settings
+    task = np.arange(len(target.label))
+    of_task = target.statuses()
+    # A difference between the ends that is within its sampling error is none.
+    differ = estimate(target.difference(), target.weight).spare() >= 0
+    of_task[(of_task == VERIFIED) & ~(differ & sampler.inputs.any(axis=1))] = BASELINE_SUFFICES
+
+    status = of_task[:, None].repeat(len(settings.epsilons), axis=1)
+    at_open = target.at_open()
+    may_be_empty = _admits(settings, 0.0)
+    for column, epsilon in zip(status.T, settings.epsilons, strict=True):
+        required = target.required(task, np.full(len(task), epsilon))
+        column[(column == VERIFIED) & (margins(at_open, required).min(axis=1) < 0)] = MISCLASSIFIED
+        if may_be_empty:
+            empty_passes = spare(target, task, target.shut, epsilon) >= 0
+            column[(column == VERIFIED) & empty_passes] = BASELINE_SUFFICES
+    status[np.isin(target.label, settings.doubted)] = NO_SIGNAL
+    return status
+
+
+def _admits(settings: Settings, gate: float) -> bool:
+    """Whether the user's constraints let every gate have this value."""
+    structure = settings.structure
+    return not structure or structure.admits(np.full(structure.size, gate))
+
+
+def _rankings(
+    sampler: Sampler, target: Target, searched: np.ndarray, epsilons: np.ndarray
+) -> dict[int, list[Ranking]]:
+    """For each of these tasks, its ranking at each of these slacks."""
+    if not len(searched):
+        return {}
+    if len(searched) < len(sampler.cost):
+        sampler = Sampler(sampler.backend, sampler.tasks.take(searched), sampler.settings)
+        target = target.of_tasks(searched)
+    every = np.arange(len(searched))
+    required = [target.required(every, np.full(len(every), epsilon)) for epsilon in epsilons]
+    rankings = rank(sampler, target, required)
+    if sampler.settings.method == "layerwise":
+        rankings = _led_by_layerwise(sampler, rankings, epsilons)
+    return {task: [pick(each, n) for each in rankings] for n, task in enumerate(searched.tolist())}
+
+
+def _led_by_layerwise(
+    sampler: Sampler, rankings: list[Ranking], epsilons: np.ndarray
+) -> list[Ranking]:
+    """The rankings, with the layerwise search's gates on a few shuffles first in line."""
+    tasks = sampler.tasks
+    rows = np.resize(tasks.turns(), _LAYERWISE_PAIRS)
+    orders = sampler.draw(PILOTING, rows)
+    pairs = Pairs(
+        label=tasks.label,
+        reference=sampler.backend.to_host(sampler.stream.references(orders)).astype(float),
+        baseline=sampler.backend.to_host(sampler.stream.shuffles(orders)).astype(float),
+        weight=balanced_weights(tasks.wanted[rows]),
+        wanted=tasks.wanted[rows],
+    )
+    settings = sampler.settings._replace(epsilons=epsilons, structure=None)
+    table = fixed.solve_pairs(sampler.backend, pairs, settings)
+    led = []
+    for stage, ranking in enumerate(rankings):
+        features = np.arange(stage, len(table.lps), len(epsilons))
+        gate = np.nan_to_num(table.gates(features, sampler.cost.shape[1]))
+        led.append(Ranking(ranking.score, gate, np.maximum(np.vecdot(gate, sampler.unit_cost), 1)))
+    return led
+
+
+def _remembering(sampler: Sampler, orders: Orders) -> Run:
+    """Runs gates on the first of these shuffles, and no gates on any shuffle twice."""
+    known: dict[tuple[int, bytes], np.ndarray] = {}
+
+    def run(task: np.ndarray, gate: np.ndarray, pairs: slice) -> np.ndarray:
+        keys = [(int(own), gates.tobytes()) for own, gates in zip(task, gate, strict=True)]
+        done = np.array([len(known.get(key, ())) for key in keys])
+        for start in np.unique(done[done < pairs.stop]).tolist():
+            rows = np.flatnonzero(done == start)
+            new = sampler.outputs(orders.part(slice(start, pairs.stop)), task[rows], gate[rows])
+            for row, outputs in zip(rows, new, strict=True):
+                known[keys[row]] = np.r_[known[keys[row]], outputs] if start else outputs
+        return np.array([known[key][pairs] for key in keys])
+
+    return run
+
+
+def _describe(sampler: Sampler, task: int, score: np.ndarray, found: Found, row: int) -> None:
+    """Write the price, the scores and the LP of one feature, from its ranking's scores."""
+    gate = found.gate[row]
+    worth = score / sampler.unit_cost[task]
+    # A unit of margin costs what it does at the last gate worth opening.
+    best = np.sort(worth)[::-1][: max(1, np.count_nonzero(gate))]
+    price = 1 / best[best > 0][-1] if best[0] > 0 else 0.0
+    found.score[row] = worth * price
+    found.price[row] = price * sampler.cost_unit[task]
+    if not sampler.settings.in_bulk:
+        slope = score[None].astype(float)
+        found.lps[row] = LastLP(slope, slope @ gate, gate, np.nan)

@@ -1,0 +1,53 @@
+"""One step of the ranking: put gates on new shuffles, and take the target's slope there."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from dimer.network.backend import Array
+from dimer.problem.shuffling.stream import SEARCHING, Orders
+from dimer.problem.target import Target, tightest
+from dimer.search.sampled.sampler import Sampler
+
+
+def new_shuffles(sampler: Sampler, draws: int, steps: int) -> Iterator[Orders]:
+    """The pairs of each step in turn. A cohort's examples take turns.
+
+    They are made for many steps at once, since making a shuffle takes a call for each base.
+    """
+    turns = sampler.tasks.turns()
+    values = draws * len(sampler.cost) * sampler.tasks.reference.shape[2]
+    at_once = int(np.clip(sampler.backend.room // values, 1, steps))
+    for first in range(0, steps * draws, at_once * draws):
+        numbers = first + np.arange(at_once * draws)
+        orders = sampler.draw(SEARCHING + first, turns[numbers % len(turns)])
+        for step in range(at_once):
+            yield orders.part(slice(step * draws, (step + 1) * draws))
+
+
+def try_gates(
+    sampler: Sampler, target: Target, required: np.ndarray, orders: Orders, gate: Array
+) -> tuple[np.ndarray, Array]:
+    """Each task's margin (T,) with these gates (T, P or 1, G), and each pair's slope (T, P, G)."""
+    xp = array_namespace(gate)
+    reference = sampler.stream.references(orders)
+    shuffle = sampler.stream.shuffles(orders)
+    kept = sampler.to_inputs(1 - gate if target.removes else gate)
+    change = reference - shuffle
+    x = shuffle + kept * change
+
+    margins = []
+    gradients = []
+    for part in sampler.together(len(x), x.shape[1]):
+        outputs, pullback = sampler.backend.linearize(x[part])
+        task = np.arange(part.start, part.stop)
+        least = tightest(target.achieved(task, outputs), required[part])
+        margins.append(least.value)
+        gradients.append(pullback(least.slope))
+
+    # Where the reference stands, the network has not seen the shuffle, whose mean is known.
+    change = xp.where(kept == 1, reference - sampler.mean_shuffle[orders.row], change)
+    slope = sampler.to_gates(xp.concat(gradients) * change)
+    slope = xp.where(xp.isfinite(slope), slope, 0) * x.shape[1]
+    return np.concatenate(margins), -slope if target.removes else slope

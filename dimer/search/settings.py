@@ -1,0 +1,33 @@
+"""The choices of one call of `extract` that a search needs to know."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dimer.problem.gates import GateMap
+from dimer.problem.target import Target
+from dimer.solvers import Structure
+
+METHODS = ("joint", "layerwise")
+
+
+class Settings(NamedTuple):
+    """All that decides a block's features, beside the model and the block itself."""
+
+    target: type[Target]
+    epsilons: np.ndarray  # rising
+    gate_map: GateMap
+    structure: Structure | None = None
+    mode: str = "mean"
+    method: str = "joint"
+    solver: str = "auto"
+    effort: float = 1.0
+    seed: int = 0
+    device: str | None = None  # where PyTorch runs the search; None for NumPy
+    doubted: tuple[int, ...] = ()  # the class numbers that have no signal; 0 for one number
+    features: int = 1  # how many the whole call asks for
+
+    @property
+    def in_bulk(self) -> bool:
+        """Whether features are so many that HiGHS would take most of the time, and is left out."""
+        return self.mode == "example" and self.solver != "highs"
