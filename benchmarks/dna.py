@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from benchmarks import dna_peer, dna_subjects, published, subjects_trained
 from benchmarks.dna_subjects import Subject
 from benchmarks.measures import geometric_mean, timed
 from dimer import genomics
-from dimer.extraction.sampling.runner import Runner
+from dimer.network.backend import NumpyBackend, TorchBackend
 
 EPSILON = 0.1
 MOTIF, E_BOX = "GTCACGTGAC", "CACGTG"
@@ -66,16 +66,21 @@ def _counted() -> Iterator[Counter]:
     """Count the inputs that the network is given, and the arrays that cross to or from it."""
     counts: Counter = Counter()
 
-    def counting(name: str) -> Any:
-        method = getattr(Runner, name)
+    def counting(backend: type, name: str, key: str) -> Any:
+        method = getattr(backend, name)
 
-        def call(runner: Runner, x: Any, *more: Any) -> Any:
-            counts[name] += 1 if name in ("put", "get") else x.shape[0] * x.shape[1]
-            return method(runner, x, *more)
+        def call(self: Any, x: Any) -> Any:
+            counts[key] += 1 if key in ("put", "get") else len(x)
+            return method(self, x)
 
-        return call
+        return patch.object(backend, name, call)
 
-    with patch.multiple(Runner, **{n: counting(n) for n in ("forward", "gradient", "put", "get")}):
+    keys = {"forward_rows": "forward", "linearize_rows": "gradient"}
+    keys |= {"to_device": "put", "to_host": "get"}
+    with ExitStack() as patches:
+        for backend in (NumpyBackend, TorchBackend):
+            for name, key in keys.items():
+                patches.enter_context(counting(backend, name, key))
         yield counts
 
 

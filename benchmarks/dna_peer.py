@@ -8,12 +8,12 @@ from tangermeme.deep_lift_shap import deep_lift_shap
 from tangermeme.ersatz import dinucleotide_shuffle
 
 from benchmarks.dna_subjects import Subject
-from dimer.extraction.sampling.confirm import surplus
-from dimer.extraction.sampling.terms import mean_and_error, terms_of
 from dimer.problem.targets import target_type
+from dimer.search.sampled import confirm
+from dimer.search.statistics import estimate
 
 SHUFFLES, TEST_SHUFFLES = 20, 256
-_GLIMPSE = 16
+_SCREENED = 16
 
 
 def deepshap(subject: Subject, count: int | None = None, batch: int = 32) -> np.ndarray:
@@ -68,20 +68,20 @@ def shortest_prefixes(
     kind = target_type("sufficient", subject.model.is_number)
     ends = outputs(reference), outputs(others)
     target = kind(task + 1, np.full(count, 1 / count), np.ones(count, bool), *ends)
-    glimpse = target.on_pairs(np.arange(_GLIMPSE), np.full(_GLIMPSE, 1 / _GLIMPSE))
+    screened = target.on_pairs(np.arange(_SCREENED))
     sign = np.sign(ends[0].mean() - ends[1].mean()) if subject.model.is_number else 1
     rank, bare, length = torch.tensor(np.argsort(np.argsort(-sign * score))), len(score), 1
     while length < len(score):
         x = torch.where(rank < length, reference, others)
         # Most prefixes are so far short that a few shuffles show it.
-        mean, error, _ = mean_and_error(
-            terms_of(glimpse, task, outputs(x[:_GLIMPSE]), slack), glimpse.weight
+        mean, error, _ = estimate(
+            screened.surplus(task, outputs(x[:_SCREENED]), slack), screened.weight
         )
         if (mean + 3 * error).min() >= 0:
             tried = outputs(x)
-            if (terms_of(target, task, tried, slack).mean(axis=2) >= 0).all():
+            if (target.surplus(task, tried, slack).mean(axis=2) >= 0).all():
                 bare = min(bare, length)
-            if surplus(target, task, tried, slack)[0] >= 0:
+            if confirm.spare(target, task, tried, epsilon)[0] >= 0:
                 break
         length += max(1, length // 30)
     return min(length, len(score)), bare

@@ -1,8 +1,8 @@
 """Linear programs, and nothing of networks.
 
-`LP` is one sparse program, which `solve_lp` states in cvxpy and hands to HiGHS. A `Programs` is many
-small dense ones: `solve_programs` joins them into an `LP`, and `solve_knapsack` solves those with one
-row exactly, and sooner.
+`LP` is one sparse program, which `solve_lp` states in cvxpy and hands to HiGHS. `Programs` are many
+small dense ones: `solve_programs` joins them into an `LP`, and `solve_knapsack` solves those with
+one row exactly, and sooner.
 """
 
 from dimer.solvers.highs import LP, Structure, solve_lp

@@ -68,7 +68,8 @@ class Structure:
         """The smoothness term and the constraints, on the cvxpy variable x."""
         import cvxpy as cp
 
-        roughness, constraints = 0, []
+        roughness = 0
+        constraints = []
         if self.neighbours is not None:
             # |difference| = rise + fall, which needs one row a pair where cp.abs needs two.
             rise, fall = (cp.Variable(self.neighbours.shape[1], nonneg=True) for _ in range(2))
@@ -143,7 +144,8 @@ class LP(NamedTuple):
         objective = self.cost @ x
         if structure:
             roughness, more = structure.stated(x[: structure.size])
-            objective, constraints = objective + roughness, constraints + more
+            objective = objective + roughness
+            constraints = constraints + more
         return cp.Problem(cp.Minimize(objective), constraints), x
 
     def dual_bound(self, prices: np.ndarray) -> float:

@@ -15,7 +15,9 @@ from dimer.solvers.highs import LP, Solved, Structure, solve_lp
 _FIRST_ROWS = 1000
 # No more gates lie between 0 and 1 than there are rows. The first choice leaves room for a poor
 # guess at which they are, and choosing pays only if it leaves out most of the gates.
-_GATES_A_ROW, _FEWEST_GATES, _WORTH_CHOOSING = 4, 200, 8
+_GATES_A_ROW = 4
+_FEWEST_GATES = 200
+_WORTH_CHOOSING = 8
 # The guess comes from the LP on every so many gates.
 _THINNING = 4
 _TOLERANCE = 1e-7
@@ -29,7 +31,8 @@ def solve_packing(
     Where HiGHS finds no point, x is all ones, or NaN if `structure` does not admit that.
     """
     full = _breakable(cost, rows, slack).scaled()[0]
-    used, ones = np.full(len(full.need), len(full.need) <= _FIRST_ROWS), np.ones(len(cost))
+    used = np.full(len(full.need), len(full.need) <= _FIRST_ROWS)
+    ones = np.ones(len(cost))
     used[0] = True
     while True:
         lp = full if used.all() else full._replace(rows=full.rows[used], need=full.need[used])
@@ -67,7 +70,8 @@ def _by_few_gates(lp: LP) -> Solved:
     Those that look worth their cost share one variable and the rest another, so x = 1 stays
     feasible. A gate is set free once its reduced cost shows that it would move.
     """
-    size, count = len(lp.cost), _GATES_A_ROW * len(lp.need) + _FEWEST_GATES
+    size = len(lp.cost)
+    count = _GATES_A_ROW * len(lp.need) + _FEWEST_GATES
     if size <= _WORTH_CHOOSING * count:
         return solve_lp(lp)
     slack = (lp.rows.sum(axis=1) - lp.need).clip(min=0) / _THINNING
@@ -80,7 +84,8 @@ def _by_few_gates(lp: LP) -> Solved:
         shared, prices, _ = solve_lp(lp._replace(cost=lp.cost @ sharing, rows=lp.rows @ sharing))
         if shared is None:
             return Solved(None, prices)
-        x, reduced = shared[variable], lp.cost - prices @ lp.rows
+        x = shared[variable]
+        reduced = lp.cost - prices @ lp.rows
         # What each gate adds to the gap between the area and the dual bound.
         regret = np.where(free, 0, reduced * (x - (reduced < 0)))
         if regret.sum() <= _TOLERANCE * (lp.cost @ x):

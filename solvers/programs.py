@@ -65,34 +65,39 @@ def solve_programs(
 
 
 def solve_by_pricing(programs: Programs, guess: Solution, spare: int) -> Solution:
-    """The same optimum as `solve_programs`'s, many times sooner, from a guess at it.
+    """The same optimum as that of `solve_programs`, many times sooner, from a guess at it.
 
     Only the variables near the margin are freed, `spare` beyond those that the guess gets wrong.
     That is the optimum over all of them once none that is held has a reduced cost of the wrong
     sign. Until then, those that do are freed too.
     """
-    x, prices = guess.x.astype(float), guess.prices.astype(float)
-    free = (x > programs.lower) & (x < programs.upper)
-    price, active, first = prices.sum(axis=1), np.arange(len(x)), True
+    best = Solution(guess.x.astype(float), guess.prices.astype(float))
+    free = (best.x > programs.lower) & (best.x < programs.upper)
+    price = best.prices.sum(axis=1)
+    active = np.arange(len(free))
+    is_first = True
     while True:
         some = pick(programs, active)
         # How far each held variable is from being worth a move, as a share of its cost.
-        reluctance = 1 - some.worth(prices[active]) / some.cost
-        reluctance[x[active] > some.lower] *= -1
+        reluctance = 1 - some.worth(best.prices[active]) / some.cost
+        reluctance[best.x[active] > some.lower] *= -1
         reluctance[free[active] | (some.lower == some.upper)] = np.inf
         wrong = np.count_nonzero(reluctance < -_TOLERANCE, axis=1)
-        going = np.flatnonzero((wrong > 0) | first)
+        going = np.flatnonzero((wrong > 0) | is_first)
         if not len(going):
-            return Solution(x, prices)
-        active, reluctance, first = active[going], reluctance[going], False
+            return best
+        active = active[going]
+        reluctance = reluctance[going]
+
         # Wild prices make thousands look wrong, so the free ones at most double at a time.
         count = spare + np.minimum(wrong[going], spare + free[active].sum(axis=1))
         ranked = np.sort(reluctance, axis=1)
         last = ranked[np.arange(len(active)), np.minimum(count, ranked.shape[1]) - 1]
         free[active] |= reluctance <= last[:, None]
-        solution = _solve_freed(pick(some, going), free[active], x[active], price[active])
-        put((x, prices), active, solution)
+        solution = _solve_freed(pick(some, going), free[active], best.x[active], price[active])
+        put(best, active, solution)
         spare *= 2
+        is_first = False
 
 
 def _solve_freed(
@@ -102,12 +107,17 @@ def _solve_freed(
     price: np.ndarray,
     structure: Structure | None = None,
 ) -> Solution:
-    call = np.arange(len(x)) if structure else free.sum(axis=1).cumsum() // _VARIABLES_PER_CALL
-    starts = np.flatnonzero(np.diff(call, prepend=-1)).tolist()
-    parts = map(slice, starts, [*starts[1:], len(x)])
-    return stack(
-        [_solve_together(pick(programs, p), free[p], x[p], price[p], structure) for p in parts]
-    )
+    """The optima over the `free` variables, in calls of HiGHS that are each of a fair size."""
+    if structure:
+        call = np.arange(len(x))
+    else:
+        call = free.sum(axis=1).cumsum() // _VARIABLES_PER_CALL
+    solutions = []
+    for number in np.unique(call):
+        own = np.flatnonzero(call == number)
+        some = pick(programs, own)
+        solutions.append(_solve_together(some, free[own], x[own], price[own], structure))
+    return stack(solutions)
 
 
 def _solve_together(
@@ -120,14 +130,14 @@ def _solve_together(
     """One call of HiGHS, on the variables that are `free`. The others stay as they are in x."""
     from scipy import sparse
 
-    n, height = programs.need.shape
-    program, variable = where = np.nonzero(free)
+    count, height = programs.need.shape
+    program, variable = np.nonzero(free)
     x = np.where(free, 0, x).astype(float)
     need = programs.need - np.vecdot(programs.rows, x[:, None])
-    columns, cost = programs.rows[program, :, variable].astype(float), programs.cost[where]
+    columns = programs.rows[program, :, variable].astype(float)
 
     # HiGHS's tolerances are absolute, so each program is scaled to rows and a price near 1.
-    row_unit = np.full(n, np.finfo(np.float32).tiny, float)
+    row_unit = np.full(count, np.finfo(np.float32).tiny, float)
     np.maximum.at(row_unit, program, np.abs(columns).max(axis=1))
     dearest = programs.cost.max(axis=1)
     cost_unit = np.where(price > 0, np.minimum(price * row_unit, dearest), dearest)
@@ -136,22 +146,24 @@ def _solve_together(
         structure = replace(structure, smoothness=structure.smoothness / cost_unit[0])
     reachable = free.sum(axis=1, keepdims=True) + 1
 
-    # The free variables, and then each program's shortfall.
-    entries = np.r_[columns / row_unit[program, None], np.ones((n, height))].ravel()
-    owner = np.r_[program, np.arange(n)]
+    # The LP's variables are the free ones, and then each program's shortfall.
+    owner = np.r_[program, np.arange(count)]
+    cost = np.r_[programs.cost[free], programs.penalty * row_unit]
+    entries = np.r_[columns / row_unit[program, None], np.ones((count, height))].ravel()
     places = (owner[:, None] * height + np.arange(height)).ravel()
     lp = LP(
-        np.minimum(np.r_[cost, programs.penalty * row_unit] / cost_unit[owner], _MOST_COST),
-        sparse.csc_array((entries, places, np.arange(len(owner) + 1) * height)),
-        np.clip(need / row_unit[:, None], -reachable, reachable).ravel(),
-        np.r_[programs.lower[where], np.zeros(n)],
-        np.r_[programs.upper[where], np.full(n, np.inf)],
+        cost=np.minimum(cost / cost_unit[owner], _MOST_COST),
+        rows=sparse.csc_array((entries, places, np.arange(len(owner) + 1) * height)),
+        need=np.clip(need / row_unit[:, None], -reachable, reachable).ravel(),
+        lower=np.r_[programs.lower[free], np.zeros(count)],
+        upper=np.r_[programs.upper[free], np.full(count, np.inf)],
     )
-    point, prices, _ = solve_lp(lp, structure)
-    if point is None and not structure:
+    solved = solve_lp(lp, structure)
+    if solved.x is None and not structure:
         raise DimerError(
             "HiGHS failed on a feasible linear program. Upgrade highspy and cvxpy, and report it "
             "if it persists."
         )
-    x[where] = np.nan if point is None else point[:-n]
-    return Solution(x, np.maximum(prices, 0).reshape(n, height) * (cost_unit / row_unit)[:, None])
+    x[free] = np.nan if solved.x is None else solved.x[:-count]
+    prices = np.maximum(solved.prices, 0).reshape(count, height)
+    return Solution(x, prices * (cost_unit / row_unit)[:, None])

@@ -18,8 +18,10 @@ def solve_smooth(
     # Variables go down the first axis, where sparse products are fastest.
     arrays = (programs.cost, programs.rows[:, 0], programs.lower, programs.upper)
     cost, row, lower, upper = (np.ascontiguousarray(part.T, np.float32) for part in arrays)
-    need, width = programs.need[:, 0], np.maximum((upper - lower).mean(axis=0) / 2, 1e-9)
-    forward, back = structure.differences, (structure.differences.T * structure.smoothness).tocsr()
+    need = programs.need[:, 0]
+    width = np.maximum((upper - lower).mean(axis=0) / 2, 1e-9)
+    forward = structure.differences
+    back = (structure.differences.T * structure.smoothness).tocsr()
     # The steps are as long as convergence allows, with x's in proportion to its box.
     pace = width / (structure.smoothness * np.diff(back.indptr).max())
     edge_pace = 0.35 / width

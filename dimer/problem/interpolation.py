@@ -36,31 +36,37 @@ class Interpolation:
         """How many inputs each of all the gates changes in any pair; shape (T, G)."""
         return self.gate_map.to_gates(self.change.any(axis=1).astype(float))
 
-    def features(self, task: np.ndarray, gate: np.ndarray) -> np.ndarray:
-        """The network's inputs (n, P, D) at these gates (n, K), in the gates' dtype."""
-        ends = self._in(gate.dtype)
-        opening = self.gate_map.to_inputs(self.among_all(task, gate))
-        x = opening[:, None] * _of_tasks(ends.change, task)
-        x += _of_tasks(ends.shut, task)
+    def of_tasks(self, task: np.ndarray, dtype: np.dtype) -> "Interpolation":
+        """The same with one row for each of these tasks, which may repeat, in this dtype."""
+        whole = self._in_float32 if dtype == np.float32 else self
+        kept = None if self.kept is None else self.kept[task]
+        shut = whole.shut if len(whole.shut) == 1 else whole.shut[task]
+        change = whole.change if len(whole.change) == 1 else whole.change[task]
+        return Interpolation(shut, change, self.gate_map, kept)
+
+    def features(self, gate: np.ndarray) -> np.ndarray:
+        """The network's inputs (T, P, D), given the gates (T, K) of each task."""
+        opening = self.gate_map.to_inputs(self.among_all(gate))
+        x = opening[:, None] * self.change
+        x += self.shut
         return x
 
-    def slopes(self, task: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """A gradient by those inputs as one by the gates: (n, P, D) to (n, K); 0 if not finite."""
-        change = _of_tasks(self._in(gradient.dtype).change, task)
-        slope = self.gate_map.to_gates(np.einsum("npd,npd->nd", gradient, change))
+    def slopes(self, gradient: np.ndarray) -> np.ndarray:
+        """A gradient by those inputs as one by the gates: (T, P, D) to (T, K); 0 if not finite."""
+        slope = self.gate_map.to_gates(np.einsum("tpd,tpd->td", gradient, self.change))
         if self.kept is not None:
-            slope = slope.take(self._flat_places(task))
+            slope = slope.take(self._flat_places)
         if not np.isfinite(slope.sum()):
             slope = np.where(np.isfinite(slope), slope, 0)
         return slope
 
-    def among_all(self, task: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Values of the K gates at their places among all G, with 0 elsewhere."""
+    def among_all(self, values: np.ndarray) -> np.ndarray:
+        """Values (T, K) of the kept gates at their places among all G, with 0 elsewhere."""
         if self.kept is None:
             return values
-        spread = np.zeros(len(task) * self._gate_count, values.dtype)
-        spread[self._flat_places(task)] = values
-        return spread.reshape(len(task), -1)
+        spread = np.zeros(len(values) * self._gate_count, values.dtype)
+        spread[self._flat_places] = values
+        return spread.reshape(len(values), -1)
 
     def on_pairs(self, pairs: np.ndarray) -> "Interpolation":
         """The same for some of the pairs."""
@@ -80,18 +86,12 @@ class Interpolation:
     def _gate_count(self) -> int:
         return self.gate_map.count(self.inputs)
 
-    def _flat_places(self, task: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _flat_places(self) -> np.ndarray:
         assert self.kept is not None
-        return self.kept[task] + self._gate_count * np.arange(len(task))[:, None]
-
-    def _in(self, dtype: np.dtype) -> "Interpolation":
-        return self._in_float32 if dtype == np.float32 else self
+        return self.kept + self._gate_count * np.arange(len(self.kept))[:, None]
 
     @cached_property
     def _in_float32(self) -> "Interpolation":
         shut = self.shut.astype(np.float32)
         return replace(self, shut=shut, change=self.change.astype(np.float32))
-
-
-def _of_tasks(values: np.ndarray, task: np.ndarray) -> np.ndarray:
-    return values if len(values) == 1 else values[task]

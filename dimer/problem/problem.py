@@ -9,6 +9,7 @@ Where the target removes inputs, r and b change places. A `Batch` has a row for 
 is being solved, and its rows go through the network together.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -183,21 +184,29 @@ class Batch(NamedTuple):
 
     def tangent(self, gate: np.ndarray) -> Tangent:
         """The least margin at these gates, and its slope, from the network's gradient."""
-        interpolation = self.problem.interpolation
-        backend = self.problem.backend_for(gate.dtype)
-        parts = pieces(interpolation, self.rows, backend.batch_size)
+        return self.tangent_function(gate.dtype)(gate)
+
+    def tangent_function(self, dtype: np.dtype) -> Callable[[np.ndarray], Tangent]:
+        """`tangent` for a run of steps in one dtype, which gathers the rows' inputs only once."""
+        backend = self.problem.backend_for(dtype)
+        parts = pieces(self.problem.interpolation, self.rows, backend.batch_size)
         if len(parts) > 1:
-            return stack([self.take(part).tangent(gate[part]) for part in parts])
-        x = interpolation.features(self.task, gate)
-        outputs, pullback = backend.linearize(backend.to_device(x))
-        achieved = self.problem.target.achieved(self.task, outputs)
-        least = tightest(achieved, self.required)
-        gradient = backend.to_host(pullback(least.slope))
-        return Tangent(least.value, interpolation.slopes(self.task, gradient), achieved.value)
+            return lambda gate: stack([self.take(part).tangent(gate[part]) for part in parts])
+        interpolation = self.problem.interpolation.of_tasks(self.task, dtype)
+
+        def tangent(gate: np.ndarray) -> Tangent:
+            x = backend.to_device(interpolation.features(gate))
+            outputs, pullback = backend.linearize(x)
+            achieved = self.problem.target.achieved(self.task, outputs)
+            least = tightest(achieved, self.required)
+            gradient = backend.to_host(pullback(least.slope))
+            return Tangent(least.value, interpolation.slopes(gradient), achieved.value)
+
+        return tangent
 
 
 def pieces(interpolation: Interpolation, rows: int, most_inputs: float = np.inf) -> list[slice]:
-    """Runs of rows whose features fit in memory and number at most `most_inputs`; or single rows."""
+    """Runs of rows with at most so many inputs, which also fit in memory; or single rows."""
     inputs = min(most_inputs, _VALUES_AT_ONCE // interpolation.inputs)
     step = max(1, int(inputs) // interpolation.pairs)
     return [slice(start, start + step) for start in range(0, rows, step)]
@@ -208,6 +217,6 @@ def _outputs_at(
 ) -> np.ndarray:
     outputs = []
     for part in pieces(interpolation, len(task)):
-        x = interpolation.features(task[part], gate[part])
+        x = interpolation.of_tasks(task[part], gate.dtype).features(gate[part])
         outputs.append(backend.outputs(backend.to_device(x)))
     return np.concatenate(outputs)

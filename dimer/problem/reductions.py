@@ -40,8 +40,9 @@ def expanded(batch: Batch, found: Found) -> Found:
     lps = found.lps.copy()
     for row in np.flatnonzero(lps):
         lps[row] = lps[row]._replace(gates=interpolation.kept[batch.task[row]])
-    gate = interpolation.among_all(batch.task, found.gate)
-    score = interpolation.among_all(batch.task, found.score)
+    of_rows = replace(interpolation, kept=interpolation.kept[batch.task])
+    gate = of_rows.among_all(found.gate)
+    score = of_rows.among_all(found.score)
     return found._replace(gate=gate, score=score, lps=lps)
 
 

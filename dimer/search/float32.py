@@ -68,7 +68,8 @@ def _rounding(batch: Batch, gate: np.ndarray, achieved: np.ndarray) -> np.ndarra
     moved = np.zeros(achieved.shape)
     for part in pieces(problem.interpolation, batch.rows):
         task = batch.task[part]
-        x = problem.interpolation.features(task, gate[part].astype(np.float32))
+        single = gate[part].astype(np.float32)
+        x = problem.interpolation.of_tasks(task, single.dtype).features(single)
         for jitter in jitters:
             outputs = backend.outputs(backend.to_device(x * jitter))
             rounded = problem.target.achieved(task, outputs).value

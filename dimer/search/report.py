@@ -56,7 +56,7 @@ def report(
 
 
 def _never_growing(area: np.ndarray) -> np.ndarray:
-    """For each task and ε, the row whose feature stands there: a tighter ε's, if that is smaller."""
+    """For each task and ε, the row whose feature is reported: a tighter ε's, if it is smaller."""
     area = np.nan_to_num(area, nan=np.inf)
     rows = np.arange(area.size).reshape(area.shape)
     least_so_far = area <= np.minimum.accumulate(area, axis=1)

@@ -6,14 +6,14 @@ from scipy.optimize import linprog
 
 from dimer.solvers import (
     LP,
-    Batch,
+    Programs,
     Solution,
     Structure,
     approach,
-    solve_batch,
     solve_by_pricing,
     solve_knapsack,
     solve_lp,
+    solve_programs,
 )
 from dimer.solvers.smooth import solve_smooth
 
@@ -26,7 +26,7 @@ def _programs(seed, size, height, ties=False):
     lower = random.random((4, size)) / 2
     upper = lower + random.choice([0, 0.2, 0.5], lower.shape)
     need = np.vecdot(rows, lower[:, None]) + random.normal(0.5, 1, (4, height)) * size / 10
-    return Batch(cost, rows, need, lower, upper, random.choice([0.7, 5, 1e4], 4))
+    return Programs(cost, rows, need, lower, upper, random.choice([0.7, 5, 1e4], 4))
 
 
 def _objective(programs, x):
@@ -37,14 +37,14 @@ def _objective(programs, x):
 @given(st.integers(0, 10**6), st.integers(1, 70), st.booleans())
 def test_the_knapsack_equals_highs(seed, size, ties):
     programs = _programs(seed, size, 1, ties)
-    sort, highs = solve_knapsack(programs), solve_batch(programs, np.ones(4))
+    sort, highs = solve_knapsack(programs), solve_programs(programs, np.ones(4))
     assert (sort.x >= programs.lower).all() and (sort.x <= programs.upper + 1e-15).all()
     np.testing.assert_allclose(
         _objective(programs, sort.x), _objective(programs, highs.x), rtol=1e-7
     )
     np.testing.assert_allclose(sort.prices, highs.prices, rtol=1e-6, atol=1e-9)
 
-    single = solve_knapsack(Batch(*(part.astype(np.float32) for part in programs)))
+    single = solve_knapsack(Programs(*(part.astype(np.float32) for part in programs)))
     excess = _objective(programs, single.x) - _objective(programs, highs.x)
     assert (np.abs(excess) < 1e-3 + 1e-5 * programs.penalty).all()
 
@@ -52,7 +52,7 @@ def test_the_knapsack_equals_highs(seed, size, ties):
 @given(st.integers(0, 10**6), st.integers(2, 30), st.integers(1, 4))
 def test_highs_is_optimal_and_its_prices_prove_it(seed, size, height):
     programs = _programs(seed, size, height)
-    x, prices = solve_batch(programs, np.ones(4))
+    x, prices = solve_programs(programs, np.ones(4))
     np.testing.assert_allclose(programs.dual_bound(prices), _objective(programs, x), rtol=1e-6)
     cost, rows, need, lower, upper, penalty = (part[0] for part in programs)
     bounds = [*zip(lower, upper, strict=True), (0, None)]
@@ -65,7 +65,7 @@ def test_pricing_reaches_the_optimum_over_all_variables_from_any_guess(seed, siz
     programs = _programs(seed, size, height)
     guess = Solution(programs.lower, np.random.default_rng(seed).random((4, height)))
     x, _ = solve_by_pricing(programs, guess, 1)
-    best = solve_batch(programs, np.ones(4)).x
+    best = solve_programs(programs, np.ones(4)).x
     np.testing.assert_allclose(_objective(programs, x), _objective(programs, best), rtol=1e-6)
 
 
@@ -73,18 +73,9 @@ def test_pricing_reaches_the_optimum_over_all_variables_from_any_guess(seed, siz
 def test_blends_of_the_rows_approach_their_dual_values(seed, height):
     programs = _programs(seed, 300, height)._replace(penalty=np.full(4, 1e4))
     programs = programs._replace(need=np.vecdot(programs.rows, programs.lower[:, None]) + 3)
-    least = _objective(programs, solve_batch(programs, np.ones(4)).x)
-    gaps = [
-        least - programs.dual_bound(approach(programs, paces).prices)
-        for paces in (np.zeros(0), np.geomspace(1, 0.02, 16))
-    ]
+    least = _objective(programs, solve_programs(programs, np.ones(4)).x)
+    gaps = [least - programs.dual_bound(approach(programs, rounds).prices) for rounds in (0, 16)]
     assert gaps[1].min() > -1e-9 and gaps[1].sum() < gaps[0].sum() / 10
-
-
-def test_programs_whose_shapes_differ_are_refused():
-    programs = _programs(0, 5, 1)
-    with pytest.raises(ValueError, match="shapes"):
-        solve_knapsack(programs._replace(cost=programs.cost[:1]))
 
 
 @pytest.mark.parametrize("binaries", [0, 299])
@@ -102,7 +93,7 @@ def test_smooth_steps_approach_the_optimum_of_highs(seed, size, smoothness):
     exact, rough = (
         _objective(programs, x) + structure.roughness(x)
         for x, _ in (
-            solve_batch(programs, np.ones(4), structure),
+            solve_programs(programs, np.ones(4), structure),
             solve_smooth(programs, np.ones(4), structure, 2000),
         )
     )

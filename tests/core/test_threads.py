@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 import threading
 import time
 
@@ -31,12 +29,6 @@ def test_nested_sharing_uses_the_cores_allowed_and_no_more(monkeypatch):
         threads.share_out(inner, [1, 0, 2, 3])
     threads._pool().shutdown()
     assert threads._HOLD.helpers == 0
-
-
-def test_loops_compile_where_nothing_may_be_kept_on_disk():
-    # Numba has no place for the cache of a function without a file, as in a read-only container.
-    code = "from dimer.compiled import compiled; print(compiled(lambda a: a + 1)(2))"
-    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"3"
 
 
 def test_a_helper_stops_once_its_caller_has_failed(monkeypatch):

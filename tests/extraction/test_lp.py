@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dimer
-from dimer.extraction import finish
+from dimer.search.local import last_lp
 from tests.extraction.nets import adder, labelled, quietly, random_net
 
 
@@ -42,7 +42,7 @@ def test_another_solver_finds_the_area(seed, hidden, classes, function, mode, ga
 @pytest.mark.parametrize("widths", [[300, 2], [300, 4], [300, 20, 3]])
 @pytest.mark.parametrize("mode", ["mean", "cohort"])
 def test_highs_solves_the_last_lp_over_all_gates(widths, mode, monkeypatch):
-    solved, solve, runs, run = [], finish.solve_by_pricing, [], highspy.Highs.run
+    solved, solve, runs, run = [], last_lp.solve_by_pricing, [], highspy.Highs.run
     monkeypatch.setattr(highspy.Highs, "run", lambda self: runs.append(1) or run(self))
 
     def recording(batch, *arguments):
@@ -50,7 +50,7 @@ def test_highs_solves_the_last_lp_over_all_gates(widths, mode, monkeypatch):
         solved.append((batch, solution.x.copy()))
         return solution
 
-    monkeypatch.setattr(finish, "solve_by_pricing", recording)
+    monkeypatch.setattr(last_lp, "solve_by_pricing", recording)
     net = random_net(1, widths)
     quietly(net.model(), *labelled(net, 2), epsilon=0.1, reference=mode)
     batch, x = solved[-1]

@@ -1,6 +1,7 @@
 """Features against shuffles: on nets solved on paper, and on shuffles that dimer did not make."""
 
 import shutil
+from importlib import import_module
 from itertools import pairwise
 
 import numpy as np
@@ -12,13 +13,13 @@ from threadpoolctl import threadpool_limits
 
 import dimer
 from dimer import Gates
-from dimer.extraction.sampling import confirm, runner
-from dimer.extraction.sampling.ladder import Ladder
-from dimer.extraction.sampling.search import Ranking
 from dimer.genomics import read_sequences
-from dimer.network import Builder
+from dimer.network import Builder, backend
 from dimer.problem.targets import KeepEffect
+from dimer.search.sampled import confirm, ranking
+from dimer.search.sampled.sampler import Sampler
 
+sampled_solve = import_module("dimer.search.sampled.solve")
 MOTIF, LENGTH = "GTCACGTG", 60
 QUESTIONS = ("sufficient", "necessary")
 
@@ -119,7 +120,7 @@ def test_the_bound_holds_on_other_shuffles_and_the_summary_on_its_own(question, 
 
 
 def test_features_that_just_miss_the_bound_are_seldom_confirmed():
-    # 23 rungs, each independent and each short by a hair, are the worst that a ladder can be.
+    # 23 candidates, each independent and each short by a hair, are the worst case.
     random, trials, count = np.random.default_rng(0), 400, 96
     weight, wanted = np.full(count, 1 / count), np.ones(count, bool)
     for noise in (random.normal, lambda size: 1 - random.exponential(size=size)):
@@ -127,11 +128,9 @@ def test_features_that_just_miss_the_bound_are_seldom_confirmed():
         target = KeepEffect(np.zeros(trials, int), weight, wanted, np.ones((trials, 1, 1)), shut)
         task = np.arange(trials).repeat(23)
         outputs = 0.499 + 0.2 * noise(size=(len(task), count, 1))
-        passed = confirm.surplus(target, task, outputs, np.full(len(task), 0.5)) >= 0
+        passed = confirm.spare(target, task, outputs, 0.5) >= 0
         assert passed.reshape(trials, -1).any(axis=1).mean() < 0.06
-        assert (
-            confirm.surplus(target, task, outputs + 0.2, np.full(len(task), 0.5)) >= 0
-        ).mean() > 0.95
+        assert (confirm.spare(target, task, outputs + 0.2, 0.5) >= 0).mean() > 0.95
 
 
 def test_an_effect_within_its_sampling_error_is_none():
@@ -152,7 +151,7 @@ def test_answers_depend_on_the_seed_alone(monkeypatch):
     assert gates(extract(model, data[::-1], **options)) == first
     assert gates(extract(model, data[[3]], **options), [3]) == first[6:8]
     assert gates(extract(model, data, seed=1, **options)) != first
-    monkeypatch.setattr(runner, "_PROCESSOR_VALUES", 2**21)
+    monkeypatch.setattr(backend, "_PROCESSOR_ROOM", 2**21)
     assert gates(extract(model, data, **options)) == first
 
 
@@ -248,7 +247,7 @@ def test_results_are_saved_resumed_evaluated_and_posed_as_programs(tmp_path, mon
     stable = dimer.stability(model, data[:1], epsilon=0.1, n=2)
     assert stable.frequency.eq(1).all()
 
-    monkeypatch.setattr(runner.Runner, "forward", None)
+    monkeypatch.setattr(Sampler, "outputs", None)
     pd.testing.assert_frame_equal(extract(model, data, **options).summary, result.summary)
     shutil.rmtree(tmp_path / "blocks")
     with pytest.raises(TypeError):
@@ -273,69 +272,66 @@ def test_torch_finds_what_numpy_finds(baseline):
         ("classes", {"epsilon": [0.1, 0.2]}),
     ],
 )
-def test_no_step_reads_from_the_device(monkeypatch, kind, options):
+def test_the_ranking_keeps_its_arrays_on_the_device(monkeypatch, kind, options):
     """PyTorch's meta device holds no values, and refuses any tensor that is not on it."""
     pytest.importorskip("torch")
-    from dimer.extraction.sampling import ranking
+    fetched = []
 
-    class Searched(Exception):
-        pass
+    def to_host(_, values):
+        assert values.device.type == "meta"
+        fetched.append(tuple(values.shape))
+        return np.ones(values.shape)
 
-    def searched(*arguments):
-        monkeypatch.setattr(runner.Runner, "get", None)
-        raise Searched(list(search(*arguments)))
-
-    def get(_, values):
-        # References come back with the label, and their shuffles without it.
-        return np.ones(values.shape) * np.array([9, 0, -9])[-values.shape[2] :] * next(signs)
-
-    search, signs = ranking.search, iter([-1, 1] * 2)
-    monkeypatch.setattr(ranking, "search", searched)
-    monkeypatch.setattr(runner.Runner, "get", get)
-    data = planted(4).replace(y=["other"] * 4)
-    if "labels" in options:
-        data, options = data.replace(y=["other", "free"] * 2), options | {"labels": "other"}
-    with pytest.raises(Searched) as caught:
-        extract(detector(kind), data, device="meta", effort=0.1, **options)
-    assert caught.value.args[0][0].score.device.type == "meta"
+    monkeypatch.setattr(backend.TorchBackend, "to_host", to_host)
+    data = planted(4).replace(y=["bound", "free"] * 2)
+    calls = []
+    monkeypatch.setattr(sampled_solve, "rank", lambda *a: calls.append(a) or ranking.rank(*a))
+    extract(detector(kind), data if "labels" in options else data[::2], effort=0.2, **options)
+    sampler, target, required = calls[0]
+    there = Sampler(backend.TorchBackend(detector(kind), "meta"), sampler.tasks, sampler.settings)
+    ranking.rank(there, target, required)
+    # A step reads back the network's outputs alone. Scores and gates come once for each slack.
+    assert sum(shape[-1] >= LENGTH for shape in fetched) == 2 * len(required)
 
 
-def climbed(spare, budget, seed):
-    """The rung that a climb returns, or None; which rungs would pass; and how many pairs it ran.
+def selected(spare, first, seed):
+    """The candidate that is selected, or None; which would pass; and the pairs that each ran.
 
-    Rung n keeps the share 0.9 + spare[n] of the effect, give or take noise that all rungs share.
+    Candidate n keeps the share 0.9 + spare[n] of the effect, give or take noise that all share.
     """
-    random, count, size = np.random.default_rng(seed), 96, len(spare)
-    weight, wanted = np.full(count, 1 / count), np.ones(count, bool)
-    target = KeepEffect(np.zeros(1, int), weight, wanted, np.ones((1, 1, 1)), np.zeros((1, 1, 1)))
+    random = np.random.default_rng(seed)
+    count = 96
+    size = len(spare)
+    weight = np.full(count, 1 / count)
+    ends = np.ones((1, 1, 1)), np.zeros((1, 1, 1))
+    target = KeepEffect(np.zeros(1, int), weight, weight > 0, *ends)
     noise = 0.1 * random.normal(size=(count, 1)) + 0.02 * random.normal(size=(size, count, 1))
-    outputs, ran = 0.9 + spare[:, None, None] + noise, np.zeros(size, int)
-    ranking = Ranking(np.linspace(0.03, 0.01, size), np.zeros(size), np.array(budget))
-    ladder = Ladder(ranking, np.ones(size), np.ones(size, bool), whole=True)
-    climb, reply = confirm.Climb(target).least(0, ladder, budget, 0.1), None
-    try:
-        while True:
-            gate, start, stop = climb.send(reply)
-            rung = int(gate.sum()) - 1
-            assert ran[rung] == start
-            ran[rung], reply = stop, outputs[rung, start:stop]
-    except StopIteration as done:
-        passes = confirm.surplus(target, np.zeros(size, int), outputs, np.full(size, 0.1)) >= 0
-        return done.value and int(done.value.gate.sum()) - 1, passes, ran
+    outputs = 0.9 + spare[:, None, None] + noise
+    ran = np.zeros(size, int)
+
+    def run(task, gate, pairs):
+        number = int(gate.item())
+        ran[number] = max(ran[number], pairs.stop)
+        return outputs[None, number, pairs]
+
+    selection = confirm.Selection([lambda n=n: np.array([n]) for n in range(size)], first)
+    confirm.select({0: selection}, target, 0.1, run)
+    passes = confirm.spare(target, np.zeros(size, int), outputs, 0.1) >= 0
+    return selection.passed, passes, ran
 
 
 @settings(max_examples=60)
-@given(st.integers(0, 2**16), st.floats(1, 20), st.floats(-0.5, 0.1), st.floats(0, 0.1))
-def test_a_glimpse_passes_no_feature(seed, budget, first, wobble):
-    spare = first + 0.02 * np.arange(20) + wobble * np.random.default_rng(seed).normal(size=20)
-    rung, passes, ran = climbed(spare, budget, seed)
-    assert rung is None or (passes[rung] and ran[rung] == 96)
-    assert rung is not None or not passes[ran == 96].any()
+@given(st.integers(0, 2**16), st.integers(0, 19), st.floats(-0.5, 0.1), st.floats(0, 0.1))
+def test_a_screening_passes_no_feature(seed, first, lowest, wobble):
+    spare = lowest + 0.02 * np.arange(20) + wobble * np.random.default_rng(seed).normal(size=20)
+    chosen, passes, ran = selected(spare, first, seed)
+    assert chosen is None or (passes[chosen] and ran[chosen] == 96)
+    assert chosen is not None or not passes[ran == 96].any()
 
 
-def test_glimpses_find_the_least_rung_in_fewer_passes_than_two_tests():
-    runs = [climbed(0.03 * (np.arange(20) - 9.0), 7 + seed % 8, seed) for seed in range(60)]
-    assert np.mean([rung == passes.argmax() for rung, passes, _ in runs]) > 0.9
+def test_screening_finds_the_least_candidate_in_fewer_passes_than_two_tests():
+    runs = [selected(0.03 * (np.arange(20) - 9.0), 6 + seed % 8, seed) for seed in range(60)]
+    assert np.mean([chosen == passes.argmax() for chosen, passes, _ in runs]) > 0.9
     assert np.mean([ran.sum() for *_, ran in runs]) < 2 * 96
 
 

@@ -4,9 +4,11 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dimer.extraction.compact import Compaction
+from dimer.network.backend import NumpyBackend
 from dimer.problem.gates import GateMap
 from dimer.problem.problem import Pairs, pose
+from dimer.problem.reductions import compacted
+from dimer.problem.targets import target_type
 from tests.extraction.nets import labelled, quietly, random_net
 
 
@@ -26,12 +28,13 @@ def test_the_slope_is_the_margins_derivative(seed, outputs, question, sides, gro
     pairs = Pairs(np.array([1]), *ends, np.full(count, 1 / count), np.arange(count) < own)
     gate_map = GateMap(np.array([0, 1, 0, 2, 1, 2]) if grouped else None, None, None)
     model = random_net(seed, [6, 5, outputs], "tanh").model()
-    problem = Compaction(pose(model, question, pairs, gate_map)).problem
-    assert problem.ends.size == [[6, 2], [3, 1]][grouped][sparse]
-    lanes = problem.lanes(np.zeros(2, int), np.array([0.01, 5]))
-    gate, direction = random.random((2, 2, problem.ends.size))
-    ahead, behind = (lanes.tangent(gate + step * direction).margin for step in (1e-6, -1e-6))
-    slope = np.vecdot(lanes.tangent(gate).slope, direction)
+    target = target_type(question, model.is_number)
+    problem = compacted(pose(NumpyBackend(model), target, pairs, gate_map))
+    assert problem.size == [[6, 2], [3, 1]][grouped][sparse]
+    batch = problem.batch(np.zeros(2, int), np.array([0.01, 5]))
+    gate, direction = random.random((2, 2, problem.size))
+    ahead, behind = (batch.tangent(gate + step * direction).margin for step in (1e-6, -1e-6))
+    slope = np.vecdot(batch.tangent(gate).slope, direction)
     np.testing.assert_allclose(slope, (ahead - behind) / 2e-6, rtol=1e-5, atol=1e-7)
 
 

@@ -10,7 +10,9 @@ from scipy import optimize, sparse
 
 import dimer
 from benchmarks.big_m import solve_big_m
+from dimer.network.backend import NumpyBackend
 from dimer.problem.problem import pose
+from dimer.problem.targets import KeepLabel
 from dimer.proofs import curves
 from dimer.proofs.clock import Deadline
 from dimer.proofs.milp import Statement
@@ -26,25 +28,25 @@ NEVER = Deadline(np.inf)
 
 
 def posed(kind, seed, classes=2, epsilon=0.1, sharpness=3.0, **options):
-    """The lane of one example whose baseline is not enough, its network, and the area found."""
+    """The batch of one example whose baseline is not enough, its network, and the area found."""
     for attempt in itertools.count(100 * seed):
         model, X, y = nets.random_case(kind, attempt, classes, sharpness, examples=1)
         result = nets.extract(model, X, y, epsilon=epsilon, **options)
         if result.summary.area[0] > 0:
             break
     pairs = result.tasks.pairs(result.model, np.zeros(1, int))
-    problem = pose(result.model, "sufficient", pairs, result.tasks.gate_map)
-    lane = problem.lanes(np.zeros(1, int), result.epsilons)
+    problem = pose(NumpyBackend(result.model), KeepLabel, pairs, result.tasks.gate_map)
+    batch = problem.batch(np.zeros(1, int), result.epsilons)
     network = circuit_of(bounded_graph(result.model), NEVER)
-    return lane, network, result.summary.area[0] / problem.cost_unit[0]
+    return batch, network, result.summary.area[0] / problem.cost_unit[0]
 
 
-def accepted(lane, gates):
-    return gates[lane.take(np.zeros(len(gates), int)).meets(gates)]
+def accepted(batch, gates):
+    return gates[batch.take(np.zeros(len(gates), int)).meets(gates)]
 
 
-def tightened(lane, network, budget, rounds=8):
-    tightening = Tightening(Relaxation(*goal_of(network, lane, *cases_of(lane)), budget, NEVER))
+def tightened(batch, network, budget, rounds=8):
+    tightening = Tightening(Relaxation(*goal_of(network, batch, *cases_of(batch)), budget, NEVER))
     tightening.survey()
     for _ in range(rounds):
         tightening.advance()
@@ -70,11 +72,11 @@ def test_every_nonlinear_rule_is_among_the_random_nets():
 @given(st.integers(0, 10_000), st.sampled_from([2, 4]), st.sampled_from([0.0, 0.1, 10.0]))
 def test_no_accepted_gates_on_a_grid_escape_the_relaxation(kind, seed, classes, epsilon):
     gates = dimer.Gates(groups=np.arange(12) % 3)
-    lane, network, found = posed(kind, seed, classes, epsilon, gates=gates, baseline=0.1)
-    grid = accepted(lane, np.array(list(itertools.product(np.linspace(0, 1, 21), repeat=3))))
-    areas = grid @ lane.cost[0]
+    batch, network, found = posed(kind, seed, classes, epsilon, gates=gates, baseline=0.1)
+    grid = accepted(batch, np.array(list(itertools.product(np.linspace(0, 1, 21), repeat=3))))
+    areas = grid @ batch.cost[0]
     budget = 1.3 * areas.min()
-    tightening = tightened(lane, network, budget)
+    tightening = tightened(batch, network, budget)
     relaxation, least = tightening.relaxation, min(areas.min(), found)
     assert tightening.bound <= least * (1 + 1e-9)
 
@@ -99,20 +101,20 @@ def test_no_accepted_gates_on_a_grid_escape_the_relaxation(kind, seed, classes, 
     st.sampled_from([1.0, 1.5]),
 )
 def test_no_bound_passes_a_confirmed_feature(kind, seed, classes, sharpness, spare):
-    lane, network, found = posed(kind, seed, classes, sharpness=sharpness)
-    assert tightened(lane, network, found * spare * 1.001, 12).bound <= found * (1 + 1e-9)
+    batch, network, found = posed(kind, seed, classes, sharpness=sharpness)
+    assert tightened(batch, network, found * spare * 1.001, 12).bound <= found * (1 + 1e-9)
 
 
 @settings(max_examples=10)
 @given(st.sampled_from(["shallow", "relu", "deep"]), st.integers(0, 10_000))
 def test_the_proof_meets_an_independent_milp(kind, seed):
-    lane, network, _ = posed(kind, seed)
-    problem = lane.problem
+    batch, network, _ = posed(kind, seed)
+    problem = batch.problem
     exact = solve_big_m(
         problem.model, problem.ends.change, problem.target.label[0], 0.1, gap=1e-7
     ).area
     # From the whole reference and with no search, nothing but the proof holds the bound down.
-    prover = Prover(lane, *cases_of(lane), 0, lane.cost.sum())
+    prover = Prover(batch, *cases_of(batch), 0, batch.cost.sum())
     prover._polish = lambda gate, search=True: None
     prover._descend = lambda *arguments: None
     prover.run(network, NEVER, NEVER)

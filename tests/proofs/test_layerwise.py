@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,7 +7,6 @@ from hypothesis import strategies as st
 from scipy import optimize, sparse
 
 import dimer
-from dimer.extraction import layerwise
 from dimer.network import Builder, Model
 from dimer.solvers.packing import solve_packing
 from tests.proofs import nets
@@ -52,7 +53,7 @@ def test_the_boxes_are_sound_before_any_mending(kind, monkeypatch):
         margins.extend(lanes.margin(lanes.problem.standing(lanes.task, gate)))
         return gate
 
-    monkeypatch.setattr(layerwise, "_confirmed", unmended)
+    monkeypatch.setattr(import_module("dimer.search.layerwise.solve"), "_confirmed", unmended)
     result = run(*nets.random_case(kind, 1, classes=3, examples=2), epsilon=[0.01, 0.5])
     assert min(margins) > -1e-5
     assert result.summary.area_fraction.min() < 1

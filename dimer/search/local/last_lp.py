@@ -189,7 +189,7 @@ def lps_at(gate: np.ndarray, tangent: Tangent) -> np.ndarray:
 
 def _by_highs(programs: Programs) -> Solution:
     """The optima. Knapsacks on blends of the rows first tell HiGHS which gates to look at."""
-    return solve_by_pricing(programs, approach(programs, tuning.SHORT_RUN), tuning.SPARE_GATES)
+    return solve_by_pricing(programs, approach(programs, tuning.MIDDLE_RUN), tuning.SPARE_GATES)
 
 
 def _as_kept(

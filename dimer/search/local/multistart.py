@@ -71,7 +71,7 @@ def _best_of_starts(batch: Batch, settings: Settings) -> Point:
     probed = _evenly_spaced(batch, every_row, tuning.PROBED_SLACKS)
     fixed = 2 if settings.mode == "example" else len(_FIXED_STARTS)
     number = np.tile(np.arange(fixed), len(probed))
-    pool = _from_starts(batch, probed.repeat(fixed), number, settings, exploring=False)
+    pool = _from_starts(batch, probed.repeat(fixed), number, settings, tuning.MIDDLE_RUN)
     wanted = _random_starts_wanted(batch, pool, fixed, settings)
     if wanted.any():
         pool = _with_random_starts(batch, pool, wanted, fixed, settings)
@@ -88,7 +88,7 @@ def _with_random_starts(
     # A task's slacks learn from each other, so each needs fewer starts of its own.
     rows = probed.repeat(np.ceil(wanted[probed] / np.sqrt(slacks)).astype(int))
     within_task = np.arange(len(rows)) - np.searchsorted(batch.task[rows], batch.task[rows])
-    pool = pool.joined(_from_starts(batch, rows, first + within_task, settings, exploring=True))
+    pool = pool.joined(_from_starts(batch, rows, first + within_task, settings, tuning.LONG_RUN))
 
     # Some slacks go on from their few best points. What they find then spreads to the others.
     width = max(1, round(math.sqrt(wanted.max()) / 2))
@@ -100,16 +100,15 @@ def _with_random_starts(
 
 
 def _from_starts(
-    batch: Batch, rows: np.ndarray, number: np.ndarray, settings: Settings, exploring: bool
+    batch: Batch, rows: np.ndarray, number: np.ndarray, settings: Settings, steps: int
 ) -> _Pool:
-    """Run each of these rows from the start with the number beside it."""
+    """Take so many steps in each of these rows, from the start with the number beside it."""
     solver = StepSolver(highs=settings.solver == "highs")
-    steps = tuning.LONG_RUN if exploring else tuning.SHORT_RUN
     radii = shrinking(tuning.WIDE_RADIUS, tuning.MIDDLE_RADIUS, steps, settings.effort)
 
     def run(some: Batch, part: slice) -> Point:
         gate = _starting_gates(number[part], some.problem.size, settings.seed)
-        return descend(some, point_at(some, gate, solver), radii, solver, exploring)[0]
+        return descend(some, point_at(some, gate, solver), radii, solver)[0]
 
     return _Pool(rows, in_pieces(run, batch.take(rows)))
 
@@ -119,11 +118,11 @@ def _from_best_points(
 ) -> _Pool:
     """Run each of these rows from each of the `count` best points that its task has."""
     solver = StepSolver(highs=settings.solver == "highs")
-    radii = shrinking(tuning.WIDE_RADIUS, tuning.MIDDLE_RADIUS, tuning.MIDDLE_RUN, settings.effort)
+    radii = shrinking(tuning.WIDE_RADIUS, tuning.MIDDLE_RADIUS, tuning.FURTHER_RUN, settings.effort)
     start = _most_promising(batch, pool, rows, count)
 
     def run(some: Batch, part: slice) -> Point:
-        return descend(some, pick(start, part), radii, solver, exploring=True)[0]
+        return descend(some, pick(start, part), radii, solver)[0]
 
     rows = rows.repeat(count)
     return _Pool(rows, in_pieces(run, batch.take(rows)))
@@ -161,10 +160,10 @@ def _random_starts_wanted(batch: Batch, pool: _Pool, starts: int, settings: Sett
     task = batch.task[pool.row[::starts]]
     disagreement = np.bincount(task, of_probe)[batch.task] / np.bincount(task)[batch.task]
 
+    deserved = np.minimum(disagreement, 1) * tuning.STARTS_PER_DISAGREEMENT
     if settings.mode == "example":
-        deserved = np.minimum(disagreement, 0.7) * tuning.BULK_STARTS_PER_DISAGREEMENT
-    else:
-        deserved = np.minimum(disagreement, 1) * tuning.STARTS_PER_DISAGREEMENT
+        # Single examples come in bulk, where the last few starts would save under 1%.
+        deserved /= 4
     deserved[disagreement <= tuning.LEAST_DISAGREEMENT] = 0
     return np.maximum(deserved, spare_starts(batch, settings)) * math.sqrt(settings.effort)
 

@@ -24,13 +24,15 @@ def refine(batch: Batch, point: Point, settings: Settings) -> tuple[Point, Cuts,
     solver = StepSolver(highs=settings.solver == "highs")
     effort = settings.effort
     if minibatch.is_used(batch):
-        first_run = shrinking(tuning.NARROW_RADIUS, tuning.FINE_RADIUS, 3, effort)
-        polish = shrinking(tuning.MIDDLE_RADIUS, tuning.FINE_RADIUS, tuning.MIDDLE_RUN, effort)
+        first_run = shrinking(tuning.NARROW_RADIUS, tuning.FINE_RADIUS, tuning.SHORT_RUN, effort)
+        polish = shrinking(tuning.MIDDLE_RADIUS, tuning.FINE_RADIUS, tuning.FURTHER_RUN, effort)
         probe = tuning.FINE_RADIUS
     else:
-        first_run = shrinking(tuning.WIDE_RADIUS, tuning.MIDDLE_RADIUS, tuning.SHORT_RUN, effort)
+        first_run = shrinking(
+            tuning.WIDE_RADIUS / 2, tuning.MIDDLE_RADIUS, tuning.SHORT_RUN, effort
+        )
         polish = shrinking(
-            2 * tuning.MIDDLE_RADIUS, tuning.NARROW_RADIUS, tuning.MIDDLE_RUN, effort
+            2 * tuning.MIDDLE_RADIUS, tuning.NARROW_RADIUS, tuning.FURTHER_RUN, effort
         )
         probe = tuning.WIDE_RADIUS / 2
 

@@ -101,7 +101,7 @@ def _bisected(
     # The gates that are partly open go first, since they alone add no inputs.
     confirmed = np.where(lost, np.ceil(failing), confirmed)
     confirmed[lost[:, 0] & ~batch.meets(confirmed)] = 1
-    for _ in range(tuning.SHORT_RUN):
+    for _ in range(tuning.MIDDLE_RUN):
         middle = (failing + confirmed) / 2
         met = batch.meets(middle)[:, None]
         failing = np.where(met, failing, middle)

@@ -132,12 +132,11 @@ def merit(objective: np.ndarray, margin: np.ndarray, price: np.ndarray) -> np.nd
 
 
 def descend(
-    batch: Batch, start: Point, radii: np.ndarray, solver: StepSolver, exploring: bool = False
+    batch: Batch, start: Point, radii: np.ndarray, solver: StepSolver
 ) -> tuple[Point, Cuts]:
     """Take a step for each radius. Gives the point of best merit, and the last few tangents."""
-    grow = tuning.EXPLORING_GROW if exploring else tuning.GROW
-    shrink = tuning.EXPLORING_SHRINK if exploring else tuning.SHRINK
     cost = batch.cost_like(start.gate)
+    tangent_at = batch.tangent_function(start.gate.dtype)
     gate = start.gate
     slope = start.slope
     margin = batch.margin(start.achieved)
@@ -156,10 +155,10 @@ def descend(
         solution = solver.step(programs, gate)
         move = solution.x - gate
         gate = solution.x
-        scale = _rescaled(scale, move * last_move, grow, shrink)
+        scale = _rescaled(scale, move * last_move)
         last_move = move
 
-        tangent = batch.tangent(gate)
+        tangent = tangent_at(gate)
         recent.append(gaining(gate, tangent.slope, -tangent.margin))
         margin = tangent.margin
         # At a kink the slope flips from step to step, and its mean points along the ridge.
@@ -177,10 +176,10 @@ def descend(
     return best._replace(price=price), joined_cuts(*recent)
 
 
-def _rescaled(scale: np.ndarray, turn: np.ndarray, grow: float, shrink: float) -> np.ndarray:
+def _rescaled(scale: np.ndarray, turn: np.ndarray) -> np.ndarray:
     """The scale grown where a gate kept its direction (turn > 0), and shrunk where it turned."""
     real = scale.dtype.type
-    factor = 1 + (turn > 0) * real(grow - 1) + (turn < 0) * real(shrink - 1)
+    factor = 1 + (turn > 0) * real(tuning.GROW - 1) + (turn < 0) * real(tuning.SHRINK - 1)
     return scale * factor
 
 

@@ -102,12 +102,14 @@ def _descend_with_structure(
     least_price = point.price[twice]
     price = np.clip(first.prices[:, 0], least_price, least_price + solver.objective(cost, first.x))
 
-    wide = shrinking(tuning.WIDE_RADIUS, 2 * tuning.MIDDLE_RADIUS, 4, settings.effort)
+    wide = shrinking(
+        tuning.WIDE_RADIUS, 2 * tuning.MIDDLE_RADIUS, tuning.SHORT_RUN, settings.effort
+    )
     tried = descend(both, point_at(both, first.x, solver, price), wide, solver)[0]
     merits = merit(tried.objective, both.margin(tried.achieved), tried.price).reshape(-1, 2)
     better = pick(tried, 2 * np.arange(batch.rows) + merits.argmin(axis=1))
     radii = shrinking(
-        tuning.WIDE_RADIUS / 2, tuning.NARROW_RADIUS, tuning.MIDDLE_RUN, settings.effort
+        tuning.WIDE_RADIUS / 2, tuning.NARROW_RADIUS, tuning.FURTHER_RUN, settings.effort
     )
     return descend(batch, better, radii, solver)
 

@@ -7,10 +7,13 @@ The benchmarks `sweeps` and `examples` show what a change does to area and time.
 WIDE_RADIUS = 0.5
 MIDDLE_RADIUS = 0.08
 NARROW_RADIUS = 0.015
-# A short run shows which basin a start falls into. Among many basins, that takes a long one.
-SHORT_RUN = 7
-MIDDLE_RUN = 10
+# A short run settles a point in its basin, and a middle one shows which basin a start falls into.
+# Among many basins, that takes a long one.
+SHORT_RUN = 4
+MIDDLE_RUN = 7
 LONG_RUN = 16
+# A point that came from another slack, or that is not settled, gets this many steps.
+FURTHER_RUN = 10
 
 # ---- Steps
 # The price may move by this factor in a step, so that one flat tangent cannot run away with it.
@@ -20,9 +23,6 @@ PRICE_DOUBT = 0.5
 # A gate that keeps its direction gets this much more room, and one that turns less, as in Rprop.
 GROW = 1.5
 SHRINK = 0.7
-# Among many basins, steps that are hardly damped shake a point out of the shallow ones.
-EXPLORING_GROW = 1.1
-EXPLORING_SHRINK = 0.8
 
 # ---- Multistart
 # Neighbouring slacks share a basin, so this many of them stand for all.
@@ -33,9 +33,8 @@ START_DENSITIES = (0.1, 0.25, 0.5, 0.05)
 SAMPLED_PAIRS = 256
 # Starts disagree by 1 − the least cosine of their slopes. Below this, more starts save under 1%.
 LEAST_DISAGREEMENT = 0.15
-# The starts added for each unit of disagreement. Single examples come in bulk, and get fewer.
+# The random starts that are added for each unit of disagreement.
 STARTS_PER_DISAGREEMENT = 16
-BULK_STARTS_PER_DISAGREEMENT = 5
 # A small batch takes little longer than one row, so the features of a call share this many starts.
 SHARED_STARTS = 256
 # A share below the first is not worth a round of its own, and past the second little is gained.

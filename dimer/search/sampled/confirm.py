@@ -86,7 +86,7 @@ class Selection:
 
 
 def select(selections: dict[int, Selection], target: Target, epsilon: float, run: Run) -> None:
-    """Carry out the selections of some tasks side by side, so that the network gets full batches."""
+    """Carry out some tasks' selections side by side, so that the network gets full batches."""
     count = len(target.weight)
     few = round(tuning.SCREENED_SHARE * count)
     screened = target.on_pairs(np.arange(few))

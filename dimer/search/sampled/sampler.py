@@ -109,7 +109,7 @@ class Sampler:
         return np.concatenate([self.backend.outputs(x[part]) for part in parts])
 
     def _run(self, orders: Orders, task: np.ndarray, kept: Array | None) -> np.ndarray:
-        """The outputs where the share `kept` (n, 1, D) is the reference's, and the rest shuffled."""
+        """The outputs with the share `kept` (n, 1, D) of the reference, and the rest shuffled."""
         pairs = orders.source.shape[1]
         on_host = isinstance(orders.source, np.ndarray)
         room = _CACHED_VALUES if on_host else self.backend.room // _COPIES
