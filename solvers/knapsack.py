@@ -59,20 +59,20 @@ def _place_bits(size: int) -> int:
     return 2 ** size.bit_length() - 1
 
 
-def approach(programs: Programs, rounds: int) -> Solution:
+def approach(programs: Programs, paces: np.ndarray) -> Solution:
     """A guess at the optimum of programs of several rows, from knapsacks on a blend of the rows.
 
     The right blend is in proportion to the rows' dual values. So after each knapsack, the rows that
-    it leaves short gain weight, by a factor that falls from round to round.
+    it leaves short gain weight, by up to the factor exp(pace).
     """
     height = programs.rows.shape[1]
     blend = np.full(programs.need.shape, 1 / height)
-    for done in range(rounds if height > 1 else 0):
+    for pace in paces if height > 1 else ():
         x = _solve_blend(programs, blend).x
         short = programs.need - np.vecdot(programs.rows, x[:, None])
         short -= np.vecdot(blend, short)[:, None]
         short /= np.abs(short).max(axis=1, keepdims=True) + 1e-300
-        blend *= np.exp(short / (1 + done))
+        blend *= np.exp(pace * short)
         blend /= blend.sum(axis=1, keepdims=True)
     solution = _solve_blend(programs, blend)
     return Solution(solution.x, solution.prices * blend)

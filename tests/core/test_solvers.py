@@ -74,7 +74,10 @@ def test_blends_of_the_rows_approach_their_dual_values(seed, height):
     programs = _programs(seed, 300, height)._replace(penalty=np.full(4, 1e4))
     programs = programs._replace(need=np.vecdot(programs.rows, programs.lower[:, None]) + 3)
     least = _objective(programs, solve_programs(programs, np.ones(4)).x)
-    gaps = [least - programs.dual_bound(approach(programs, rounds).prices) for rounds in (0, 16)]
+    gaps = [
+        least - programs.dual_bound(approach(programs, paces).prices)
+        for paces in (np.zeros(0), np.geomspace(1, 0.02, 16))
+    ]
     assert gaps[1].min() > -1e-9 and gaps[1].sum() < gaps[0].sum() / 10
 
 

@@ -11,6 +11,7 @@ from matplotlib import pyplot
 
 import dimer
 from dimer import DimerError, DimerWarning, genomics
+from dimer.genomics.sequences import bases
 from dimer.network import Builder
 from dimer.problem.baselines.alleles import check_unshifted
 
@@ -43,7 +44,7 @@ def test_an_ambiguous_base_leaves_an_array_dna_and_stays_in_place(ambiguous):
     result = dimer.extract(finder("GATACAGC", 40), X, **QUICK)
     assert (result.baselines()[:, 3] == ambiguous).all()
     assert result.runs()["sequence"].tolist() == ["GATACAGC"]
-    assert genomics.bases.spelled(genomics.bases.letters_of(result)[0])[3] == "N"
+    assert bases.spelled(bases.letters_of(result)[0])[3] == "N"
     figure = result.plot()
     assert figure.axes[0].get_ylabel() == "kept"
     pyplot.close(figure)

@@ -18,7 +18,7 @@ from dimer.problem.shuffling.stream import Stream
 def shuffled(data, count, seed=0, within=None, convert=np.asarray):
     places = shuffles.Places.of(data.axes, within)
     supply = Stream(data.X.reshape(len(data), 1, -1), places, seed, convert)
-    _, others = supply.pairs(supply.deal(np.arange(count), np.zeros(count, int), 2**20))
+    others = supply.shuffles(supply.draw(np.arange(count), np.zeros(count, int), 2**20))
     return np.asarray(others).reshape(-1, count, *data.X.shape[1:])
 
 

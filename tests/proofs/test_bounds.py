@@ -111,7 +111,7 @@ def test_the_proof_meets_an_independent_milp(kind, seed):
     batch, network, _ = posed(kind, seed)
     problem = batch.problem
     exact = solve_big_m(
-        problem.model, problem.ends.change, problem.target.label[0], 0.1, gap=1e-7
+        problem.backend.model, problem.interpolation.change, problem.target.label[0], 0.1, gap=1e-7
     ).area
     # From the whole reference and with no search, nothing but the proof holds the bound down.
     prover = Prover(batch, *cases_of(batch), 0, batch.cost.sum())

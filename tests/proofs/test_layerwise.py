@@ -49,8 +49,8 @@ def test_the_promise_holds_on_random_chains(kind, seed, classes, sharpness, solv
 def test_the_boxes_are_sound_before_any_mending(kind, monkeypatch):
     margins = []
 
-    def unmended(lanes, gate, settings):
-        margins.extend(lanes.margin(lanes.problem.standing(lanes.task, gate)))
+    def unmended(batch, gate, settings):
+        margins.extend(batch.margin(batch.problem.achieved(batch.task, gate)))
         return gate
 
     monkeypatch.setattr(import_module("dimer.search.layerwise.solve"), "_confirmed", unmended)

@@ -24,6 +24,7 @@ from dimer.search.local.steps import (
     marginal_price,
     merit,
     programs_around,
+    shrinking,
 )
 from dimer.solvers import Programs, Solution, approach, solve_by_pricing, solve_knapsack
 from dimer.solvers.records import pick, put
@@ -189,7 +190,8 @@ def lps_at(gate: np.ndarray, tangent: Tangent) -> np.ndarray:
 
 def _by_highs(programs: Programs) -> Solution:
     """The optima. Knapsacks on blends of the rows first tell HiGHS which gates to look at."""
-    return solve_by_pricing(programs, approach(programs, tuning.MIDDLE_RUN), tuning.SPARE_GATES)
+    guess = approach(programs, shrinking(1, tuning.MIDDLE_RADIUS, tuning.MIDDLE_RUN))
+    return solve_by_pricing(programs, guess, tuning.SPARE_GATES)
 
 
 def _as_kept(

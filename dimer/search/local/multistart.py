@@ -107,7 +107,7 @@ def _from_starts(
     radii = shrinking(tuning.WIDE_RADIUS, tuning.MIDDLE_RADIUS, steps, settings.effort)
 
     def run(some: Batch, part: slice) -> Point:
-        gate = _starting_gates(number[part], some.problem.size, settings.seed)
+        gate = _starting_gates(some, number[part], settings.seed)
         return descend(some, point_at(some, gate, solver), radii, solver)[0]
 
     return _Pool(rows, in_pieces(run, batch.take(rows)))
@@ -128,17 +128,23 @@ def _from_best_points(
     return _Pool(rows, in_pieces(run, batch.take(rows)))
 
 
-def _starting_gates(number: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """The gates (n, size) of the starts with these numbers: the fixed ones, then random ones."""
+def _starting_gates(batch: Batch, number: np.ndarray, seed: int) -> np.ndarray:
+    """Each row's gates, given the number of its start: the fixed starts first, then random ones."""
     distinct, which = np.unique(number, return_inverse=True)
-    gates = np.empty((len(distinct), size), np.float32)
-    for gate, start in zip(gates, distinct.tolist(), strict=True):
-        if start < len(_FIXED_STARTS):
-            gate[:] = _FIXED_STARTS[start]
-        else:
-            density = tuning.START_DENSITIES[start % len(tuning.START_DENSITIES)]
-            gate[:] = np.random.default_rng((seed, start)).random(size, np.float32) < density
-    return gates[which]
+    generators = [np.random.default_rng((seed, start)) for start in distinct.tolist()]
+    noise = np.array([each.random(batch.problem.size, np.float32) for each in generators])[which]
+    density = np.take(tuning.START_DENSITIES, number, mode="wrap")
+    gate = (noise < density[:, None]).astype(np.float32)
+    fixed = number < len(_FIXED_STARTS)
+    gate[fixed] = np.take(_FIXED_STARTS, number[fixed])[:, None]
+
+    # Far outside the box, units are active that no random gates activate, and some optima need
+    # those. A far start opens the gates whose slope is positive out there.
+    far = np.flatnonzero((number >= tuning.FIRST_FAR_START) & (number % 2 == 0))
+    if len(far):
+        outside = 0.5 + tuning.FAR_SPREAD * (2 * noise[far] - 1)
+        gate[far] = batch.take(far).tangent(outside).slope > 0
+    return gate
 
 
 def _evenly_spaced(batch: Batch, rows: np.ndarray, most: int) -> np.ndarray:

@@ -24,23 +24,23 @@ def refine(batch: Batch, point: Point, settings: Settings) -> tuple[Point, Cuts,
     solver = StepSolver(highs=settings.solver == "highs")
     effort = settings.effort
     if minibatch.is_used(batch):
-        first_run = shrinking(tuning.NARROW_RADIUS, tuning.FINE_RADIUS, tuning.SHORT_RUN, effort)
-        polish = shrinking(tuning.MIDDLE_RADIUS, tuning.FINE_RADIUS, tuning.FURTHER_RUN, effort)
-        probe = tuning.FINE_RADIUS
+        first_radius = tuning.NARROW_RADIUS
+        last_radius = tuning.FINE_RADIUS
+        polish_radius = tuning.MIDDLE_RADIUS / 2
+        finest_radius = tuning.FINE_RADIUS
     else:
-        first_run = shrinking(
-            tuning.WIDE_RADIUS / 2, tuning.MIDDLE_RADIUS, tuning.SHORT_RUN, effort
-        )
-        polish = shrinking(
-            2 * tuning.MIDDLE_RADIUS, tuning.NARROW_RADIUS, tuning.FURTHER_RUN, effort
-        )
-        probe = tuning.WIDE_RADIUS / 2
+        first_radius = tuning.WIDE_RADIUS / 2
+        last_radius = tuning.MIDDLE_RADIUS
+        polish_radius = tuning.MIDDLE_RADIUS * 2
+        finest_radius = tuning.NARROW_RADIUS
+    first_run = shrinking(first_radius, last_radius, tuning.SHORT_RUN, effort)
+    polish = shrinking(polish_radius, finest_radius, tuning.FURTHER_RUN, effort)
 
     point, cuts = descend(batch, point, first_run, solver)
-    rough = np.flatnonzero(_promised_saving(batch, point, probe) > tuning.SETTLED / effort)
+    rough = np.flatnonzero(_promised_saving(batch, point, first_radius) > tuning.SETTLED / effort)
     # A point that needs polishing lies where tangents hold only a short way.
-    radius = np.full((batch.rows, 1), first_run[-1])
-    radius[rough] = polish[-1]
+    radius = np.full((batch.rows, 1), last_radius)
+    radius[rough] = finest_radius
     for _ in range(tuning.MOST_POLISHES):
         if not len(rough):
             break
@@ -52,7 +52,7 @@ def refine(batch: Batch, point: Point, settings: Settings) -> tuple[Point, Cuts,
         # A polish that saves much was still on its way, and is repeated.
         before = merit(start.objective, some.margin(start.achieved), better.price)
         after = merit(better.objective, some.margin(better.achieved), better.price)
-        rough = rough[after < (1 - 2 * tuning.SETTLED) * before]
+        rough = rough[after < (1 - tuning.SETTLED) * before]
     return point._replace(gate=_without_dust(batch, point.gate)), cuts, radius
 
 

@@ -6,7 +6,7 @@ The benchmarks `sweeps` and `examples` show what a change does to area and time.
 # ---- Trust radii, as shares of a gate's range, and the lengths of a run of steps
 WIDE_RADIUS = 0.5
 MIDDLE_RADIUS = 0.08
-NARROW_RADIUS = 0.015
+NARROW_RADIUS = 0.01
 # A short run settles a point in its basin, and a middle one shows which basin a start falls into.
 # Among many basins, that takes a long one.
 SHORT_RUN = 4
@@ -27,8 +27,11 @@ SHRINK = 0.7
 # ---- Multistart
 # Neighbouring slacks share a basin, so this many of them stand for all.
 PROBED_SLACKS = 4
-# Random starts open these shares of the gates in turn. Most are sparse, as features are.
-START_DENSITIES = (0.1, 0.25, 0.5, 0.05)
+# Random starts open these shares of the gates in turn.
+START_DENSITIES = (0.1, 0.25, 0.5)
+# From this start on, every other one is a far start, whose slope is taken this far outside the box.
+FIRST_FAR_START = 8
+FAR_SPREAD = 4.0
 # The slope over this many of a cohort's pairs points the same way as over all of them.
 SAMPLED_PAIRS = 256
 # Starts disagree by 1 − the least cosine of their slopes. Below this, more starts save under 1%.

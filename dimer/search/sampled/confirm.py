@@ -13,6 +13,7 @@ A candidate is first *screened* on a few of the shuffles. That only chooses whic
 them, and passes none, so it adds nothing to that chance.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -52,19 +53,13 @@ class Selection:
         self.tested: dict[int, float] = {}
 
     def advance(self) -> None:
-        """Choose the next candidate, by bisection between the nearest results on either side."""
+        """Choose the next candidate: one between the nearest results that fail and that pass."""
         expected = self._expected()
         end = len(self.candidates)
         passing = min((n for n, value in expected.items() if value >= 0), default=end)
         failing = max((n for n in expected if n < passing), default=-1)
-        stride = 2 ** (len(expected) - 1)
         if passing - failing > 1:
-            if passing == end:
-                self.trying = min(failing + stride, end - 1)
-            elif failing == -1:
-                self.trying = max(passing - stride, 0)
-            else:
-                self.trying = (failing + passing) // 2
+            self.trying = _between(failing, passing, expected)
         elif passing in self.tested or passing == end:
             self.trying = None
             self.passed = min((n for n, value in self.tested.items() if value >= 0), default=None)
@@ -83,6 +78,21 @@ class Selection:
             off = 0 if near is None else self.tested[near] - self.forecasts[near]
             expected[number] = self.forecasts[number] + max(off, 0)
         return expected
+
+
+def _between(failing: int, passing: int, expected: dict[int, float]) -> int:
+    """A candidate between these two, of which one may lie beyond the end and have no result."""
+    # With results on one side only, the stride doubles each time.
+    stride = 2 ** len(expected) - 1
+    if passing not in expected:
+        guess = failing + stride
+    elif failing not in expected:
+        guess = passing - stride
+    else:
+        # The first that should pass, by a line through the two results.
+        share = expected[failing] / (expected[failing] - expected[passing])
+        guess = failing + math.ceil(share * (passing - failing))
+    return min(max(guess, failing + 1), passing - 1)
 
 
 def select(selections: dict[int, Selection], target: Target, epsilon: float, run: Run) -> None:
@@ -123,6 +133,4 @@ def _forecast(
     """What `spare` would give, if all the shuffles were like these few."""
     few = estimate(screened.surplus(task, outputs, np.full(len(task), epsilon)), screened.weight)
     shrinking = tuning.SCREENED_SHARE**0.5
-    whole = Estimate(few.mean, shrinking * few.error, shrinking * few.skew)
-    # A candidate that should miss by less than half a standard error is still worth a test.
-    return (whole.spare() + whole.error / 2).min(axis=1)
+    return Estimate(few.mean, shrinking * few.error, shrinking * few.skew).spare().min(axis=1)
