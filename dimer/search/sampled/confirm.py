@@ -82,17 +82,18 @@ class Selection:
 
 def _between(failing: int, passing: int, expected: dict[int, float]) -> int:
     """A candidate between these two, of which one may lie beyond the end and have no result."""
-    # With results on one side only, the stride doubles each time.
+    # With results on one side only, the stride may double each time.
     stride = 2 ** len(expected) - 1
-    if passing not in expected:
-        guess = failing + stride
-    elif failing not in expected:
-        guess = passing - stride
-    else:
-        # The first that should pass, by a line through the two results.
-        share = expected[failing] / (expected[failing] - expected[passing])
-        guess = failing + math.ceil(share * (passing - failing))
-    return min(max(guess, failing + 1), passing - 1)
+    lowest = failing + 1 if failing in expected else max(passing - stride, 0)
+    highest = passing - 1 if passing in expected else min(failing + stride, passing - 1)
+    # The first that should pass, by a line through the results that are nearest to 0.
+    nearest = sorted(expected, key=lambda number: abs(expected[number]))[:2]
+    rise = expected[max(nearest)] - expected[min(nearest)]
+    if rise <= 0:
+        return (lowest + highest) // 2
+    slope = rise / (max(nearest) - min(nearest))
+    crossing = nearest[0] - expected[nearest[0]] / slope
+    return math.ceil(min(max(crossing, lowest), highest))
 
 
 def select(selections: dict[int, Selection], target: Target, epsilon: float, run: Run) -> None:
