@@ -105,7 +105,8 @@ class Importer(Builder):
 
     def begin(self, name: str) -> None:
         """What is added from here on is part of the file's layer of this name."""
-        self._current, self._parts = name, []
+        self._current = name
+        self._parts = []
 
     def end(self, result: Any) -> None:
         """Give that layer's name to the last of its parts that computes something."""

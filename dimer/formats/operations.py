@@ -22,7 +22,8 @@ def getitem(build: Importer, x: Value, slice_spec: Any) -> Value:
         if key is ...:
             axis += unnamed
         elif key is None:
-            x, axis = tensors.expand_dims(build, x, axis), axis + 1
+            x = tensors.expand_dims(build, x, axis)
+            axis = axis + 1
         else:
             key = np.flatnonzero(key) if np.asarray(key).dtype == bool else key
             x = tensors.take(build, x, axis, key)

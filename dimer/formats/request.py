@@ -121,7 +121,8 @@ class Request:
         self, free: str, stated: Mapping[str, Any], **options: Any
     ) -> tuple[Importer, dict[str, Any]]:
         """A builder for the free input, and the value of that and of each fixed one."""
-        build, values = Importer(self.shape_of_input(free, stated[free]), **options), {free: INPUT}
+        build = Importer(self.shape_of_input(free, stated[free]), **options)
+        values = {free: INPUT}
         for name in self.fixed_inputs or {}:
             build.begin(name)
             values[name] = build.constant(self._fixed_value(name, stated[name]))

@@ -44,7 +44,8 @@ def from_sklearn(estimator: Any, classes: Any = None) -> Model:
     if not any(hasattr(last, key) for key in ("coef_", "coefs_", "estimators_")):
         raise InputError(f"The {type(last).__name__} is not fitted. Call its fit(X, y) first.")
     first = next(step for _, step in steps if hasattr(step, "n_features_in_"))
-    build, x = Builder([first.n_features_in_]), INPUT
+    build = Builder([first.n_features_in_])
+    x = INPUT
     for read, (name, step) in zip(readers, steps, strict=True):
         x = read(build, x, step, name)
     columns = getattr(first, "feature_names_in_", None)

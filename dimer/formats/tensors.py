@@ -230,7 +230,8 @@ def reduce(build: Importer, x: Value, function: str, axes: Any, keepdims: Any) -
 
 
 def matmul(build: Importer, a: Value, b: Value) -> Value:
-    left, right = shape(build, a), shape(build, b)
+    left = shape(build, a)
+    right = shape(build, b)
     if isinstance(a, str) and not isinstance(b, str) and len(right) <= 2:
         inner_axis(build, a, -1)
         product = build.dense(a, data(b).reshape(right[0], -1))
@@ -240,5 +241,6 @@ def matmul(build: Importer, a: Value, b: Value) -> Value:
     if min(len(left), len(right)) < 2 or left[-1] != right[-2]:
         raise Unsupported(f"it multiplies matrices of the shapes {left} and {right}")
     # Two layers, as in attention: the products of every row and column, summed.
-    rows, columns = expand_dims(build, a, -1), expand_dims(build, b, -3)
+    rows = expand_dims(build, a, -1)
+    columns = expand_dims(build, b, -3)
     return reduce(build, arithmetic(build, "multiply", rows, columns), "sum", -2, False)

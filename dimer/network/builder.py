@@ -121,7 +121,8 @@ class Builder:
         >>> build.shape(build.add("max_pool", "input", window=5))
         (4, 4)
         """
-        unique, count = name or f"{PART}{kind}_{len(self._layers)}", 1
+        unique = name or f"{PART}{kind}_{len(self._layers)}"
+        count = 1
         stem = unique
         while unique in self._graph.shapes:
             count += 1
@@ -395,11 +396,13 @@ class Builder:
         (7, 4)
         """
         x = self.move_axis(x, 0, -1) if channels_first else x
-        size, strides = self.shape(x)[:-1], window if strides is None else strides
+        size = self.shape(x)[:-1]
+        strides = window if strides is None else strides
         given = explicit(padding, size, window, strides, dilation)
         pads = explicit(given, size, window, strides, dilation, ceil)
         if count_padding and np.any(given):
-            x, pads = self.pad(x, [*given, (0, 0)]), np.subtract(pads, given).tolist()
+            x = self.pad(x, [*given, (0, 0)])
+            pads = np.subtract(pads, given).tolist()
         config = {"window": window, "strides": strides, "padding": pads, "dilation": dilation}
         x = self.add(f"{function}_pool", x, name=name, weights=None, **config)
         return self.move_axis(x, -1, 0) if channels_first else x
@@ -775,7 +778,8 @@ class Builder:
         >>> build.shape(build.repeat("input", 0, 2))
         (40, 4)
         """
-        shape, axis = self.shape(x), range(len(self.shape(x)))[axis]
+        shape = self.shape(x)
+        axis = range(len(self.shape(x)))[axis]
         # The graph refuses an absurd size before the indices are made.
         Graph([*shape[:axis], shape[axis] * times, *shape[axis + 1 :]])
         return self.take(x, axis, np.arange(shape[axis] * times) // times, name=name)
@@ -871,7 +875,8 @@ class Builder:
         }.get(operation)
         if len(xs) == 2 and isinstance(xs[0], str) != isinstance(xs[1], str):
             side = 0 if isinstance(xs[0], str) else 1
-            x, c = str(xs[side]), np.asarray(xs[1 - side], float)
+            x = str(xs[side])
+            c = np.asarray(xs[1 - side], float)
             if np.broadcast_shapes(c.shape, self.shape(x)) == self.shape(x):
                 if factors:
                     return self.affine(x, factors[side], factors[1 - side] * c, name=name)

@@ -109,7 +109,9 @@ def ending_of(output: Operation) -> Ending:
 
 
 def _meaning(bounds: _Range) -> str:
-    low, high, inner = bounds.low[0], bounds.high[0], bounds.inner[0]
+    low = bounds.low[0]
+    high = bounds.high[0]
+    inner = bounds.inner[0]
     never_negative = np.all(low >= -_ROUNDING)
     if inner.size > 1 and never_negative and abs(inner.sum() - 1) <= _ROUNDING:
         return "softmax"

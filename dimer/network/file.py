@@ -75,7 +75,8 @@ def _layer(group: h5py.Group, number: int, previous: str, name: PathLike) -> Lay
     kind = attrs.pop("kind", None)
     if kind in (None, *INTERNAL):
         raise InputError(f"{name}: give 'layers/{number}' the attribute 'kind', such as 'dense'.")
-    label, inputs = attrs.pop("name", f"{kind}_{number}"), attrs.pop("inputs", previous)
+    label = attrs.pop("name", f"{kind}_{number}")
+    inputs = attrs.pop("inputs", previous)
     config = json.loads(attrs.pop("config", "{}")) | attrs
     weights = {key: storage.read_array(value) for key, value in group.items()}
     return Layer(label, kind, (inputs,) if isinstance(inputs, str) else inputs, weights, config)

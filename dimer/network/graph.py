@@ -134,7 +134,8 @@ def _completed(layer: Layer, shapes: Mapping[str, Shape]) -> tuple[Layer, Shape]
     kinds = (kind for kind in RULES if kind not in INTERNAL)
     if layer.kind not in RULES:
         raise ValueError(f"its kind is none of {listing(kinds, 30)}")
-    rule, inputs = RULES[layer.kind], tuple(map(str, layer.inputs))
+    rule = RULES[layer.kind]
+    inputs = tuple(map(str, layer.inputs))
     expect(isinstance(layer.name, str) and layer.name not in shapes, "its name is taken")
     expect(len(inputs) == 1 or (inputs and rule.merges), f"it has {len(inputs)} inputs")
     for name in inputs:

@@ -131,7 +131,8 @@ def task_logits(graph: Graph) -> Graph:
 
 def logit_graph(graph: Graph, head: str) -> Graph:
     """The graph up to its flat logits; those of one sigmoid are (0, z)."""
-    last, build = last_layer(graph), Builder(graph)
+    last = last_layer(graph)
+    build = Builder(graph)
 
     def log(p: str) -> str:
         return build.activation(build.activation(p, "clip", low=_FLOOR), "log")
@@ -165,7 +166,8 @@ def _mixed(graph: Graph, matrix: np.ndarray) -> Graph:
 
 def refusal(graph: Graph, head: str) -> str:
     """Why labels cannot be extracted from a model with this head, and the way round."""
-    name, shape = last_layer(graph).name, graph.output_shape
+    name = last_layer(graph).name
+    shape = graph.output_shape
     size = math.prod(shape)
     if head == "sigmoids":
         return (

@@ -22,7 +22,8 @@ def squeezed(shape: Shape) -> Shape:
 
 def fits(given: Shape, wanted: Shape) -> bool:
     """Whether two shapes differ only by axes of length 1, or by one of them being flat."""
-    a, b = squeezed(given), squeezed(wanted)
+    a = squeezed(given)
+    b = squeezed(wanted)
     return a == b or (math.prod(a) == math.prod(b) and min(len(a), len(b)) == 1)
 
 

@@ -101,7 +101,8 @@ class Model:
         self.input_axes = (
             None if input_axes is None else layout.checked_axes(input_axes, graph.input_shape)
         )
-        self.history, self.seen = history, seen
+        self.history = history
+        self.seen = seen
         self.metrics = dict(metrics or {})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -379,13 +380,15 @@ class Model:
 
     def _run(self, X: Any, layer: str | None) -> np.ndarray:
         if self.input_axes is None and layout.is_plain(X, self.input_shape):
-            model, pieces = self, chunks(X)
+            model = self
+            pieces = chunks(X)
         else:
             # A plain array is spared this import, which loads pandas.
             from dimer.data.dataset import as_dataset, finite_chunks
 
             data = as_dataset(X, like=self.input_axes)
-            model, pieces = self.for_axes(data.axes), finite_chunks(data)
+            model = self.for_axes(data.axes)
+            pieces = finite_chunks(data)
             X = data.X
         dtype = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
         empty = model.forward(np.empty((0, math.prod(X.shape[1:])), dtype), layer)

@@ -91,5 +91,6 @@ def weighted_sum(graph: Graph, weights: np.ndarray) -> Graph:
     x = build.reshape(graph.output, weights.shape)
     for axis, used in enumerate(map(np.unique, np.nonzero(np.atleast_1d(weights)))):
         if weights.ndim and len(used) < weights.shape[axis]:
-            x, weights = build.take(x, axis, used), weights.take(used, axis)
+            x = build.take(x, axis, used)
+            weights = weights.take(used, axis)
     return build.graph(build.dense(build.flatten(x), weights.reshape(-1, 1), name="readout"))

@@ -83,7 +83,8 @@ def activate(use: Use, x: str, activation: Any) -> str:
     """Apply a config's `activation`: a name, a saved function, or a saved activation layer."""
     name = activation
     if isinstance(activation, dict) and activation["class_name"] == "function":
-        name, module = activation["config"], activation.get("module") or "builtins"
+        name = activation["config"]
+        module = activation.get("module") or "builtins"
         own = module.partition(".")[0] not in ("builtins", "keras", "tf_keras", "tensorflow")
         name = f"{module}.{name}" if own and name not in use.custom else name
     elif isinstance(activation, dict):

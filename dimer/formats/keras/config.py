@@ -101,7 +101,8 @@ def read_spec(saved: dict[str, Any], custom: Mapping[str, Any], depth: int = 0) 
     spec = Spec(name, kind, config, saved_class, declared, extra)
     spec.calls = [_call(node) for node in saved.get("inbound_nodes", [])]
     if not declared and _is_operation(saved, kind):
-        spec.kind, spec.config = "Operation", config | {"function": snake_case(kind)}
+        spec.kind = "Operation"
+        spec.config = config | {"function": snake_case(kind)}
     if kind == "Sequential":
         built = saved.get("build_config") or {}
         _read_sequential(spec, built.get("input_shape"), custom, depth)
@@ -126,7 +127,8 @@ def _declaration(custom: Mapping[str, Any], name: str, kind: str) -> tuple[str |
 
 def _own_class(saved: dict[str, Any]) -> str:
     """The class, spelled so that a user's own `Dense` cannot be taken for Keras's."""
-    kind, module = saved["class_name"], saved.get("module", "keras")
+    kind = saved["class_name"]
+    module = saved.get("module", "keras")
     if module and module.partition(".")[0] in _KERAS_MODULES:
         return kind
     return f"{module}.{kind}" if module else saved.get("registered_name") or kind
@@ -137,9 +139,11 @@ def _read_sequential(spec: Spec, built: Any, custom: Mapping[str, Any], depth: i
     names: set[str] = set()
 
     def add(layer: Spec, sources: list[Ref]) -> Ref:
-        stem, number = layer.name, len(names)
+        stem = layer.name
+        number = len(names)
         while layer.name in names:
-            layer.name, number = f"{stem}_{number}", number + 1
+            layer.name = f"{stem}_{number}"
+            number = number + 1
         names.add(layer.name)
         layer.calls = [Call([sources], {})] if sources else []
         spec.layers.append(layer)
@@ -205,7 +209,8 @@ def _count_calls_from_zero(spec: Spec) -> None:
             calls[ref.layer].add(ref.call)
     shifts = {}
     for model in (layer for layer in spec.layers if layer.kind == "Functional"):
-        used, final = inner[model.name], outer[model.name]
+        used = inner[model.name]
+        final = outer[model.name]
         starts = [(1, 1), (0, 0)] if model.saved_class == "Sequential" else [(1, 1), (0, 1), (0, 0)]
         for a, b in starts:
             if {n - a for n in used} | {n - b for n in final} == set(range(len(model.calls))):

@@ -17,7 +17,8 @@ from dimer.files.storage import existing_file, open_hdf5, understanding
 from dimer.formats.request import MAX_MODEL_BYTES, expansion_limit, is_zip
 
 MAX_CONFIG_BYTES = 64 * 2**20
-CONFIG, WEIGHTS = "config.json", "model.weights.h5"
+CONFIG = "config.json"
+WEIGHTS = "model.weights.h5"
 
 
 @dataclass(frozen=True)

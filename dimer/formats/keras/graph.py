@@ -111,7 +111,9 @@ class Walker:
 
 
 def _layer(use: Use, call: Call) -> str:
-    spec, rule, settings = use.spec, rule_for(use.spec), use.spec.settings()
+    spec = use.spec
+    rule = rule_for(use.spec)
+    settings = use.spec.settings()
     _check_keywords(spec, call)
     _check_operands(use, call)
     if spec.declared:

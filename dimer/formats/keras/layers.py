@@ -58,9 +58,11 @@ def batch_normalization(
     )
     # What Keras 1 calls running_std is the variance, except in its earliest versions.
     if use.version < (1, 0, 6) or (use.version == (1, 0, 6) and use.backend == "theano"):
-        variance, epsilon = (variance.astype(float) + epsilon) ** 2, 0
+        variance = (variance.astype(float) + epsilon) ** 2
+        epsilon = 0
     elif use.version == (1, 0, 7) and use.backend == "theano":
-        variance, epsilon = (np.sqrt(variance.astype(float)) + epsilon) ** 2, 0
+        variance = (np.sqrt(variance.astype(float)) + epsilon) ** 2
+        epsilon = 0
     return use.build.batch_norm(use.x, mean, variance, gamma, beta, epsilon=epsilon, axis=axes)
 
 
@@ -92,7 +94,8 @@ def group_normalization(
     (channels,), shape, _ = _along(use, axis)
     only("axis", channels + 1, len(use.shape))
     gamma, beta = use.weights(shape if scale else None, shape if center else None)
-    x, groups = use.build.move_axis(use.x, -1, 0), shape[0] if groups == -1 else groups
+    x = use.build.move_axis(use.x, -1, 0)
+    groups = shape[0] if groups == -1 else groups
     x = operations.group_norm(use.build, x, groups, gamma, beta, epsilon)
     return use.build.move_axis(x, 0, -1)
 
@@ -119,7 +122,8 @@ def normalization(
 
 
 def rescaling(use: Use, *, scale: Any, offset: Any = 0.0) -> str:
-    rank, size = len(use.shape) + 1, np.shape(scale)
+    rank = len(use.shape) + 1
+    size = np.shape(scale)
     # Keras goes by a global setting here, which is not saved but is the other layers' default.
     first = use.channels_first or use.shape[-len(size) :] != size
     if first and rank == 4 and size[:1] == use.shape[:1] and len(size) < 3:
@@ -157,7 +161,9 @@ def concatenate(use: Use, *, axis: int = -1) -> str:
 
 def dot(use: Use, *, axes: Any, normalize: bool = False) -> str:
     only("normalize", normalize, False)
-    build, matrices, kept = use.build, [], []
+    build = use.build
+    matrices = []
+    kept = []
     for x, axis, place in zip(use.inputs, np.broadcast_to(axes, 2), (-1, 0), strict=True):
         if len(build.shape(x)) > 2:
             raise Unsupported(f"it has an input of shape {build.shape(x)}")

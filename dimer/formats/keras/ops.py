@@ -72,7 +72,8 @@ def _cast(use: Use, x: Value, dtype: str) -> Value:
 
 
 def _split(use: Use, x: Value, num_or_size_splits: Any, axis: int = 0) -> tuple[Value, ...]:
-    length, parts = tensors.shape(use.build, x)[axis], num_or_size_splits
+    length = tensors.shape(use.build, x)[axis]
+    parts = num_or_size_splits
     if isinstance(parts, int):
         parts = length // parts
     elif use.spec.kind == "Operation":
@@ -147,7 +148,8 @@ def operate_as_declared(use: Use) -> Value:
 
 def operate(use: Use, call: Call) -> Value:
     """The result of an op layer, whose call holds values in the place of references."""
-    settings, args = use.spec.settings(), call.args
+    settings = use.spec.settings()
+    args = call.args
     if use.spec.kind == "TensorFlowOpLayer":
         function, args, settings = _from_node(settings, use.inputs)
     else:
@@ -167,7 +169,8 @@ def operate(use: Use, call: Call) -> Value:
 
 def _from_node(settings: dict[str, Any], inputs: Any) -> tuple[str, list[Value], dict[str, Any]]:
     """TensorFlow 2.0 to 2.3 save a node of their own graph, with its constant inputs by place."""
-    node, args = settings["node_def"], list(inputs)
+    node = settings["node_def"]
+    args = list(inputs)
     for place, value in sorted(settings.get("constants", {}).items(), key=lambda c: int(c[0])):
         args.insert(int(place), value)
     if node["op"] == "ConcatV2":

@@ -53,7 +53,8 @@ def _kernels(use: Use, first: bool, *shapes: tuple[int, ...] | None) -> list[Any
     if rank == 1 and len(stored) == 4:
         # Keras 1 keeps a Conv1D kernel as an image one column wide, filters first up to 1.0.
         length, channels, filters = shapes[0] or ()
-        late, early = (length, 1, channels, filters), (filters, channels, length, 1)
+        late = (length, 1, channels, filters)
+        early = (filters, channels, length, 1)
         is_early = stored == early and (stored != late or use.version < (1, 1))
         kernel, *rest = use.weights(early if is_early else late, *shapes[1:])
         return [kernel[..., 0].T if is_early else kernel[:, 0], *rest]

@@ -30,7 +30,8 @@ class OnnxFile:
             raise InputError(
                 f"{path} is damaged or cut short: it is no whole model. Copy it again."
             )
-        self.graph, self.producer = model.graph, model.producer_name
+        self.graph = model.graph
+        self.producer = model.producer_name
         self.opset: int = versions.get("ai.onnx", 1)
         beside = {self._data_file(t) for t in self.graph.initializer if t.external_data}
         self.size += sum(file.stat().st_size for file in beside)
@@ -58,7 +59,8 @@ class OnnxFile:
         return array.astype(np.float32) if dtype.name.endswith("float16") else array
 
     def _external(self, tensor: Any, dtype: np.dtype) -> np.ndarray:
-        file, count = self._data_file(tensor), math.prod(tensor.dims)
+        file = self._data_file(tensor)
+        count = math.prod(tensor.dims)
         offset = int(_entries(tensor).get("offset", 0))
         if min(offset, count) < 0 or offset + count * dtype.itemsize > file.stat().st_size:
             raise InputError(f"{file} ends before the weight {tensor.name!r} does. Copy it again.")

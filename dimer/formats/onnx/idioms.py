@@ -122,12 +122,14 @@ def _where(build: Importer, condition: Value, a: Value, b: Value) -> Value:
 
 def _unscaled(build: Importer, x: str) -> tuple[Layer, float]:
     """The layer of which x is a multiple, and the factor."""
-    layer, factor = build.layer(x), 1.0
+    layer = build.layer(x)
+    factor = 1.0
     while layer.kind in ("permute", "affine"):
         scale = layer.weights.get("scale", np.ones(()))
         if scale.size > 1 or np.any(layer.weights.get("shift", 0)):
             break
-        layer, factor = build.layer(layer.inputs[0]), factor * scale.item()
+        layer = build.layer(layer.inputs[0])
+        factor = factor * scale.item()
     return layer, factor
 
 

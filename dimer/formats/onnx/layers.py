@@ -237,7 +237,9 @@ def _linear_classifier(
         and not np.any([*kernel.sum(1), sum(bias)])
     ):
         # The sigmoids of -z and z are the softmax of (0, z).
-        kernel, bias, post_transform = kernel * [0, 1], bias * [0, 1], "SOFTMAX"
+        kernel = kernel * [0, 1]
+        bias = bias * [0, 1]
+        post_transform = "SOFTMAX"
     x = build.dense(x, kernel, bias)
     if post_transform == "LOGISTIC":
         return None, build.activation(x, "sigmoid")

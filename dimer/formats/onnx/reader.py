@@ -56,7 +56,8 @@ def read_onnx(request: Request) -> Model:
 
 def _needed(graph: Any, outputs: Iterable[str]) -> tuple[list[Any], set[str]]:
     """The nodes that lead to these outputs, in order, and every name that they read."""
-    names, nodes = set(outputs), []
+    names = set(outputs)
+    nodes = []
     for node in reversed(graph.node):
         if not names.isdisjoint(node.output):
             nodes.append(node)

@@ -90,7 +90,8 @@ class Autograd:
         return self._function(self.copy.at(np.float32, device))
 
     def _function(self, instance: Instance) -> Callable[[torch.Tensor], torch.Tensor]:
-        lock, seen = threading.Lock(), []
+        lock = threading.Lock()
+        seen = []
         if self.layer is not None:
             part = instance.module.get_submodule(self.layer)
             part.register_forward_hook(lambda _, x, y: seen.append(_first(y).clone()))
@@ -210,15 +211,18 @@ def _survey(copy: Copy, calls: list[tuple[str, Any, Any]]) -> dict[str, Any]:
     counts = Counter(name for name, _, _ in calls)
     shapes: dict[str, Shape] = {}
     before: Shape = ()
-    firsts, first = [], False
+    firsts = []
+    first = False
     work = weights = sum(weight.numel() for weight in copy.module.parameters())
     values = math.prod(copy.input_shape)
     for name, part, y in calls:
         if not torch.is_tensor(y) or y.ndim < 2 or len(y) != 3 or not y.requires_grad:
             continue
-        shape, own = tuple(y.shape[1:]), sum(weight.numel() for weight in part.parameters())
+        shape = tuple(y.shape[1:])
+        own = sum(weight.numel() for weight in part.parameters())
         inherited = first and shape == before and not own
-        first, before = inherited or any(k in type(part).__name__ for k in _CHANNELS_FIRST), shape
+        first = inherited or any(k in type(part).__name__ for k in _CHANNELS_FIRST)
+        before = shape
         shape = (*shape[1:], shape[0]) if first else shape
         work += own * (math.prod(shape[:-1]) - 1)
         values += 8 * math.prod(shape)  # Autograd keeps more than the outputs: gates, for one.

@@ -63,7 +63,8 @@ class _Precision(TorchFunctionMode):
 
     def __init__(self, running: torch.dtype, shown: torch.dtype) -> None:
         super().__init__()
-        self.running, self.shown = running, shown
+        self.running = running
+        self.shown = shown
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
@@ -75,10 +76,12 @@ class _Precision(TorchFunctionMode):
             return self._cast(bits.view(args[-1]))
         if name == "rms_norm" and args[3:] in ((), (None,)) and (kwargs or {}).get("eps") is None:
             # Its default is the eps of the dtype that it runs in, which it asks for unseen.
-            args, kwargs = args[:3], (kwargs or {}) | {"eps": torch.finfo(self.shown).eps}
+            args = args[:3]
+            kwargs = (kwargs or {}) | {"eps": torch.finfo(self.shown).eps}
         if name == "nan_to_num" and len(args) < 3:
             # So are its stand-ins for infinity.
-            most, given = torch.finfo(self.shown).max, kwargs or {}
+            most = torch.finfo(self.shown).max
+            given = kwargs or {}
             ends = {"posinf": most, "neginf": -most}
             kwargs = ends | {key: value for key, value in given.items() if value is not None}
         result = func(*mapped(self._cast, args), **mapped(self._cast, kwargs or {}))
@@ -314,7 +317,8 @@ def same(a: np.ndarray, b: np.ndarray) -> bool:
     """Whether two batches of outputs agree, up to rounding."""
     if a.shape != b.shape:
         return False
-    a, b = a.reshape(len(a), -1), b.reshape(len(b), -1)
+    a = a.reshape(len(a), -1)
+    b = b.reshape(len(b), -1)
     largest = np.abs(np.nan_to_num(b)).max(1, keepdims=True)
     slack = 1e-5 * largest if b.dtype == np.float32 else 1e-8
     return bool(np.isclose(a, b, rtol=1e-6, atol=slack, equal_nan=True).all())

@@ -65,7 +65,8 @@ class _Trace(TorchFunctionMode):
         return name
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = getattr(func, "__name__", str(func)), kwargs or {}
+        name = getattr(func, "__name__", str(func))
+        kwargs = kwargs or {}
         if not any(torch.is_tensor(item) and item in self.known for item in items_in(args, kwargs)):
             return func(*args, **kwargs)
         values, options = mapped(self.value, (args, kwargs))

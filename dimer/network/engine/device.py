@@ -54,8 +54,10 @@ class Engine:
     """
 
     def __init__(self, graph: Graph, device: torch.device, values: int) -> None:
-        self.device, self.values = device, values
-        self._input_shape, self._outputs = graph.input_shape, math.prod(graph.output_shape)
+        self.device = device
+        self.values = values
+        self._input_shape = graph.input_shape
+        self._outputs = math.prod(graph.output_shape)
         with own_settings(device):
             self._steps = [
                 (function_of(layer, graph.input_shapes(layer), device), sources, spent)
@@ -149,7 +151,8 @@ def _cells(x: Tensor, windows: Windows) -> Tensor:
 
 
 def _conv(layer: Layer, shape: Shape, device: Any, kernel: Tensor, bias: Tensor) -> Function:
-    windows, groups = Windows.of(layer, shape), layer.config["groups"]
+    windows = Windows.of(layer, shape)
+    groups = layer.config["groups"]
     plain = _plain_conv(windows, kernel, bias, groups)
     thin = len(shape) == 2 and 2 * shape[-1] <= _LANES <= len(bias)
     if not thin or {groups, *windows.strides, *windows.dilation} != {1}:
@@ -163,13 +166,16 @@ def _conv(layer: Layer, shape: Shape, device: Any, kernel: Tensor, bias: Tensor)
 def _thin_pullback(windows: Windows, kernel: Tensor) -> Function:
     """The gradient of a first layer on DNA, with several neighbouring places as one's channels."""
     (length,), (before, _), (window, channels, _) = windows.size, *windows.padding, kernel.shape
-    width, turned = _LANES // channels, kernel.flip(0).mT
+    width = _LANES // channels
+    turned = kernel.flip(0).mT
     band = torch.cat([F.pad(turned, (0, 0, 0, 0, n, width - 1 - n)) for n in range(width)], -1)
     # PyTorch pads both sides alike without a copy, so whole tiles are added in front, and dropped.
-    front, behind = window - 1 - before, length - windows.output[0] + before + -length % width
+    front = window - 1 - before
+    behind = length - windows.output[0] + before + -length % width
     spare = max(0, math.ceil((behind - front) / width)) * width
     tiles = Windows(windows.output, band.shape[:1], (width,), (1,), ((front + spare,) * 2,))
-    conv, places = _plain_conv(tiles, band, None, 1), tiles.output[0] * width
+    conv = _plain_conv(tiles, band, None, 1)
+    places = tiles.output[0] * width
     return lambda g: conv(g).reshape(len(g), places, channels)[:, spare : spare + length]
 
 
@@ -198,7 +204,8 @@ def _plain_conv(windows: Windows, kernel: Tensor, bias: Tensor | None, groups: i
 
 
 def _local(layer: Layer, shape: Shape, device: Any, kernel: Tensor, bias: Tensor) -> Function:
-    windows, rank = Windows.of(layer, shape), len(shape) - 1
+    windows = Windows.of(layer, shape)
+    rank = len(shape) - 1
     matrices = kernel.movedim(-2, rank).flatten(rank, -2)
 
     def run(x: Tensor) -> Tensor:
@@ -218,7 +225,8 @@ def _max_pool(layer: Layer, shape: Shape, device: Any) -> Function:
 
 
 def _avg_pool(layer: Layer, shape: Shape, device: Any) -> Function:
-    windows, rank = Windows.of(layer, shape), len(shape) - 1
+    windows = Windows.of(layer, shape)
+    rank = len(shape) - 1
     if windows.is_global:
         return lambda x: x.mean(tuple(range(1, rank + 1)), keepdim=True)
     axes = tuple(range(-rank, 0))
@@ -227,7 +235,8 @@ def _avg_pool(layer: Layer, shape: Shape, device: Any) -> Function:
 
 
 def _take(layer: Layer, shape: Shape, device: Any, indices: Tensor) -> Function:
-    axis, places = layer.config["axis"] + 1, as_slice(layer.weights["indices"])
+    axis = layer.config["axis"] + 1
+    places = as_slice(layer.weights["indices"])
     if places is None:
         return lambda x: x.index_select(axis, indices)
     return lambda x: x[*[slice(None)] * axis, places]

@@ -51,8 +51,10 @@ class Program:
         ]
         self._dtype = dtype
         self.is_rowwise = not any(RULES[layer.kind].shares for layer in graph.layers)
-        self._input_shape, self._output_shape = graph.input_shape, graph.output_shape
-        self._inputs, self._outputs = math.prod(graph.input_shape), math.prod(graph.output_shape)
+        self._input_shape = graph.input_shape
+        self._output_shape = graph.output_shape
+        self._inputs = math.prod(graph.input_shape)
+        self._outputs = math.prod(graph.output_shape)
         modules = [layer.config["module"] for layer in graph.layers if layer.kind == EXTERNAL]
         self._own_threads = bool(modules)
         if modules:
@@ -76,7 +78,8 @@ class Program:
 
     def linearize(self, x: np.ndarray) -> Linearized:
         """The output, and the function from its gradient to the input's."""
-        y, shape = np.empty((len(x), self._outputs), self._dtype), x.shape
+        y = np.empty((len(x), self._outputs), self._dtype)
+        shape = x.shape
 
         def run(rows: slice) -> tuple[slice, list[Pullback]]:
             y[rows], tape = self._forward(x[rows])

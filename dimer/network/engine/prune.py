@@ -33,7 +33,8 @@ def prune(graph: Graph) -> Graph:
         for name, box in zip(layer.inputs, cuts[-1][2], strict=True):
             if box is not None:
                 wanted[name] = tuple(map(_hull, box, wanted.get(name, box)))
-    pruned, made = Graph(graph.input_shape), {INPUT: (INPUT, _all_of(graph.input_shape))}
+    pruned = Graph(graph.input_shape)
+    made = {INPUT: (INPUT, _all_of(graph.input_shape))}
     for layer, box, reads in reversed(cuts):
         pairs = [pair for pair in zip(layer.inputs, reads, strict=True) if pair[1] is not None]
         inputs = tuple(_narrowed(pruned, *made[name], read) for name, read in pairs)
@@ -121,17 +122,22 @@ def _dense(layer: Layer, box: Box, shape: Shape) -> Cut:
 
 
 def _windowed(layer: Layer, box: Box, shape: Shape) -> Cut | None:
-    windows, channels, weights = Windows.of(layer, shape), box[-1], None
+    windows = Windows.of(layer, shape)
+    channels = box[-1]
+    weights = None
     if layer.kind == "conv":
         if layer.config["groups"] > 1:
             box = (*box[:-1], range(len(layer.weights["bias"])))
-        channels, weights = range(shape[-1]), _units(layer, box[-1])
+        channels = range(shape[-1])
+        weights = _units(layer, box[-1])
     axes = []
     sizes = (windows.size, windows.window, windows.strides, windows.dilation, windows.padding)
     for places, n, cells, stride, gap, (before, _) in zip(box[:-1], *sizes, strict=True):
-        between, gap_used = places.step * stride * (len(places) > 1), gap * (cells > 1)
+        between = places.step * stride * (len(places) > 1)
+        gap_used = gap * (cells > 1)
         step = math.gcd(between, gap_used) or 1
-        first, last = places[0] * stride - before, places[-1] * stride - before + (cells - 1) * gap
+        first = places[0] * stride - before
+        last = places[-1] * stride - before + (cells - 1) * gap
         inside, padding = _within(range(first, last + 1, step), 0, n)
         if not inside:
             return None
@@ -169,7 +175,9 @@ def _take(layer: Layer, box: Box, shape: Shape) -> Cut:
 
 
 def _concatenate(layer: Layer, box: Box, *shapes: Shape) -> Cut:
-    axis, start, reads = layer.config["axis"], 0, []
+    axis = layer.config["axis"]
+    start = 0
+    reads = []
     for shape in shapes:
         inside = _within(box[axis], start, start := start + shape[axis])[0]
         reads.append((*box[:axis], inside, *box[axis + 1 :]) if inside else None)

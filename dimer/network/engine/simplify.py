@@ -80,7 +80,8 @@ def _per_channel(affine: Layer) -> list[np.ndarray] | None:
 def _affine_after_product(first: Layer, second: Layer, shape: Shape) -> list[Layer] | None:
     if not (affine := _per_channel(second)):
         return None
-    (kernel, bias), (scale, shift) = _wide(first, "kernel", "bias"), affine
+    kernel, bias = _wide(first, "kernel", "bias")
+    scale, shift = affine
     weights = {"kernel": kernel * scale, "bias": bias * scale + shift}
     return [replace(first, name=second.name, weights=weights)]
 
@@ -89,7 +90,8 @@ def _affine_before_product(first: Layer, second: Layer, shape: Shape) -> list[La
     affine = _per_channel(first)
     if not affine or second.config.get("groups", 1) > 1:
         return None
-    (kernel, bias), (scale, shift) = _wide(second, "kernel", "bias"), affine
+    kernel, bias = _wide(second, "kernel", "bias")
+    scale, shift = affine
     if shift.any() and np.any(second.config.get("padding", 0)):
         return None
     moved = (kernel * shift[:, None]).reshape(-1, len(bias)).sum(0)
@@ -98,12 +100,14 @@ def _affine_before_product(first: Layer, second: Layer, shape: Shape) -> list[La
 
 
 def _two_affines(first: Layer, second: Layer, shape: Shape) -> list[Layer]:
-    (a, b), (c, d) = _wide(first, "scale", "shift"), _wide(second, "scale", "shift")
+    a, b = _wide(first, "scale", "shift")
+    c, d = _wide(second, "scale", "shift")
     return [replace(first, name=second.name, weights={"scale": a * c, "shift": b * c + d})]
 
 
 def _two_dense(first: Layer, second: Layer, shape: Shape) -> list[Layer] | None:
-    (a, b), (c, d) = _wide(first, "kernel", "bias"), _wide(second, "kernel", "bias")
+    a, b = _wide(first, "kernel", "bias")
+    c, d = _wide(second, "kernel", "bias")
     if len(a) * len(d) > a.size + c.size:
         return None
     return [replace(first, name=second.name, weights={"kernel": a @ c, "bias": b @ c + d})]
@@ -126,7 +130,8 @@ def _flatten_first(first: Layer, second: Layer, shape: Shape) -> list[Layer] | N
 
 
 def _take_before_dense(first: Layer, second: Layer, shape: Shape) -> list[Layer] | None:
-    indices, kernel = first.weights["indices"], second.weights["kernel"]
+    indices = first.weights["indices"]
+    kernel = second.weights["kernel"]
     if first.config["axis"] != len(shape) - 1 or len(indices) != shape[-1]:
         return None
     moved = np.zeros(kernel.shape)

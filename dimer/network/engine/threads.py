@@ -104,7 +104,8 @@ def _pool() -> ThreadPoolExecutor:
 
 def _forget_threads() -> None:
     _pool.cache_clear()
-    _HOLD.lock, _HOLD.helpers = threading.Lock(), 0
+    _HOLD.lock = threading.Lock()
+    _HOLD.helpers = 0
 
 
 if hasattr(os, "register_at_fork"):
@@ -140,7 +141,8 @@ def share_out(
         with _HOLD:
             return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    waiting, signs = list(enumerate(items))[::-1], (*_ABANDONED.get(), threading.Event())
+    waiting = list(enumerate(items))[::-1]
+    signs = (*_ABANDONED.get(), threading.Event())
 
     def work() -> None:
         try:

@@ -10,8 +10,10 @@ import numpy as np
 from dimer.errors import listing
 from dimer.network.layers.layer import Layer, Shape, Step, expect
 
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-_GELU_ROOT, _GELU_CUBE = math.sqrt(2 / math.pi), 0.044715
+_SELU_ALPHA = 1.6732632423543772
+_SELU_SCALE = 1.0507009873554805
+_GELU_ROOT = math.sqrt(2 / math.pi)
+_GELU_CUBE = 0.044715
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,8 @@ def complete_activation(layer: Layer, shape: Shape) -> tuple[dict, dict, Shape]:
 
 def _plain_relu(x: np.ndarray) -> Any:
     """The commonest activation, which keeps only a mask for its gradient."""
-    passing, y = x > 0, np.zeros(x.shape, x.dtype)
+    passing = x > 0
+    y = np.zeros(x.shape, x.dtype)
     # NumPy compares with an array three times faster than with the number 0.
     return np.maximum(x, y, out=y), lambda g: (g * passing,)
 

@@ -25,8 +25,10 @@ def prepare_dense(
     layer: Layer, shapes: Sequence[Shape], dtype: np.dtype, rowwise: bool = False
 ) -> Step:
     kernel = np.ascontiguousarray(layer.weights["kernel"], dtype)
-    transposed, bias = np.ascontiguousarray(kernel.T), layer.weights["bias"].astype(dtype)
-    (inputs, units), places = kernel.shape, shapes[0][:-1]
+    transposed = np.ascontiguousarray(kernel.T)
+    bias = layer.weights["bias"].astype(dtype)
+    inputs, units = kernel.shape
+    places = shapes[0][:-1]
     rows = (-1, math.prod(places)) if rowwise else (-1,)
 
     def back(g: np.ndarray) -> Any:
@@ -41,7 +43,8 @@ def prepare_dense(
 
 
 def complete_affine(layer: Layer, shape: Shape) -> tuple[dict, dict, Shape]:
-    scale, shift = fitted(layer, "scale", shape, 1), fitted(layer, "shift", shape, 0)
+    scale = fitted(layer, "scale", shape, 1)
+    shift = fitted(layer, "shift", shape, 0)
     return {"scale": scale, "shift": shift}, {}, shape
 
 

@@ -36,8 +36,10 @@ def complete_conv(layer: Layer, shape: Shape) -> tuple[dict, dict, Shape]:
 
 
 def prepare_conv(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
-    windows, groups = Windows.of(layer, shapes[0]), layer.config["groups"]
-    kernel, bias = layer.weights["kernel"].astype(dtype), layer.weights["bias"].astype(dtype)
+    windows = Windows.of(layer, shapes[0])
+    groups = layer.config["groups"]
+    kernel = layer.weights["kernel"].astype(dtype)
+    bias = layer.weights["bias"].astype(dtype)
     if groups == 1 and (fast := winograd.prepare(windows, kernel, bias)):
         return fast
     most = max(1, _BUNDLE_CHANNELS // kernel.shape[-2])
@@ -61,7 +63,9 @@ def prepare_conv(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step
 
 def _in_stretches(windows: Windows, kernel: np.ndarray, bias: np.ndarray) -> Step:
     """A convolution cut along its first axis, if one example is long."""
-    length, stride, span = windows.output[0], windows.strides[0], windows.span[0]
+    length = windows.output[0]
+    stride = windows.strides[0]
+    span = windows.span[0]
     values = math.prod(windows.output) * kernel[..., 0].size
     most = max(8 * math.ceil(span / stride), length * _STRETCH_VALUES // values)
     if length <= 2 * most:
@@ -103,7 +107,8 @@ def _convolution(windows: Windows, kernel: np.ndarray, bias: np.ndarray) -> Step
     channels, filters = kernel.shape[-2:]
     widths = range(1, min(windows.output[-1], _WIDEST_TILE) + 1)
     width = min(widths, key=lambda width: _time(windows, width, channels, filters))
-    tiles, band = _tiles(windows, width), _band(windows, width, kernel)
+    tiles = _tiles(windows, width)
+    band = _band(windows, width, kernel)
     matrix = np.vstack([band.reshape(-1, width * filters), np.tile(bias, width)])
     transposed = np.ascontiguousarray(matrix[:-1].T)
     patch = (-1, *tiles.output, *tiles.window, channels)
@@ -127,7 +132,8 @@ def _tiles(windows: Windows, width: int) -> Windows:
     """Windows that each span `width` of these along the last axis."""
     if width == 1:
         return windows
-    stride, (before, after) = windows.strides[-1], windows.padding[-1]
+    stride = windows.strides[-1]
+    before, after = windows.padding[-1]
     span = (width - 1) * stride + windows.span[-1]
     reach = (math.ceil(windows.output[-1] / width) - 1) * width * stride + span
     return replace(
@@ -157,8 +163,10 @@ def _time(windows: Windows, width: int, channels: int, filters: int) -> float:
     It is a formula and not a timing, because the choice changes the result's last bits.
     """
     tiles = _tiles(windows, width)
-    rows, columns = math.prod(tiles.output), math.prod(tiles.window) * channels
-    outputs, lines = width * filters, math.prod(tiles.window[:-1])
+    rows = math.prod(tiles.output)
+    columns = math.prod(tiles.window) * channels
+    outputs = width * filters
+    lines = math.prod(tiles.window[:-1])
     products = 0.019 * (columns * (outputs + -outputs % 8) + outputs * (columns + -columns % 8))
     moves = 0.45 * columns + 0.3 * outputs * (1 + bool(windows.output[-1] % width))
     sums = tiles.overlap * (0.1 * math.prod(tiles.padded) * channels + 2 * rows + 400)

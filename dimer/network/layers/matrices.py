@@ -59,19 +59,23 @@ def _width(graph: Graph, layer: Layer, place: int = 0) -> int:
 
 
 def _dense(graph: Graph, layer: Layer) -> sparse.csr_array:
-    kernel, width = layer.weights["kernel"], _width(graph, layer)
+    kernel = layer.weights["kernel"]
+    width = _width(graph, layer)
     return from_rows(np.arange(width).reshape(-1, 1, len(kernel)), kernel.T, width)
 
 
 def _conv(graph: Graph, layer: Layer) -> sparse.csr_array:
-    cells, kernel, groups = cells_of(graph, layer), layer.weights["kernel"], layer.config["groups"]
+    cells = cells_of(graph, layer)
+    kernel = layer.weights["kernel"]
+    groups = layer.config["groups"]
     by_group = cells.reshape(*cells.shape[:2], groups, -1).swapaxes(1, 2)
     filters = kernel.reshape(-1, groups, kernel.shape[-1] // groups).transpose(1, 2, 0)
     return from_rows(by_group.reshape(len(cells), groups, 1, -1), filters, _width(graph, layer))
 
 
 def _local(graph: Graph, layer: Layer) -> sparse.csr_array:
-    cells, kernel = cells_of(graph, layer), layer.weights["kernel"]
+    cells = cells_of(graph, layer)
+    kernel = layer.weights["kernel"]
     filters = kernel.reshape(len(cells), -1, kernel.shape[-1]).mT
     return from_rows(cells.reshape(len(cells), 1, -1), filters, _width(graph, layer))
 
@@ -88,7 +92,8 @@ def _affine(graph: Graph, layer: Layer) -> sparse.csr_array:
 
 def _moving(graph: Graph, layer: Layer, place: int) -> sparse.csr_array:
     """Each output takes at most one value of this input, so running numbers through shows which."""
-    step, width = step_of(graph, layer), _width(graph, layer, place)
+    step = step_of(graph, layer)
+    width = _width(graph, layer, place)
     probes = [np.zeros((3, *shape)) for shape in graph.input_shapes(layer)]
     probes[place].reshape(3, -1)[1:] = np.ones(width), np.arange(width)
     offset, factor, number = step(*probes)[0].reshape(3, -1, 1)

@@ -21,7 +21,8 @@ def complete_reshape(layer: Layer, shape: Shape) -> tuple[dict, dict, Shape]:
 
 
 def prepare_reshape(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
-    before, after = (-1, *shapes[0]), (-1, *layer.config["shape"])
+    before = (-1, *shapes[0])
+    after = (-1, *layer.config["shape"])
     return lambda x: (x.reshape(after), lambda g: (g.reshape(before),))
 
 
@@ -60,7 +61,8 @@ def prepare_pad(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
 
 
 def complete_take(layer: Layer, shape: Shape) -> tuple[dict, dict, Shape]:
-    axis, indices = axis_of(layer.config["axis"], shape), layer.weights["indices"]
+    axis = axis_of(layer.config["axis"], shape)
+    indices = layer.weights["indices"]
     expect(
         indices.ndim == 1 and np.all((indices >= 0) & (indices < shape[axis]) & (indices % 1 == 0)),
         f"its indices must be a list of whole numbers from 0 to {shape[axis] - 1}",
@@ -78,10 +80,12 @@ def as_slice(indices: np.ndarray) -> slice | None:
 
 
 def prepare_take(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
-    axis, indices = layer.config["axis"] + 1, layer.weights["indices"]
+    axis = layer.config["axis"] + 1
+    indices = layer.weights["indices"]
     order = np.argsort(indices, kind="stable")
     sources, starts = np.unique(indices[order], return_index=True)
-    before, places = (slice(None),) * axis, as_slice(indices)
+    before = (slice(None),) * axis
+    places = as_slice(indices)
 
     def back(g: np.ndarray) -> Any:
         total = np.zeros((len(g), *shapes[0]), dtype)

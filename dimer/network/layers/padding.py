@@ -28,10 +28,12 @@ def explicit(
     each: list[Any] = [[v] * len(size) if np.isscalar(v) else v for v in options]
     pads = []
     for n, k, stride, gap, pad in zip(size, *each, strict=False):
-        span, stride = (k - 1) * gap + 1, max(stride, 1)
+        span = (k - 1) * gap + 1
+        stride = max(stride, 1)
         if isinstance(pad, str):
             total = max(span - (n % stride or stride), 0)
-            half, rest = total // 2, total - total // 2
+            half = total // 2
+            rest = total - total // 2
             named = {"same": (half, rest), "same_lower": (rest, half), "causal": (span - 1, 0)}
             pad = named.get(pad, 0)
         before, after = pad if np.iterable(pad) else (pad, pad)

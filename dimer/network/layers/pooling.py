@@ -39,12 +39,15 @@ def cell_rows(windows: Windows, x: np.ndarray, padding: float) -> np.ndarray:
 
 
 def prepare_max_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
-    windows, channels = Windows.of(layer, shapes[0]), shapes[0][-1]
-    padded, count = (*windows.padded, channels), math.prod(windows.window)
+    windows = Windows.of(layer, shapes[0])
+    channels = shapes[0][-1]
+    padded = (*windows.padded, channels)
+    count = math.prod(windows.window)
     size = math.prod(padded)
     places = windows.view(np.arange(size).reshape(1, *padded))[0]
     first = (0,) * len(windows.window)
-    corners, offsets = places[..., *first, :].ravel(), places[*first, ..., 0].ravel()[::-1].copy()
+    corners = places[..., *first, :].ravel()
+    offsets = places[*first, ..., 0].ravel()[::-1].copy()
     # Of equal cells the first wins, as it has the highest rank.
     ranks = np.arange(count, dtype=np.min_scalar_type(count))[::-1, None].copy()
 
@@ -71,8 +74,10 @@ def prepare_max_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> 
 
 
 def prepare_avg_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
-    windows, channels = Windows.of(layer, shapes[0]), shapes[0][-1]
-    output, count = (*windows.output, channels), math.prod(windows.window)
+    windows = Windows.of(layer, shapes[0])
+    channels = shapes[0][-1]
+    output = (*windows.output, channels)
+    count = math.prod(windows.window)
     share = 1 / cell_rows(windows, np.ones((1, *shapes[0]), dtype), 0).sum(0).reshape(output)
 
     def back(g: np.ndarray) -> Any:

@@ -63,7 +63,8 @@ class Windows:
     @classmethod
     def of(cls, layer: Layer, shape: Shape) -> "Windows":
         """The windows of a convolution, pooling or locally connected layer on this input."""
-        rank, config = len(shape) - 1, layer.config
+        rank = len(shape) - 1
+        config = layer.config
         expect(1 <= rank <= 3, f"its input has the shape {shape}, not (1 to 3 axes, channels)")
         pools = layer.kind.endswith("pool")
         window = config["window"] if pools else layer.weights["kernel"].shape[-2 - rank : -2]

@@ -18,7 +18,8 @@ from dimer.network.layers.windows import Windows
 
 # Real points round too badly for longer tiles. Those take the roots of unity, at three real
 # products for each conjugate pair.
-_REAL_TILES, _COMPLEX_TILES = (4, 5, 6, 7, 8), (12, 16, 24, 32, 48, 64, 96, 128)
+_REAL_TILES = (4, 5, 6, 7, 8)
+_COMPLEX_TILES = (12, 16, 24, 32, 48, 64, 96, 128)
 # With fewer channels or filters, the transforms cost more than they save.
 _LEAST_CHANNELS = 24
 # A multiply-add in a transform's small matrices takes as long as this many in a large product.
@@ -30,7 +31,9 @@ _BLOCK_VALUES = 2**17
 def prepare(windows: Windows, kernel: np.ndarray, bias: np.ndarray) -> Step | None:
     """The step for this convolution; None if the plain way is as good."""
     axis = int(np.argmax(windows.padded))
-    length, outputs, span = windows.size[axis], windows.output[axis], windows.span[axis]
+    length = windows.size[axis]
+    outputs = windows.output[axis]
+    span = windows.span[axis]
     if (
         kernel.dtype != np.float32
         or min(kernel.shape[-2:]) < _LEAST_CHANNELS
@@ -40,7 +43,8 @@ def prepare(windows: Windows, kernel: np.ndarray, bias: np.ndarray) -> Step | No
     ):
         return None
     kernel = kernel.reshape(-1, *kernel.shape[-2:])
-    gap, before = windows.dilation[axis], windows.padding[axis][0]
+    gap = windows.dilation[axis]
+    before = windows.padding[axis][0]
     forward = _convolution(kernel, bias, gap, before, outputs)
     # The gradient is a convolution too, with the kernel turned round.
     backward = forward and _convolution(kernel[::-1].mT, 0, gap, span - 1 - before, length)
@@ -71,7 +75,8 @@ def _points(tile: int, terms: int) -> np.ndarray:
 @cache
 def _transforms(tile: int, window: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From a tile of inputs to the points, from the kernel to them, and from them to outputs."""
-    outputs, taps = _points(tile, tile - window + 1), _points(tile, window)
+    outputs = _points(tile, tile - window + 1)
+    taps = _points(tile, window)
     products = (outputs[:, :, None] * taps[:, None]).reshape(len(taps), -1)
     reads = np.add.outer(np.arange(tile - window + 1), np.arange(window)).ravel()
     return np.linalg.lstsq(products.T, np.eye(tile)[reads])[0], taps, outputs.T
@@ -95,15 +100,20 @@ def _convolution(
     made, points = home.shape
     weights = np.tensordot(taps, kernel, 1).astype(np.float32)
     # The bias comes in as one more point, which every output takes whole.
-    there, home = there.astype(np.float32), np.c_[home, np.ones(made)].astype(np.float32)
-    tiles, row = math.ceil(length / (made * gap)), gap * channels
+    there = there.astype(np.float32)
+    home = np.c_[home, np.ones(made)].astype(np.float32)
+    tiles = math.ceil(length / (made * gap))
+    row = gap * channels
     # Each block reads all the weights, so with many of them it needs more tiles.
     block = math.ceil(max(_BLOCK_VALUES, weights.size) / (points * gap * max(channels, filters)))
 
     def run(x: np.ndarray) -> np.ndarray:
-        count, end = len(x), before + x.shape[1]
+        count = len(x)
+        end = before + x.shape[1]
         padded = np.empty((count, (tiles * made + window - 1) * gap, channels), np.float32)
-        padded[:, :before], padded[:, before:end], padded[:, end:] = 0, x, 0
+        padded[:, :before] = 0
+        padded[:, before:end] = x
+        padded[:, end:] = 0
         # The places between two cells of a dilated window lie side by side, like more channels.
         strides = (padded.strides[0], 4 * made * row, 4 * row, 4)
         view = np.ndarray((count, tiles, tile, row), np.float32, padded, 0, strides)

@@ -11,16 +11,19 @@ import numpy as np
 from dimer.network.layers.windows import Windows
 
 # Four bases, and the blank of N and of padding.
-_BASES, _LETTERS = 4, 5
+_BASES = 4
+_LETTERS = 5
 # Shorter words save nothing, and the tables must stay in a core's cache.
-_SIZES, _TABLE_VALUES = (3, 4, 5), 2**17
+_SIZES = (3, 4, 5)
+_TABLE_VALUES = 2**17
 
 
 class Words:
     """The words in a convolution's windows, and the filters' scores for them."""
 
     def __init__(self, windows: Windows, kernel: np.ndarray) -> None:
-        self._windows, self._kernel = windows, kernel
+        self._windows = windows
+        self._kernel = kernel
         width, channels, filters = kernel.shape
         suits = channels == _BASES and windows.dilation == (1,)
         fitting = (n for n in _SIZES if _BASES**n * width / n * filters <= _TABLE_VALUES)
@@ -30,12 +33,14 @@ class Words:
         """Which examples can be looked up: those with a single 1 or nothing at each place."""
         if not self._size:
             return np.zeros(len(x), bool)
-        ones, others = _flags(x == 1), _flags(x != 0)
+        ones = _flags(x == 1)
+        others = _flags(x != 0)
         return ~((ones ^ others) | (ones & (ones - 1))).any(axis=1)
 
     def scores(self, x: np.ndarray) -> np.ndarray:
         """The convolution of readable examples, (places, n, filters)."""
-        windows, size = self._windows, self._size
+        windows = self._windows
+        size = self._size
         letters = np.zeros((len(x), windows.padded[0] + size), np.float32)
         # The product's top byte is 1 for the first base, and so on to 4.
         letters[windows.inside] = _flags(x == 1) * np.uint32(0x01020304) >> 24
