@@ -85,21 +85,13 @@ class Graph:
         """The shapes of a layer's inputs."""
         return [self.shapes[name] for name in layer.inputs]
 
-    def wiring(self) -> list[tuple[Layer, list[int], list[int]]]:
-        """Each layer, the values that it reads, and those that none reads after it.
-
-        The input is value 0, and the layers' outputs follow in their order.
-        """
-        slots = {name: slot for slot, name in enumerate(self.shapes)}
-        last = {name: layer for layer in self.layers for name in layer.inputs}
-        return [
-            (
-                layer,
-                [slots[name] for name in layer.inputs],
-                [slots[name] for name in layer.inputs if last[name] is layer],
-            )
-            for layer in self.layers
-        ]
+    def last_reads(self) -> dict[str, list[str]]:
+        """For each layer's name, the inputs that no later layer reads, and that can be freed."""
+        last_reader = {name: layer.name for layer in self.layers for name in layer.inputs}
+        reads: dict[str, list[str]] = {layer.name: [] for layer in self.layers}
+        for name, reader in last_reader.items():
+            reads[reader].append(name)
+        return reads
 
     def until(self, name: str) -> "Graph":
         """The graph whose output is this layer, without the layers that do not lead to it."""
@@ -108,18 +100,6 @@ class Graph:
             if layer.name in needed:
                 needed.update(layer.inputs)
         return Graph(self.input_shape, (layer for layer in self.layers if layer.name in needed))
-
-
-def after_dense(graph: Graph) -> tuple[Layer, Graph] | None:
-    """The dense layer on the flat input that a graph begins with, if it does; and the rest."""
-    for number, (layer, _, spent) in enumerate(graph.wiring()):
-        shape = graph.shapes[layer.name]
-        if spent == [number] and layer.kind == "dense" and len(shape) == 1:
-            start = Layer(layer.name, "reshape", (INPUT,), config={"shape": shape})
-            return layer, Graph(shape, [start, *graph.layers[number + 1 :]])
-        if spent != [number] or layer.kind != "reshape":
-            break
-    return None
 
 
 def _check_size(shape: Shape) -> None:
@@ -144,7 +124,8 @@ def _completed(layer: Layer, shapes: Mapping[str, Shape]) -> tuple[Layer, Shape]
     weights, config, shape = rule.complete(
         replace(layer, weights=given), *(shapes[name] for name in inputs)
     )
-    if unknown := sorted((given.keys() - weights.keys()) | (layer.config.keys() - config.keys())):
+    unknown = sorted((given.keys() - weights.keys()) | (layer.config.keys() - config.keys()))
+    if unknown:
         raise ValueError(f"it takes {listing([*weights, *config])} but not {listing(unknown)}")
     return Layer(layer.name, layer.kind, inputs, weights, config), tuple(shape)
 

@@ -18,8 +18,8 @@ from dimer.network import file, heads, layout, readout
 from dimer.network.builder import Builder
 from dimer.network.engine.program import Linearized, Program
 from dimer.network.engine.prune import prune
-from dimer.network.engine.simplify import fused, simplify
-from dimer.network.graph import Graph, after_dense
+from dimer.network.engine.simplify import fused, simplify, split_at_dense
+from dimer.network.graph import Graph
 from dimer.network.layers.layer import PART, Layer, Shape
 from dimer.network.layers.rules import EXTERNAL, RULES
 from dimer.network.summary import describe, digest
@@ -252,10 +252,12 @@ class Model:
     @cached_property
     def split(self) -> tuple[Layer, "Model"] | None:
         """A dense layer that alone reads the whole input, and the model from it to the logits."""
-        parts = None if self._module else after_dense(simplify(self._pruned))
-        if parts is None or all(layer.kind in _MOVES for layer in parts[1].layers):
+        parts = split_at_dense(self._pruned)
+        if self._module or parts is None:
             return None
-        return parts[0], Model(parts[1], head="regression")
+        if all(layer.kind in _MOVES for layer in parts.rest.layers):
+            return None
+        return parts.dense, Model(parts.rest, head="regression")
 
     def until(self, layer: str) -> Graph:
         """The graph whose output is this layer's.

@@ -1,8 +1,8 @@
-"""The engine's short cuts for DNA and for pooled convolutions, against sums written out."""
+"""The engine's short cuts for DNA and for max pooling, against sums written out."""
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dimer.network import INPUT, Builder, Model
@@ -45,24 +45,36 @@ def test_dna_is_scanned_as_any_input_is(width, stride, gap, pad, filters, oddity
 
 
 @settings(max_examples=40, deadline=None)
-@given(st.data(), st.integers(1, 2), st.sampled_from(["valid", "same"]), st.booleans())
-def test_the_way_back_through_winners_is_the_whole_gradient(data, rank, padding, tied):
-    def each(low, high):
-        return data.draw(st.tuples(*[st.integers(low, high)] * rank))
+@given(st.data(), st.sampled_from(["valid", "same"]), st.booleans())
+def test_a_scans_way_back_through_winners_is_the_whole_gradient(data, padding, tied):
+    def between(low, high):
+        return data.draw(st.integers(low, high))
 
-    random, build = np.random.default_rng(0), Builder((*each(14, 17), 130))
-    kernel = random.integers(-3, 4, (*each(1, 3), 130, 5))
-    y = build.conv(INPUT, kernel, strides=each(1, 2), dilation=each(1, 2), padding=padding)
-    y = build.pool(y, "max", each(2, 4), strides=each(1, 4), padding=padding)
-    graph = build.graph(build.activation(y, "relu"))
-    assume(fused(graph).layers[0].kind == "pooled")
-    # Whole numbers add up exactly, so that equal cells tie on both sides.
-    x = random.integers(0, 2 if tied else 9, (2, np.prod(graph.input_shape))).astype(float)
+    random = np.random.default_rng(0)
+    channels = between(3, 5)
+    build = Builder((between(30, 300), channels))
+    kernel = random.integers(-3, 4, (between(1, 6), channels, 5))
+    y = build.conv(INPUT, kernel, strides=between(1, 3), dilation=between(1, 2), padding=padding)
+    graph = build.graph(build.reduce(build.activation(y, "relu"), "max", [0]))
+    assert fused(graph).layers[0].kind == "scan"
+    # Whole numbers add up exactly, so that equal windows tie on both sides.
+    x = random.integers(0, 2 if tied else 9, (3, np.prod(graph.input_shape))).astype(float)
     x[0] = 1
-    (a, plain), (b, quick) = (Program(g, x.dtype).linearize(x) for g in (graph, fused(graph)))
-    g = random.normal(size=a.shape)
-    np.testing.assert_array_equal(a, b)
+    wanted, plain = Program(graph, x.dtype).linearize(x)
+    found, quick = Program(fused(graph), x.dtype).linearize(x)
+    g = random.normal(size=wanted.shape)
+    np.testing.assert_array_equal(found, wanted)
     np.testing.assert_allclose(quick(g), plain(g), atol=1e-9)
+
+
+@pytest.mark.parametrize("window", [(2, 1), (2, 2), (3, 2)])
+def test_of_equal_cells_the_first_takes_the_gradient(window):
+    build = Builder((6, 4, 3))
+    model = Model(build.graph(build.pool(INPUT, "max", window)), head="track")
+    y, pullback = model.linearize(np.ones((2, 72)))
+    wanted = np.zeros((2, 6, 4, 3))
+    wanted[:, :: window[0], :: window[1]] = 1
+    np.testing.assert_array_equal(pullback(np.ones_like(y)), wanted.reshape(2, -1))
 
 
 @pytest.mark.parametrize("filters", [7, 32])

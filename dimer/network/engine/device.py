@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from dimer.errors import InputError
 from dimer.network.engine.torch_settings import own_settings
 from dimer.network.graph import Graph
-from dimer.network.layers.layer import Layer, Shape
+from dimer.network.layers.layer import INPUT, Layer, Shape
 from dimer.network.layers.moves import as_slice
 from dimer.network.layers.rules import EXTERNAL
 from dimer.network.layers.windows import Windows
@@ -23,7 +23,7 @@ Function = Callable[..., Tensor]
 # On a CPU, a layer's output for each thread should stay in the cache.
 _CHUNK_VALUES = 2**19
 # The kernels compute at least this many channels at once, whether they are wanted or not.
-_LANES = 16
+_VECTOR_WIDTH = 16
 
 
 def checked_device(device: Any) -> torch.device:
@@ -56,27 +56,31 @@ class Engine:
     def __init__(self, graph: Graph, device: torch.device, values: int) -> None:
         self.device = device
         self.values = values
-        self._input_shape = graph.input_shape
-        self._outputs = math.prod(graph.output_shape)
+        self._graph = graph
+        self._last_reads = graph.last_reads()
         with own_settings(device):
-            self._steps = [
-                (function_of(layer, graph.input_shapes(layer), device), sources, spent)
-                for layer, sources, spent in graph.wiring()
-            ]
+            self._functions = {
+                layer.name: function_of(layer, graph.input_shapes(layer), device)
+                for layer in graph.layers
+            }
 
         widest = max(map(math.prod, graph.shapes.values()))
         cached = device.type == "cpu" and all(layer.kind != EXTERNAL for layer in graph.layers)
         self._chunk = math.ceil(_CHUNK_VALUES / widest) if cached else None
 
     def _run(self, x: Tensor) -> Tensor:
-        if self._chunk and len(x) > (rows := self._chunk * torch.get_num_threads()):
-            return torch.cat([self._run(part) for part in x.split(rows)])
-        values: list[Any] = [x.reshape(len(x), *self._input_shape)]
-        for function, sources, spent in self._steps:
-            values.append(function(*[values[slot] for slot in sources]))
-            for slot in spent:
-                values[slot] = None
-        return values[-1].reshape(len(x), self._outputs)
+        if self._chunk is not None:
+            rows = self._chunk * torch.get_num_threads()
+            if len(x) > rows:
+                return torch.cat([self._run(part) for part in x.split(rows)])
+        graph = self._graph
+        values = {INPUT: x.reshape(len(x), *graph.input_shape)}
+        for layer in graph.layers:
+            inputs = [values[name] for name in layer.inputs]
+            values[layer.name] = self._functions[layer.name](*inputs)
+            for name in self._last_reads[layer.name]:
+                del values[name]
+        return values[graph.output].reshape(len(x), math.prod(graph.output_shape))
 
     def forward(self, x: Tensor) -> Tensor:
         """As `Model.forward`."""
@@ -109,8 +113,10 @@ def function_of(layer: Layer, shapes: list[Shape], device: torch.device) -> Func
     if layer.kind in _PREPARED:
         return _PREPARED[layer.kind](layer, shapes[0], device, **weights)
     settings = {**weights, **layer.config}
-    function = _ACTIVATIONS[settings.pop("function")] if "function" in settings else None
-    function = function or _FUNCTIONS[layer.kind]
+    if layer.kind == "activation":
+        function = _ACTIVATIONS[settings.pop("function")]
+    else:
+        function = _FUNCTIONS[layer.kind]
     return lambda *xs: function(*xs, **settings)
 
 
@@ -128,15 +134,21 @@ def _as_images(function: Callable[..., Tensor], windows: Windows, fill: float, m
     """
     even = [min(*pair, limit) for pair, limit in zip(windows.padding, most, strict=True)]
     rest = [(a - n, b - n) for (a, b), n in zip(windows.padding, even, strict=True)]
-    lift = int(len(even) == 1)
-    options = {"stride": (1,) * lift + windows.strides, "padding": [0] * lift + even}
-    if max(windows.dilation) > 1:
-        options["dilation"] = (1,) * lift + windows.dilation
+    is_sequence = len(even) == 1
+    strides = windows.strides
+    dilation = windows.dilation
+    if is_sequence:
+        even = [0, *even]
+        strides = (1, *strides)
+        dilation = (1, *dilation)
 
     def run(x: Tensor) -> Tensor:
         x = pad(x, [*rest, (0, 0)], fill).contiguous()
-        y = function((x.unsqueeze(1) if lift else x).movedim(-1, 1), **options).movedim(1, -1)
-        return y.squeeze(1) if lift else y
+        if is_sequence:
+            x = x.unsqueeze(1)
+        y = function(x.movedim(-1, 1), stride=strides, padding=even, dilation=dilation)
+        y = y.movedim(1, -1)
+        return y.squeeze(1) if is_sequence else y
 
     return run
 
@@ -154,10 +166,9 @@ def _conv(layer: Layer, shape: Shape, device: Any, kernel: Tensor, bias: Tensor)
     windows = Windows.of(layer, shape)
     groups = layer.config["groups"]
     plain = _plain_conv(windows, kernel, bias, groups)
-    thin = len(shape) == 2 and 2 * shape[-1] <= _LANES <= len(bias)
-    if not thin or {groups, *windows.strides, *windows.dilation} != {1}:
-        return plain
-    if max(windows.padding[0]) >= windows.span[0]:
+    is_thin = len(shape) == 2 and 2 * shape[-1] <= _VECTOR_WIDTH <= len(bias)
+    is_ordinary = groups == 1 and windows.strides == (1,) and windows.dilation == (1,)
+    if not is_thin or not is_ordinary or max(windows.padding[0]) >= windows.span[0]:
         return plain
     pullback = _thin_pullback(windows, kernel)
     return lambda x: _WithPullback.apply(x, plain, pullback)
@@ -165,8 +176,10 @@ def _conv(layer: Layer, shape: Shape, device: Any, kernel: Tensor, bias: Tensor)
 
 def _thin_pullback(windows: Windows, kernel: Tensor) -> Function:
     """The gradient of a first layer on DNA, with several neighbouring places as one's channels."""
-    (length,), (before, _), (window, channels, _) = windows.size, *windows.padding, kernel.shape
-    width = _LANES // channels
+    length = windows.size[0]
+    before = windows.padding[0][0]
+    window, channels, _ = kernel.shape
+    width = _VECTOR_WIDTH // channels
     turned = kernel.flip(0).mT
     band = torch.cat([F.pad(turned, (0, 0, 0, 0, n, width - 1 - n)) for n in range(width)], -1)
     # PyTorch pads both sides alike without a copy, so whole tiles are added in front, and dropped.
@@ -209,9 +222,10 @@ def _local(layer: Layer, shape: Shape, device: Any, kernel: Tensor, bias: Tensor
     matrices = kernel.movedim(-2, rank).flatten(rank, -2)
 
     def run(x: Tensor) -> Tensor:
-        return torch.einsum("n...i,...io->n...o", _cells(x, windows).flatten(rank + 1), matrices)
+        patches = _cells(x, windows).flatten(rank + 1)
+        return torch.einsum("n...i,...io->n...o", patches, matrices) + bias
 
-    return lambda x: run(x) + bias
+    return run
 
 
 def _max_pool(layer: Layer, shape: Shape, device: Any) -> Function:
@@ -239,7 +253,8 @@ def _take(layer: Layer, shape: Shape, device: Any, indices: Tensor) -> Function:
     places = as_slice(layer.weights["indices"])
     if places is None:
         return lambda x: x.index_select(axis, indices)
-    return lambda x: x[*[slice(None)] * axis, places]
+    index = (slice(None),) * axis + (places,)
+    return lambda x: x[index]
 
 
 def _layer_norm(x: Tensor, axes: Shape, epsilon: float) -> Tensor:

@@ -9,10 +9,12 @@ import numpy as np
 
 from dimer.network.engine.threads import even_parts, one_blas_thread, share_out, stop_if_abandoned
 from dimer.network.graph import Graph
-from dimer.network.layers.layer import Pullback
+from dimer.network.layers.layer import INPUT, Pullback
 from dimer.network.layers.rules import EXTERNAL, RULES
 
 Linearized = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
+# Each layer's pullback from one forward pass, by the layer's name.
+Tape = dict[str, Pullback]
 
 # A chunk's values should stay in a core's cache, and its work be worth waking a thread for.
 _CHUNK_VALUES = 2**20
@@ -45,26 +47,27 @@ class Program:
 
     def __init__(self, graph: Graph, dtype: np.dtype) -> None:
         _keep_freed_memory()
-        self._steps = [
-            (RULES[layer.kind].prepare(layer, graph.input_shapes(layer), dtype), sources, spent)
-            for layer, sources, spent in graph.wiring()
-        ]
+        self._graph = graph
+        self._last_reads = graph.last_reads()
+        self._steps = {
+            layer.name: RULES[layer.kind].prepare(layer, graph.input_shapes(layer), dtype)
+            for layer in graph.layers
+        }
         self._dtype = dtype
         self.is_rowwise = not any(RULES[layer.kind].shares for layer in graph.layers)
-        self._input_shape = graph.input_shape
-        self._output_shape = graph.output_shape
         self._inputs = math.prod(graph.input_shape)
         self._outputs = math.prod(graph.output_shape)
         modules = [layer.config["module"] for layer in graph.layers if layer.kind == EXTERNAL]
         self._own_threads = bool(modules)
         if modules:
-            self._least = self._most = max(1, _EXTERNAL_CHUNK_VALUES // modules[0].values)
+            self._most_rows = max(1, _EXTERNAL_CHUNK_VALUES // modules[0].values)
+            self._least_rows = self._most_rows
         else:
             # Each chunk reads all the weights, so with many of them it needs more rows.
             weights = sum(w.size for layer in graph.layers for w in layer.weights.values())
             work = max(_LEAST_WORK, _WORK_PER_WEIGHT * weights)
-            self._least = math.ceil(work / (graph.work + _WORK_PER_VALUE * graph.values))
-            self._most = math.ceil(max(_CHUNK_VALUES, weights) / graph.values)
+            self._least_rows = math.ceil(work / (graph.work + _WORK_PER_VALUE * graph.values))
+            self._most_rows = math.ceil(max(_CHUNK_VALUES, weights) / graph.values)
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         """The output, (n, outputs), in bounded memory."""
@@ -79,31 +82,32 @@ class Program:
     def linearize(self, x: np.ndarray) -> Linearized:
         """The output, and the function from its gradient to the input's."""
         y = np.empty((len(x), self._outputs), self._dtype)
-        shape = x.shape
+        chunks = self._chunks(len(x))
 
-        def run(rows: slice) -> tuple[slice, list[Pullback]]:
+        def run(rows: slice) -> Tape:
             y[rows], tape = self._forward(x[rows])
-            return rows, tape
+            return tape
 
-        tapes = self._each(run, self._chunks(len(x)))
+        tapes = self._each(run, chunks)
 
         def pullback(g: np.ndarray) -> np.ndarray:
             g = np.array(g, self._dtype)
             if len(tapes) == 1:
                 with one_blas_thread():
-                    return self._backward(tapes[0][1], g)
-            gradient = np.empty(shape, self._dtype)
+                    return self._backward(tapes[0], g)
+            gradient = np.empty((len(g), self._inputs), self._dtype)
 
-            def run(part: tuple[slice, list[Pullback]]) -> None:
-                gradient[part[0]] = self._backward(part[1], g[part[0]])
+            def run_back(number: int) -> None:
+                rows = chunks[number]
+                gradient[rows] = self._backward(tapes[number], g[rows])
 
-            self._each(run, tapes)
+            self._each(run_back, list(range(len(chunks))))
             return gradient
 
         return y, pullback
 
     def _chunks(self, count: int) -> list[slice]:
-        return even_parts(count, self._most, count >= 2 * self._least)
+        return even_parts(count, self._most_rows, shared=count >= 2 * self._least_rows)
 
     def _each(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         stop_if_abandoned()
@@ -112,21 +116,22 @@ class Program:
         with one_blas_thread():
             return [function(item) for item in items]
 
-    def _forward(self, x: np.ndarray) -> tuple[np.ndarray, list[Pullback]]:
-        values: list[Any] = [x.reshape(-1, *self._input_shape)]
-        tape = []
-        for step, sources, spent in self._steps:
-            y, back = step(*[values[slot] for slot in sources])
-            values.append(y)
-            tape.append(back)
-            for slot in spent:
-                values[slot] = None
-        return values[-1].reshape(-1, self._outputs), tape
+    def _forward(self, x: np.ndarray) -> tuple[np.ndarray, Tape]:
+        graph = self._graph
+        values = {INPUT: x.reshape(-1, *graph.input_shape)}
+        tape: Tape = {}
+        for layer in graph.layers:
+            inputs = [values[name] for name in layer.inputs]
+            values[layer.name], tape[layer.name] = self._steps[layer.name](*inputs)
+            for name in self._last_reads[layer.name]:
+                del values[name]
+        return values[graph.output].reshape(-1, self._outputs), tape
 
-    def _backward(self, tape: list[Pullback], g: np.ndarray) -> np.ndarray:
-        gradients = {len(tape): g.reshape(-1, *self._output_shape)}
-        for slot in range(len(tape), 0, -1):
-            parts = tape[slot - 1](gradients.pop(slot))
-            for source, part in zip(self._steps[slot - 1][1], parts, strict=True):
-                gradients[source] = gradients[source] + part if source in gradients else part
-        return gradients[0].reshape(-1, self._inputs)
+    def _backward(self, tape: Tape, g: np.ndarray) -> np.ndarray:
+        graph = self._graph
+        gradients = {graph.output: g.reshape(-1, *graph.output_shape)}
+        for layer in reversed(graph.layers):
+            parts = tape[layer.name](gradients.pop(layer.name))
+            for name, part in zip(layer.inputs, parts, strict=True):
+                gradients[name] = gradients[name] + part if name in gradients else part
+        return gradients[INPUT].reshape(-1, self._inputs)

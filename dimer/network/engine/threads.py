@@ -74,7 +74,19 @@ _HOLD = _Hold()
 
 
 def one_blas_thread() -> AbstractContextManager[None]:
-    """A cheap, re-entrant context in which matrix products do not depend on the thread count."""
+    """A cheap, re-entrant context in which matrix products do not depend on the thread count.
+
+    Returns
+    -------
+    context manager
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> with one_blas_thread():
+    ...     np.ones(3) @ np.ones((3, 2))
+    array([3., 3.])
+    """
     return _HOLD
 
 
@@ -118,7 +130,9 @@ def even_parts(count: int, most: int, shared: bool) -> list[slice]:
     They owe nothing to the number of cores, since where rows are cut changes the last bits.
     """
     parts = math.ceil(count / most)
-    parts = min(count, parts + parts % 2 * shared)
+    if shared and parts % 2:
+        parts += 1
+    parts = min(count, parts)
     return [slice(n * count // parts, (n + 1) * count // parts) for n in range(parts)]
 
 

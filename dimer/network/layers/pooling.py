@@ -10,7 +10,7 @@ from dimer.network.layers.layer import Layer, Shape, Step, expect
 from dimer.network.layers.windows import Windows, cropped, runs
 
 # In windows this small, to write every cell is quicker than to look up the winner.
-_FEW_CELLS = 3
+_FEW_CELLS = 4
 # Cells are added one after another, so in float32 a longer sum would lose digits.
 _MANY_CELLS = 2048
 
@@ -27,9 +27,9 @@ def complete_pool(layer: Layer, shape: Shape) -> tuple[dict, dict, Shape]:
 def _by_cell(windows: Windows, padded: np.ndarray) -> np.ndarray:
     """A view of the windows, (*window, n, *output, all channels as one item)."""
     rank = len(windows.window)
-    return runs(windows.view(padded)).transpose(
-        *range(rank + 1, 2 * rank + 1), *range(rank + 1), -1
-    )
+    batch_and_output = range(rank + 1)
+    window = range(rank + 1, 2 * rank + 1)
+    return runs(windows.view(padded)).transpose(*window, *batch_and_output, -1)
 
 
 def cell_rows(windows: Windows, x: np.ndarray, padding: float) -> np.ndarray:
@@ -46,6 +46,7 @@ def prepare_max_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> 
     size = math.prod(padded)
     places = windows.view(np.arange(size).reshape(1, *padded))[0]
     first = (0,) * len(windows.window)
+    # Where each window starts in one padded example, and where the cell of each rank lies in it.
     corners = places[..., *first, :].ravel()
     offsets = places[*first, ..., 0].ravel()[::-1].copy()
     # Of equal cells the first wins, as it has the highest rank.
@@ -85,9 +86,8 @@ def prepare_avg_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> 
         return (windows.scatter(each.reshape(-1, *windows.output, *windows.window, channels)),)
 
     def step(x: np.ndarray) -> Any:
-        total = np.add.reduce(
-            cell_rows(windows, x, 0), dtype=float if count > _MANY_CELLS else None
-        )
+        precision = float if count > _MANY_CELLS else dtype
+        total = np.add.reduce(cell_rows(windows, x, 0), dtype=precision)
         return np.multiply(total.reshape(-1, *output), share, dtype=dtype), back
 
     return step

@@ -31,9 +31,12 @@ def prepare_scan(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step
     words = Words(windows, kernel)
     matrix = kernel.reshape(-1, filters)
     by_filter = np.ascontiguousarray(matrix.T)
-    # Where each window's values lie in one padded example.
     size = math.prod(windows.padded) * channels
-    cells = windows.view(np.arange(size).reshape(1, -1, channels)).reshape(places, -1)
+    # Where each window starts in one padded example, and where its values lie from that start.
+    starts = np.arange(places) * windows.strides[0] * channels
+    offsets = windows.view(np.arange(size).reshape(1, -1, channels))[0, 0].ravel()
+    # Of equal windows the first wins, as it has the highest rank.
+    ranks = np.arange(places, dtype=np.min_scalar_type(places))[::-1, None, None]
 
     def scores_of(x: np.ndarray) -> np.ndarray:
         """The convolution as (places, n, filters), whose maximum takes passes over whole arrays."""
@@ -54,13 +57,13 @@ def prepare_scan(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step
 
         def back(g: np.ndarray) -> Any:
             example, active = np.nonzero(g[:, 0])
-            # Of equal windows the first wins, as it has the highest rank.
-            ranks = np.arange(places, dtype=np.min_scalar_type(places))[::-1, None, None]
             highest = np.maximum.reduce((scores == best).view(np.uint8) * ranks)
             winner = places - 1 - highest[example, active]
             total = np.zeros(len(g) * size, dtype)
-            shares = g[example, :, active] * by_filter[active]
-            np.add.at(total, (cells[winner] + size * example[:, None]).ravel(), shares.ravel())
+            shares = by_filter.take(active, axis=0)
+            shares *= g[example, :, active]
+            index = (size * example + starts[winner])[:, None] + offsets
+            np.add.at(total, index.ravel(), shares.ravel())
             return (cropped(total.reshape(len(g), -1, channels), windows.inside),)
 
         return (best + bias)[:, None], back
