@@ -1,31 +1,24 @@
-"""Builds a graph in the terms that frameworks use, for every importer.
-
-A value is the name of a layer. Shapes and axis numbers leave out the batch axis. The engine keeps
-channels last, so a channels-first layer is run between two permutations. Permutations are carried
-past the layers that follow until they cancel, so the named layers have their channels last.
-"""
+"""Builds a graph in the terms that frameworks use, for every importer: the layers that compute."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from dimer.errors import InputError, check_choice
-from dimer.network.graph import Graph
-from dimer.network.layers.layer import INPUT, PART, Layer, Shape
 from dimer.network.layers.padding import Padding, Sizes, explicit
-
-Operand = str | np.ndarray | float
+from dimer.network.shape_builder import Operand, ShapeBuilder
 
 _OPERATIONS = ("add", "subtract", "multiply", "divide", "average", "maximum", "minimum")
 
 
-class Builder:
-    """Adds layers to a graph. Each method returns the name of its result.
+class Builder(ShapeBuilder):
+    """Adds layers to a graph.
 
-    `name` is the user's name for a layer; without one, a layer counts as part of another and is
-    left out of `Model.layer_names`.
+    Each method reads the layer named `x`, and returns the name of its result. `name` is the user's
+    name for a layer; without one, a layer counts as part of another and is left out of
+    `Model.layer_names`.
 
     Parameters
     ----------
@@ -41,255 +34,19 @@ class Builder:
     ((8, 20), (20, 8))
     """
 
-    def __init__(self, start: Sequence[int] | Graph) -> None:
-        """Start from an input shape, or from the layers of a graph."""
-        known = isinstance(start, Graph)
-        self._graph = Graph(start.input_shape, start.layers) if known else Graph(start)  # type: ignore
-        self._layers = {layer.name: layer for layer in self._graph.layers}
-
-    def shape(self, x: str) -> Shape:
-        """One example's shape at x.
-
-        Parameters
-        ----------
-        x : str
-            The layer to read.
-
-        Returns
-        -------
-        tuple of int
-
-        Examples
-        --------
-        >>> build = Builder((20, 4))
-        >>> build.shape("input")
-        (20, 4)
-        """
-        return self._graph.shapes[x]
-
-    def graph(self, output: str) -> Graph:
-        """The finished graph, without the layers that do not lead to `output`.
-
-        Parameters
-        ----------
-        output : str
-            The last layer.
-
-        Returns
-        -------
-        Graph
-
-        Examples
-        --------
-        >>> build = Builder((20, 4))
-        >>> build.graph(build.flatten("input")).output_shape
-        (80,)
-        """
-        return self._graph.until(output)
-
-    def add(
-        self,
-        kind: str,
-        inputs: str | Sequence[str],
-        weights: Mapping[str, Any] | None = None,
-        *,
-        name: str | None = None,
-        **config: Any,
-    ) -> str:
-        """Add a layer of any kind as it is given. Weights and settings of None are left out.
-
-        Parameters
-        ----------
-        kind : str
-            A kind from docs/model-file.md, which lists the weights and settings of each.
-        inputs : str or list of str
-            The layers to read.
-        weights : dict of name to array, optional
-        name : str, optional
-            The layer's name.
-        **config
-            The settings of this kind of layer.
-
-        Returns
-        -------
-        str
-            The name of the result.
-
-        Examples
-        --------
-        >>> build = Builder((20, 4))
-        >>> build.shape(build.add("max_pool", "input", window=5))
-        (4, 4)
-        """
-        unique = name or f"{PART}{kind}_{len(self._layers)}"
-        count = 1
-        stem = unique
-        while unique in self._graph.shapes:
-            count += 1
-            unique = f"{stem}_{count}"
-        inputs = (inputs,) if isinstance(inputs, str) else tuple(inputs)
-        weights = {key: value for key, value in (weights or {}).items() if value is not None}
-        config = {key: value for key, value in config.items() if value is not None}
-        self._layers[unique] = self._graph.append(Layer(unique, kind, inputs, weights, config))
-        return unique
-
-    def source(self, x: str) -> str:
-        """The layer that computed the values of x, beneath any change of shape.
-
-        Parameters
-        ----------
-        x : str
-            The layer to read.
-
-        Returns
-        -------
-        str
-
-        Examples
-        --------
-        >>> build = Builder((20, 4))
-        >>> build.source(build.flatten("input"))
-        'input'
-        """
-        while x != INPUT and self._layers[x].kind in ("permute", "reshape"):
-            x = self._layers[x].inputs[0]
-        return x
-
-    def _beneath(self, x: str) -> tuple[str, Shape]:
-        """The layer of which x is a permutation, and that permutation."""
-        layer = self._layers.get(x)
-        if layer is not None and layer.kind == "permute":
-            return layer.inputs[0], layer.config["order"]
-        return x, tuple(range(len(self.shape(x))))
-
-    def _unpermuted(self, weight: Any, order: Shape) -> np.ndarray | None:
-        """A weight that broadcasts against a permuted layer, for the layer beneath."""
-        if weight is None or np.ndim(weight) > len(order):
-            return weight
-        return np.array(weight, ndmin=len(order)).transpose(np.argsort(order))
-
-    def permute(self, x: str, order: Sequence[int], *, name: str | None = None) -> str:
-        """Axis i of the result is axis ``order[i]`` of x.
-
-        Parameters
-        ----------
-        x : str
-            The layer to read.
-        order : list of int
-        name : str, optional
-            The layer's name.
-
-        Returns
-        -------
-        str
-            The name of the result.
-
-        Examples
-        --------
-        >>> build = Builder((20, 4))
-        >>> build.shape(build.permute("input", [1, 0]))
-        (4, 20)
-        """
-        source, before = self._beneath(x)
-        identity = list(range(len(before)))
-        if sorted(order) != identity:
-            return self.add("permute", x, order=order, name=name)
-        joined = [before[axis] for axis in order]
-        return (
-            source if joined == identity else self.add("permute", source, order=joined, name=name)
-        )
-
-    def move_axis(self, x: str, source: int, target: int) -> str:
-        """Move one axis, as `numpy.moveaxis` does.
-
-        Parameters
-        ----------
-        x : str
-            The layer to read.
-        source, target : int
-            The axis's place before and after.
-
-        Returns
-        -------
-        str
-            The name of the result.
-
-        Examples
-        --------
-        >>> build = Builder((2, 3, 4))
-        >>> build.shape(build.move_axis("input", 0, -1))
-        (3, 4, 2)
-        """
-        order = list(range(len(self.shape(x))))
-        order.insert(target % len(order), order.pop(source))
-        return self.permute(x, order)
-
-    def reshape(self, x: str, shape: Sequence[int], *, name: str | None = None) -> str:
-        """The same values, in the same order, in another shape.
-
-        Parameters
-        ----------
-        x : str
-            The layer to read.
-        shape : tuple of int
-            One length may be -1.
-        name : str, optional
-            The layer's name.
-
-        Returns
-        -------
-        str
-            The name of the result.
-
-        Examples
-        --------
-        >>> build = Builder((20, 4))
-        >>> build.shape(build.reshape("input", (-1, 8)))
-        (10, 8)
-        """
-        return (
-            x if tuple(shape) == self.shape(x) else self.add("reshape", x, shape=shape, name=name)
-        )
-
-    def flatten(self, x: str, *, name: str | None = None) -> str:
-        """All of an example's values on one axis.
-
-        Parameters
-        ----------
-        x : str
-            The layer to read.
-        name : str, optional
-            The layer's name.
-
-        Returns
-        -------
-        str
-            The name of the result.
-
-        Examples
-        --------
-        >>> build = Builder((20, 4))
-        >>> build.shape(build.flatten("input"))
-        (80,)
-        """
-        return self.reshape(x, [math.prod(self.shape(x))], name=name)
-
     def dense(self, x: str, kernel: Any, bias: Any = None, *, name: str | None = None) -> str:
         """``x @ kernel + bias`` on the last axis.
 
         Parameters
         ----------
         x : str
-            The layer to read.
         kernel : array, shape (inputs, units)
         bias : array, shape (units,), optional
         name : str, optional
-            The layer's name.
 
         Returns
         -------
         str
-            The name of the result.
 
         Examples
         --------
@@ -319,7 +76,6 @@ class Builder:
         Parameters
         ----------
         x : str
-            The layer to read.
         kernel : array, shape (*window, channels / groups, filters)
             It has this layout wherever the channels of x are.
         bias : array, shape (filters,), optional
@@ -331,12 +87,10 @@ class Builder:
         channels_first : bool
             Whether x, and so the result, has its channels on the first axis.
         name : str, optional
-            The layer's name.
 
         Returns
         -------
         str
-            The name of the result.
 
         Examples
         --------
@@ -369,7 +123,6 @@ class Builder:
         Parameters
         ----------
         x : str
-            The layer to read.
         function : {"max", "avg"}
         window, strides, dilation : int, or one for each spatial axis
             By default the strides are the window.
@@ -382,12 +135,10 @@ class Builder:
         channels_first : bool
             Whether x, and so the result, has its channels on the first axis.
         name : str, optional
-            The layer's name.
 
         Returns
         -------
         str
-            The name of the result.
 
         Examples
         --------
@@ -421,18 +172,15 @@ class Builder:
         Parameters
         ----------
         x : str
-            The layer to read.
         function : {"max", "avg", "sum"}
         axes : list of int
         keepdims : bool
             Keep those axes, with the length 1.
         name : str, optional
-            The layer's name.
 
         Returns
         -------
         str
-            The name of the result.
 
         Examples
         --------
@@ -458,18 +206,15 @@ class Builder:
         Parameters
         ----------
         x : str
-            The layer to read.
         function : str
             Such as "relu" or "sigmoid".
         name : str, optional
-            The layer's name.
         **settings
             That function's settings, which docs/model-file.md lists.
 
         Returns
         -------
         str
-            The name of the result.
 
         Examples
         --------
@@ -493,13 +238,11 @@ class Builder:
         Parameters
         ----------
         x : str
-            The layer to read.
         beta : float
 
         Returns
         -------
         str
-            The name of the result.
 
         Examples
         --------
@@ -519,17 +262,14 @@ class Builder:
         Parameters
         ----------
         x : str
-            The layer to read.
         axis : int
         log : bool
             Give the logarithms of the probabilities.
         name : str, optional
-            The layer's name.
 
         Returns
         -------
         str
-            The name of the result.
 
         Examples
         --------
@@ -548,16 +288,13 @@ class Builder:
         Parameters
         ----------
         x : str
-            The layer to read.
         slope : array
             It broadcasts against x as in NumPy.
         name : str, optional
-            The layer's name.
 
         Returns
         -------
         str
-            The name of the result.
 
         Examples
         --------
@@ -579,16 +316,13 @@ class Builder:
         Parameters
         ----------
         x : str
-            The layer to read.
         scale, shift : array or number, optional
             By default 1 and 0.
         name : str, optional
-            The layer's name.
 
         Returns
         -------
         str
-            The name of the result.
 
         Examples
         --------
@@ -619,7 +353,6 @@ class Builder:
         Parameters
         ----------
         x : str
-            The layer to read.
         mean, variance : array
         gamma, beta : array, optional
             The scale and shift that follow.
@@ -627,12 +360,10 @@ class Builder:
             It is added to the variance.
         axis : int or list of int
         name : str, optional
-            The layer's name.
 
         Returns
         -------
         str
-            The name of the result.
 
         Examples
         --------
@@ -670,19 +401,16 @@ class Builder:
         Parameters
         ----------
         x : str
-            The layer to read.
         axes : list of int
         gamma, beta : array, optional
             The scale and shift that follow. They broadcast against x.
         epsilon : float
             It is added to the variance.
         name : str, optional
-            The layer's name.
 
         Returns
         -------
         str
-            The name of the result.
 
         Examples
         --------
@@ -695,150 +423,6 @@ class Builder:
         x = self.add("layer_norm", x, axes=axes, epsilon=epsilon)
         return self.affine(x, gamma, beta, name=name)
 
-    def pad(self, x: str, widths: Any, value: float = 0.0, *, name: str | None = None) -> str:
-        """Add a constant value at the ends of the axes.
-
-        Parameters
-        ----------
-        x : str
-            The layer to read.
-        widths : list of pairs
-            (before, after) for each axis.
-        value : float
-        name : str, optional
-            The layer's name.
-
-        Returns
-        -------
-        str
-            The name of the result.
-
-        Examples
-        --------
-        >>> build = Builder((20, 4))
-        >>> build.shape(build.pad("input", [(2, 3), (0, 0)]))
-        (25, 4)
-        """
-        source, order = self._beneath(x)
-        if len(widths) != len(order):
-            return self.add("pad", x, name=name, widths=widths, value=value)
-        widths = [widths[axis] for axis in np.argsort(order)]
-        return self.permute(self.add("pad", source, name=name, widths=widths, value=value), order)
-
-    def take(self, x: str, axis: int, indices: Any, *, name: str | None = None) -> str:
-        """Keep these places, a list or a slice, along an axis: to crop, reverse or repeat.
-
-        Parameters
-        ----------
-        x : str
-            The layer to read.
-        axis : int
-        indices : list of int, or slice
-        name : str, optional
-            The layer's name.
-
-        Returns
-        -------
-        str
-            The name of the result.
-
-        Examples
-        --------
-        >>> build = Builder((20, 4))
-        >>> build.shape(build.take("input", 0, slice(5, 15)))
-        (10, 4)
-        """
-        if isinstance(indices, slice):
-            indices = np.arange(self.shape(x)[axis])[indices]
-        x, order = self._beneath(x)
-        x = self.add("take", x, {"indices": indices}, name=name, axis=order[axis])
-        return self.permute(x, order)
-
-    def repeat(self, x: str, axis: int, times: int, *, name: str | None = None) -> str:
-        """Upsample along an axis, as `numpy.repeat`.
-
-        Parameters
-        ----------
-        x : str
-            The layer to read.
-        axis : int
-        times : int
-            How often each value stands in the result.
-        name : str, optional
-            The layer's name.
-
-        Returns
-        -------
-        str
-            The name of the result.
-
-        Examples
-        --------
-        >>> build = Builder((20, 4))
-        >>> build.shape(build.repeat("input", 0, 2))
-        (40, 4)
-        """
-        shape = self.shape(x)
-        axis = range(len(self.shape(x)))[axis]
-        # The graph refuses an absurd size before the indices are made.
-        Graph([*shape[:axis], shape[axis] * times, *shape[axis + 1 :]])
-        return self.take(x, axis, np.arange(shape[axis] * times) // times, name=name)
-
-    def constant(self, value: Any, *, name: str | None = None) -> str:
-        """The same value, in one example's shape, for every example.
-
-        Parameters
-        ----------
-        value : array
-        name : str, optional
-            The layer's name.
-
-        Returns
-        -------
-        str
-            The name of the result.
-
-        Examples
-        --------
-        >>> build = Builder((20, 4))
-        >>> build.shape(build.constant(np.zeros((20, 2))))
-        (20, 2)
-        """
-        return self.add("constant", INPUT, {"value": value}, name=name)
-
-    def _aligned(self, values: Sequence[Operand]) -> tuple[list[str], Shape]:
-        """Layers with equally many axes, beneath one permutation, and that permutation."""
-        xs = [x if isinstance(x, str) else self.constant(x) for x in values]
-        rank = max(len(self.shape(x)) for x in xs)
-        xs = [self.reshape(x, (1,) * (rank - len(self.shape(x))) + self.shape(x)) for x in xs]
-        order = self._beneath(xs[0])[1]
-        return [self.permute(x, np.argsort(order).tolist()) for x in xs], order
-
-    def concatenate(self, xs: Sequence[Operand], axis: int = -1, *, name: str | None = None) -> str:
-        """Join layers and constant arrays.
-
-        Parameters
-        ----------
-        xs : list of str, arrays or numbers
-            Layers, and constants in one example's shape.
-        axis : int
-        name : str, optional
-            The layer's name.
-
-        Returns
-        -------
-        str
-            The name of the result.
-
-        Examples
-        --------
-        >>> build = Builder((20, 4))
-        >>> build.shape(build.concatenate(["input", np.zeros((20, 2))]))
-        (20, 6)
-        """
-        layers, order = self._aligned(xs)
-        return self.permute(self.add("concatenate", layers, name=name, axis=order[axis]), order)
-
     def merge(self, operation: str, xs: Sequence[Operand], *, name: str | None = None) -> str:
         """Add, subtract, multiply, divide, average, maximum or minimum of layers and constants.
 
@@ -848,12 +432,10 @@ class Builder:
         xs : list of str, arrays or numbers
             Layers, and constants in one example's shape. Subtraction and division take two.
         name : str, optional
-            The layer's name.
 
         Returns
         -------
         str
-            The name of the result.
 
         Examples
         --------
@@ -874,17 +456,28 @@ class Builder:
             "average": [1 / len(xs)] * len(xs),
         }.get(operation)
         if len(xs) == 2 and isinstance(xs[0], str) != isinstance(xs[1], str):
-            side = 0 if isinstance(xs[0], str) else 1
-            x = str(xs[side])
-            c = np.asarray(xs[1 - side], float)
-            if np.broadcast_shapes(c.shape, self.shape(x)) == self.shape(x):
-                if factors:
-                    return self.affine(x, factors[side], factors[1 - side] * c, name=name)
-                if operation == "multiply":
-                    return self.affine(x, c, name=name)
-                if c.size == 1:
-                    limit = {"low" if operation == "maximum" else "high": c.item()}
-                    return self.activation(x, "clip", name=name, **limit)
+            result = self._merge_constant(operation, xs, factors, name)
+            if result is not None:
+                return result
         layers, order = self._aligned(xs)
         x = self.add("add" if factors else operation, layers, name=name, factors=factors)
         return self.permute(x, order)
+
+    def _merge_constant(
+        self, operation: str, xs: Sequence[Operand], factors: list[float] | None, name: str | None
+    ) -> str | None:
+        """A layer and a constant merged by an affine layer or a clip; None if neither can do it."""
+        side = 0 if isinstance(xs[0], str) else 1
+        x = str(xs[side])
+        constant = np.asarray(xs[1 - side], float)
+        if np.broadcast_shapes(constant.shape, self.shape(x)) != self.shape(x):
+            return None
+        if factors:
+            return self.affine(x, factors[side], factors[1 - side] * constant, name=name)
+        if operation == "multiply":
+            return self.affine(x, constant, name=name)
+        if constant.size > 1:
+            return None
+        if operation == "maximum":
+            return self.activation(x, "clip", name=name, low=constant.item())
+        return self.activation(x, "clip", name=name, high=constant.item())

@@ -49,7 +49,22 @@ class Graph:
             self.append(layer)
 
     def append(self, layer: Layer) -> Layer:
-        """Check a layer and add it. This is for building: a model's graph must not change."""
+        """Check a layer and add it. This is for building: a model's graph must not change.
+
+        Parameters
+        ----------
+        layer : Layer
+
+        Returns
+        -------
+        Layer
+            With its defaults filled in.
+
+        Examples
+        --------
+        >>> Graph((3,)).append(Layer("p", "softmax", ("input",))).config
+        {'axis': 0, 'log': False}
+        """
         try:
             layer, shape = _completed(layer, self.shapes)
             _check_size(shape)
@@ -94,7 +109,21 @@ class Graph:
         return reads
 
     def until(self, name: str) -> "Graph":
-        """The graph whose output is this layer, without the layers that do not lead to it."""
+        """The graph whose output is this layer, without the layers that do not lead to it.
+
+        Parameters
+        ----------
+        name : str
+
+        Returns
+        -------
+        Graph
+
+        Examples
+        --------
+        >>> Graph((3,), [Layer("p", "softmax", ("input",))]).until("input").layers
+        []
+        """
         needed = {name}
         for layer in reversed(self.layers):
             if layer.name in needed:

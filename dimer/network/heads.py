@@ -103,7 +103,8 @@ def _fits(graph: Graph, head: str) -> bool:
         return False
     if head in ("logit", "logits"):
         return True
-    if squash := _squash(last, graph.shapes[last.name]):
+    squash = _squash(last, graph.shapes[last.name])
+    if squash:
         return head == squash
     if last.kind == EXTERNAL:
         return not contradicts(last.config["module"].sample_outputs, head)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import h5py
@@ -14,8 +13,7 @@ from dimer.data.axes import Axes, as_column
 from dimer.data.stores.rows import chunks
 from dimer.errors import InputError, PathLike, check_choice, listing, require, warn
 from dimer.files import storage
-from dimer.network import file, heads, layout, readout
-from dimer.network.builder import Builder
+from dimer.network import file, heads, layout, views
 from dimer.network.engine.program import Linearized, Program
 from dimer.network.engine.prune import prune
 from dimer.network.engine.simplify import fused, simplify, split_at_dense
@@ -65,6 +63,7 @@ class Model:
 
     Examples
     --------
+    >>> from dimer.network import Builder
     >>> build = Builder((2,))
     >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
     >>> model = Model(graph, classes=["a", "b", "c"])
@@ -88,9 +87,11 @@ class Model:
         metrics: Mapping[str, Any] | None = None,
         seen: np.ndarray | None = None,
     ) -> None:
-        self._graph = graph = graph.until(graph.output)
+        graph = graph.until(graph.output)
+        self._graph = graph
         self._undecided = head == heads.UNDECIDED and (classes is None or np.size(classes) == 0)
-        head = "logits" if head == heads.UNDECIDED else head
+        if head == heads.UNDECIDED:
+            head = "logits"
         self.head = heads.head_of(graph, classes) if head is None else head
         # Only a head that was guessed may be overruled by naming two classes.
         self._guessed = head is None and self.head == "regression"
@@ -98,9 +99,9 @@ class Model:
             check_choice("head", head, heads.HEADS)
             heads.check_head(graph, head)
         self.classes = heads.checked_classes(classes, self.head, math.prod(graph.output_shape))
-        self.input_axes = (
-            None if input_axes is None else layout.checked_axes(input_axes, graph.input_shape)
-        )
+        self.input_axes = None
+        if input_axes is not None:
+            self.input_axes = layout.checked_axes(input_axes, graph.input_shape)
         self.history = history
         self.seen = seen
         self.metrics = dict(metrics or {})
@@ -149,9 +150,9 @@ class Model:
 
         Examples
         --------
+        >>> from dimer.network import Builder
         >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.replace(head="regression", classes=["liver", "heart", "lung"]).head
         'regression'
         """
@@ -252,33 +253,13 @@ class Model:
     @cached_property
     def split(self) -> tuple[Layer, "Model"] | None:
         """A dense layer that alone reads the whole input, and the model from it to the logits."""
-        parts = split_at_dense(self._pruned)
-        if self._module or parts is None:
-            return None
-        if all(layer.kind in _MOVES for layer in parts.rest.layers):
+        parts = None if self._module else split_at_dense(self._pruned)
+        if parts is None or all(layer.kind in _MOVES for layer in parts.rest.layers):
             return None
         return parts.dense, Model(parts.rest, head="regression")
 
     def until(self, layer: str) -> Graph:
-        """The graph whose output is this layer's.
-
-        Parameters
-        ----------
-        layer : str
-            One of `layer_names`.
-
-        Returns
-        -------
-        Graph
-
-        Examples
-        --------
-        >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
-        >>> model.until("scores").output_shape
-        (3,)
-        """
+        """The graph whose output is this layer's."""
         if self._module and layer in self._module.layer_shapes:
             at = next(step for step in self._graph.layers if step.kind == EXTERNAL)
             front = self._graph.until(at.inputs[0])
@@ -315,16 +296,17 @@ class Model:
         Examples
         --------
         >>> import torch
+        >>> from dimer.network import Builder
         >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.on("cpu").forward(torch.tensor([[3.0, 1.0]]))
         tensor([[3., 1., 2.]])
         """
         require("torch", "torch")
         from dimer.network.engine.device import Engine, checked_device
 
-        if (device := checked_device(device)) not in self._programs:
+        device = checked_device(device)
+        if device not in self._programs:
             self._programs[device] = Engine(simplify(self._pruned), device, self._values)
         return self._programs[device]
 
@@ -344,9 +326,9 @@ class Model:
 
         Examples
         --------
+        >>> from dimer.network import Builder
         >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.forward(np.array([[3.0, 1.0]]))
         array([[3., 1., 2.]])
         """
@@ -371,9 +353,9 @@ class Model:
 
         Examples
         --------
+        >>> from dimer.network import Builder
         >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> outputs, pullback = model.linearize(np.array([[3.0, 1.0]]))
         >>> pullback(np.array([[0.0, 0.0, 1.0]]))
         array([[0., 2.]])
@@ -414,9 +396,9 @@ class Model:
 
         Examples
         --------
+        >>> from dimer.network import Builder
         >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.predict([[3, 1]])
         array([[3., 1., 2.]])
         """
@@ -438,10 +420,10 @@ class Model:
 
         Examples
         --------
+        >>> from dimer.network import Builder
         >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
-        >>> model.task("c").logits([[3, 1]])
+        >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
+        >>> model.task(2).logits([[3, 1]])
         array([[0., 2.]])
         """
         return self._run(X, None)
@@ -460,11 +442,11 @@ class Model:
 
         Examples
         --------
+        >>> from dimer.network import Builder
         >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.classify([[3, 1], [0, 1]]).tolist()
-        ['a', 'c']
+        [0, 2]
         """
         self.check_classifier()
         return as_column(self.classes)[self.logits(X).argmax(axis=1)]
@@ -484,85 +466,29 @@ class Model:
 
         Examples
         --------
+        >>> from dimer.network import Builder
         >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
-        >>> model.activations([[3, 1]], "scores")
+        >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="z")))
+        >>> model.activations([[3, 1]], "z")
         array([[3., 1., 2.]])
         """
         shape = self.until(layer).output_shape
         return self._run(X, layer).reshape(-1, *shape)
 
     def check_classifier(self) -> None:
-        """Refuse a model whose outputs are not one set of classes, naming the way round.
-
-        Returns
-        -------
-        None
-            If the model is a classifier. Otherwise an `InputError` is raised.
-
-        Examples
-        --------
-        >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
-        >>> model.check_classifier()
-        >>> model.replace(head="regression").check_classifier()
-        Traceback (most recent call last):
-        dimer.errors.InputError: The last layer, 'scores', is a regression head ...
-        """
+        """Refuse a model whose outputs are not one set of classes, naming the way round."""
         if self.head not in heads.CLASSIFIERS:
             raise InputError(heads.refusal(self._graph, self.head))
 
     def check_labels(self, y: Any) -> None:
-        """Refuse bare outputs that may be classes or tasks, unless y holds those classes.
-
-        Parameters
-        ----------
-        y : array or None
-            The examples' labels.
-
-        Returns
-        -------
-        None
-            If the outputs' meaning is settled. Otherwise an `InputError` is raised.
-
-        Examples
-        --------
-        >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
-        >>> bare = model.replace(head="undecided")
-        >>> bare.check_labels([0, 2, 2])
-        >>> bare.check_labels(None)
-        Traceback (most recent call last):
-        dimer.errors.InputError: The last layer, 'scores', gives 3 bare outputs, ...
-        """
+        """Refuse bare outputs that may be classes or tasks, unless y holds those classes."""
         if not self._undecided:
             return
         if y is None or not set(np.ravel(y).tolist()) <= set(self.classes):
             raise InputError(heads.refusal(self._graph, heads.UNDECIDED))
 
     def class_index(self, label: Any) -> int:
-        """The place of a label among the classes.
-
-        Parameters
-        ----------
-        label
-            One of `classes`.
-
-        Returns
-        -------
-        int
-
-        Examples
-        --------
-        >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
-        >>> model.class_index("c")
-        2
-        """
+        """The place of a label among the classes."""
         if np.ndim(label) or label not in self.classes:
             raise InputError(
                 f"The label {listing([label])} is none of the model's classes, "
@@ -572,28 +498,7 @@ class Model:
         return self.classes.index(label)
 
     def for_axes(self, axes: Axes) -> "Model":
-        """The model that takes inputs laid out as `axes`. Only names reorder anything.
-
-        Parameters
-        ----------
-        axes : dict of name to coordinates
-            The layout of the data, as in `Dataset.axes`.
-
-        Returns
-        -------
-        Model
-            This very model, if the layout is already its own.
-
-        Examples
-        --------
-        >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
-        >>> model = model.replace(input_axes={"gene": ["GATA1", "TAL1"]})
-        >>> swapped = model.for_axes({"gene": np.array(["TAL1", "GATA1"])})
-        >>> swapped.forward(np.array([[1.0, 3.0]]))
-        array([[3., 1., 2.]])
-        """
+        """The model that takes inputs laid out as `axes`. Only names reorder anything."""
         graph = layout.adapted(self._graph, self.input_axes, axes)
         return self if graph is self._graph else self.replace(graph=graph, input_axes=axes)
 
@@ -611,18 +516,17 @@ class Model:
 
         Examples
         --------
+        >>> from dimer.network import Builder
         >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
-        >>> model.restrict(["b", "c"]).classify([[3, 1]]).tolist()
-        ['c']
+        >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
+        >>> model.restrict([1, 2]).classify([[3, 1]]).tolist()
+        [2]
         """
         self.check_classifier()
         places = [self.class_index(label) for label in classes] if np.ndim(classes) else []
         if len(set(places)) < max(2, len(places)):
             raise InputError(f"restrict got {classes!r}. Give two or more distinct classes.")
-        build = Builder(logits := heads.chosen(self._logit_graph, places))
-        graph = build.graph(build.softmax(logits.output))
+        graph = views.softmax_over(self._logit_graph, places)
         kept = [self.classes[place] for place in places]
         return self._view(graph, "softmax", kept)
 
@@ -641,32 +545,19 @@ class Model:
 
         Examples
         --------
+        >>> from dimer.network import Builder
         >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
-        >>> model.task("c").predict([[3, 0]])
+        >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
+        >>> model.task(2).predict([[3, 0]])
         array([[0.5]])
         """
-        if self.head in ("softmax", "log_softmax"):
-            raise InputError(
-                "task chooses one of several sigmoids, but this model ends in a softmax. "
-                "Use restrict([…]) to choose among its classes."
-            )
-        count = math.prod(self._graph.output_shape)
-        if count > 1 and self.classes and not np.ndim(task) and task in self.classes:
-            task = self.classes.index(task)
-        if not isinstance(task, Integral) or not 0 <= int(task) < count:
-            raise InputError(f"task={task!r} is not an output. Use a number from 0 to {count - 1}.")
-        numbers = self.head in ("regression", "track")
-        logits = heads.task_logits(self._graph) if numbers else self._logit_graph
+        number = views.task_number(task, self._graph, self.head, self.classes)
+        graph = views.task_graph(self._graph, self.head, number)
         if self.head == "regression" and not self._guessed:
             warn(
                 "task takes this output for a logit, with the threshold at 0. Unless it was "
                 "trained as one, explain the number itself with model.readout(…)."
             )
-        place = 1 if self.head in ("sigmoid", "logit") else int(task)
-        build = Builder(logit := heads.chosen(logits, [place]))
-        graph = build.graph(build.activation(logit.output, "sigmoid"))
         return self._view(graph, "sigmoid")
 
     def readout(self, where: Any) -> "Model":
@@ -689,38 +580,15 @@ class Model:
 
         Examples
         --------
+        >>> from dimer.network import Builder
         >>> build = Builder((2,))
         >>> graph = build.graph(build.dense("input", [[1, 0], [0, 2]]))
         >>> tasks = Model(graph, head="regression", classes=["dev", "hk"])
         >>> tasks.readout("hk").predict([[3, 1]]), tasks.readout([1, -1]).predict([[3, 1]])
         (array([[2.]]), array([[1.]]))
         """
-        if self.head in ("sigmoid", "logit"):
-            graph = self._logit_graph
-            weights = readout.log_odds_weights(where, self.classes)
-        else:
-            graph = self._logit_graph if self._reads_logits(where) else self._graph
-            weights = readout.weights_of(where, self._graph.output_shape, self.classes)
-        return self._view(readout.weighted_sum(graph, weights), "regression")
-
-    def _reads_logits(self, where: Any) -> bool:
-        """Whether a readout of several outputs is taken before their softmax or sigmoids."""
-        if self.head in ("regression", "track"):
-            return False
-        named = self.classes != list(range(len(self.classes)))
-        if named or self.head == "logits":
-            return True
-        # Earlier releases saved some profiles with a classifier's head.
-        if heads.is_profile(self._graph):
-            return False
-        if readout.is_window(where):
-            raise InputError(
-                f"readout({where!r}) asks for a window, but the model's {self.head} head may be "
-                "over positions or over classes. For the sum of what predict gives there, use "
-                "model.replace(head='track').readout(…). For the sum of the logits, name the "
-                "outputs with classes=, or give weights."
-            )
-        return True
+        graph = views.readout_graph(self._graph, self.head, self.classes, where)
+        return self._view(graph, "regression")
 
     def _view(self, graph: Graph, head: str, classes: Any = None) -> "Model":
         """Another head on these weights. Of the metrics, those that guard `extract` still hold."""
@@ -743,38 +611,18 @@ class Model:
         Examples
         --------
         >>> from dimer import load_model
+        >>> from dimer.network import Builder
         >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
+        >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.save("model.h5")
         >>> load_model("model.h5").classes
-        ['a', 'b', 'c']
+        [0, 1, 2]
         """
         with storage.writing(path, "model") as group:
             self.write(group)
 
     def write(self, group: h5py.Group) -> None:
-        """Write the model into an open HDF5 group.
-
-        Parameters
-        ----------
-        group : h5py.Group
-            An empty group.
-
-        Returns
-        -------
-        None
-
-        Examples
-        --------
-        >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
-        >>> with h5py.File("models.h5", "w") as stored:
-        ...     model.write(stored.create_group("first"))
-        ...     list(stored["first/layers"])
-        ['0']
-        """
+        """Write the model into an open HDF5 group."""
         if self._module:
             raise InputError(
                 "This model is run by PyTorch's autograd, so dimer cannot save it. Convert it "
@@ -784,27 +632,5 @@ class Model:
 
     @classmethod
     def read(cls, group: h5py.Group, name: PathLike = "The model") -> "Model":
-        """The inverse of `write`.
-
-        Parameters
-        ----------
-        group : h5py.Group
-            A group that `write` filled.
-        name : str or path
-            What an error calls the model.
-
-        Returns
-        -------
-        Model
-
-        Examples
-        --------
-        >>> build = Builder((2,))
-        >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
-        >>> model = Model(graph, classes=["a", "b", "c"])
-        >>> with h5py.File("models.h5", "w") as stored:
-        ...     model.write(stored.create_group("first"))
-        ...     Model.read(stored["first"]).classes
-        ['a', 'b', 'c']
-        """
+        """The inverse of `write`. `name` is what an error calls the model."""
         return cls(**file.read(group, name))

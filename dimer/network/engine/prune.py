@@ -9,7 +9,7 @@ gives the layer that computes no more than it must, the box which that makes, an
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,30 +18,62 @@ from dimer.network.layers.layer import INPUT, PART, Layer, Shape
 from dimer.network.layers.windows import Windows
 
 Box = tuple[range, ...]
-# An input whose box is None is not read.
-Cut = tuple[Layer, Box, list[Any]]
+
+
+class Cut(NamedTuple):
+    """A layer that computes only a part of its output.
+
+    Attributes
+    ----------
+    layer : Layer
+    makes : Box
+        That part.
+    reads : list
+        The box that it reads of each input, or None for an input that it does not read.
+    """
+
+    layer: Layer
+    makes: Box
+    reads: list[Any]
 
 
 def prune(graph: Graph) -> Graph:
     """An equal graph that computes only what its output depends on."""
+    pruned = Graph(graph.input_shape)
+    # For each of the old layers, the new one that stands for it and the box which that holds.
+    names = {INPUT: INPUT}
+    boxes = {INPUT: _all_of(graph.input_shape)}
+    for cut in _cuts(graph):
+        inputs = []
+        for source, read in zip(cut.layer.inputs, cut.reads, strict=True):
+            if read is not None:
+                inputs.append(_narrowed(pruned, names[source], boxes[source], read))
+        if _is_idle(cut.layer, [pruned.shapes[name] for name in inputs]):
+            names[cut.layer.name] = inputs[0]
+        else:
+            pruned.append(replace(cut.layer, inputs=tuple(inputs)))
+            names[cut.layer.name] = cut.layer.name
+        boxes[cut.layer.name] = cut.makes
+    return pruned.until(names[graph.output])
+
+
+def _cuts(graph: Graph) -> list[Cut]:
+    """The cut of each layer that the output depends on, in the graph's order."""
     wanted = {graph.output: _all_of(graph.output_shape)}
-    cuts: list[Cut] = []
-    for layer in (layer for layer in reversed(graph.layers) if layer.name in wanted):
+    cuts = []
+    for layer in reversed(graph.layers):
+        if layer.name not in wanted:
+            continue
         shapes = graph.input_shapes(layer)
-        cut = _RULES.get(layer.kind, lambda *_: None)(layer, wanted[layer.name], *shapes)
-        cuts.append(cut or (layer, _all_of(graph.shapes[layer.name]), list(map(_all_of, shapes))))
-        for name, box in zip(layer.inputs, cuts[-1][2], strict=True):
+        rule = _RULES.get(layer.kind)
+        cut = rule(layer, wanted[layer.name], *shapes) if rule else None
+        if cut is None:
+            cut = Cut(layer, _all_of(graph.shapes[layer.name]), [_all_of(s) for s in shapes])
+        cuts.append(cut)
+        for name, box in zip(layer.inputs, cut.reads, strict=True):
             if box is not None:
                 wanted[name] = tuple(map(_hull, box, wanted.get(name, box)))
-    pruned = Graph(graph.input_shape)
-    made = {INPUT: (INPUT, _all_of(graph.input_shape))}
-    for layer, box, reads in reversed(cuts):
-        pairs = [pair for pair in zip(layer.inputs, reads, strict=True) if pair[1] is not None]
-        inputs = tuple(_narrowed(pruned, *made[name], read) for name, read in pairs)
-        idle = _is_idle(layer, [pruned.shapes[name] for name in inputs])
-        name = inputs[0] if idle else pruned.append(replace(layer, inputs=inputs)).name
-        made[layer.name] = name, box
-    return pruned.until(made[graph.output][0])
+    return cuts[::-1]
 
 
 def _all_of(shape: Shape) -> Box:
@@ -50,11 +82,14 @@ def _all_of(shape: Shape) -> Box:
 
 def _covering(places: Iterable[int]) -> range:
     """The range with the longest step that holds all these places."""
-    first, *others = sorted(places)
-    return range(first, max([first, *others]) + 1, math.gcd(*(n - first for n in others)) or 1)
+    ordered = sorted(places)
+    first = ordered[0]
+    step = math.gcd(*(place - first for place in ordered))
+    return range(first, ordered[-1] + 1, step or 1)
 
 
 def _hull(a: range, b: range) -> range:
+    """The range that covers both. A range's first two places and its last one describe it."""
     return _covering([*a[:2], a[-1], *b[:2], b[-1]])
 
 
@@ -64,7 +99,8 @@ def _slice(places: range) -> slice:
 
 def _within(places: range, low: int, high: int) -> tuple[range, tuple[int, int]]:
     """The places from `low` up to `high`, counted from `low`, and how many lie on each side."""
-    before, end = (len(range(places.start, min(n, places.stop), places.step)) for n in (low, high))
+    before = len(range(places.start, min(low, places.stop), places.step))
+    end = len(range(places.start, min(high, places.stop), places.step))
     inside = places[before:end]
     return range(inside.start - low, inside.stop - low, inside.step), (before, len(places) - end)
 
@@ -75,9 +111,8 @@ def _narrowed(graph: Graph, name: str, box: Box, wanted: Box) -> str:
         if have != want:
             indices = (np.arange(want.start, want.stop, want.step) - have.start) // have.step
             part = f"{name}{PART}part_{len(graph.layers)}"
-            name = graph.append(
-                Layer(part, "take", (name,), {"indices": indices}, {"axis": axis})
-            ).name
+            graph.append(Layer(part, "take", (name,), {"indices": indices}, {"axis": axis}))
+            name = part
     return name
 
 
@@ -98,19 +133,22 @@ def _changed(layer: Layer, weights: Any = None, **config: Any) -> Layer:
 
 
 def _elementwise(layer: Layer, box: Box, *shapes: Shape) -> Cut:
-    weights = {k: w[*map(_slice, _broadcast(box, w.shape))] for k, w in layer.weights.items()}
-    return _changed(layer, weights), box, [_broadcast(box, shape) for shape in shapes]
+    weights = {}
+    for key, weight in layer.weights.items():
+        index = tuple(_slice(places) for places in _broadcast(box, weight.shape))
+        weights[key] = weight[index]
+    return Cut(_changed(layer, weights), box, [_broadcast(box, shape) for shape in shapes])
 
 
 def _constant(layer: Layer, box: Box, shape: Shape) -> Cut:
-    return _elementwise(layer, box)[0], box, [_all_of(shape)]
+    return Cut(_elementwise(layer, box).layer, box, [_all_of(shape)])
 
 
 def _along(layer: Layer, box: Box, shape: Shape) -> Cut:
     """A softmax or normalization, in which each value depends on all those along some axes."""
     axes = layer.config.get("axes", [layer.config.get("axis")])
     box = tuple(range(shape[axis]) if axis in axes else places for axis, places in enumerate(box))
-    return layer, box, [box]
+    return Cut(layer, box, [box])
 
 
 def _units(layer: Layer, units: range) -> dict[str, np.ndarray]:
@@ -118,7 +156,8 @@ def _units(layer: Layer, units: range) -> dict[str, np.ndarray]:
 
 
 def _dense(layer: Layer, box: Box, shape: Shape) -> Cut:
-    return _changed(layer, _units(layer, box[-1])), box, [(*box[:-1], range(shape[-1]))]
+    read = (*box[:-1], range(shape[-1]))
+    return Cut(_changed(layer, _units(layer, box[-1])), box, [read])
 
 
 def _windowed(layer: Layer, box: Box, shape: Shape) -> Cut | None:
@@ -130,40 +169,67 @@ def _windowed(layer: Layer, box: Box, shape: Shape) -> Cut | None:
             box = (*box[:-1], range(len(layer.weights["bias"])))
         channels = range(shape[-1])
         weights = _units(layer, box[-1])
-    axes = []
-    sizes = (windows.size, windows.window, windows.strides, windows.dilation, windows.padding)
-    for places, n, cells, stride, gap, (before, _) in zip(box[:-1], *sizes, strict=True):
-        between = places.step * stride * (len(places) > 1)
-        gap_used = gap * (cells > 1)
-        step = math.gcd(between, gap_used) or 1
-        first = places[0] * stride - before
-        last = places[-1] * stride - before + (cells - 1) * gap
-        inside, padding = _within(range(first, last + 1, step), 0, n)
+    read = []
+    strides = []
+    dilation = []
+    padding = []
+    for axis, places in enumerate(box[:-1]):
+        stride = windows.strides[axis]
+        before = windows.padding[axis][0]
+        # The distances between the wanted windows and between their cells; 0 where there is one.
+        between_windows = places.step * stride if len(places) > 1 else 0
+        between_cells = windows.dilation[axis] if windows.window[axis] > 1 else 0
+        step = math.gcd(between_windows, between_cells) or 1
+        start = places[0] * stride - before
+        stop = places[-1] * stride - before + windows.span[axis]
+        inside, outside = _within(range(start, stop, step), 0, windows.size[axis])
         if not inside:
             return None
-        axes.append((inside, between // step or 1, gap_used // step or 1, padding))
-    read, strides, dilation, pads = zip(*axes, strict=True)
-    layer = _changed(layer, weights, strides=strides, dilation=dilation, padding=pads)
-    return layer, box, [(*read, channels)]
+        read.append(inside)
+        strides.append(between_windows // step or 1)
+        dilation.append(between_cells // step or 1)
+        padding.append(outside)
+    layer = _changed(layer, weights, strides=strides, dilation=dilation, padding=padding)
+    return Cut(layer, box, [(*read, channels)])
 
 
 def _pad(layer: Layer, box: Box, shape: Shape) -> Cut | None:
-    sizes = zip(box, shape, layer.config["widths"], strict=True)
-    read, widths = zip(*(_within(places, a, a + n) for places, n, (a, _) in sizes), strict=True)
-    return (_changed(layer, widths=widths), box, [read]) if all(read) else None
+    read = []
+    widths = []
+    for places, length, (before, _) in zip(box, shape, layer.config["widths"], strict=True):
+        inside, outside = _within(places, before, before + length)
+        if not inside:
+            return None
+        read.append(inside)
+        widths.append(outside)
+    return Cut(_changed(layer, widths=widths), box, [tuple(read)])
 
 
 def _permute(layer: Layer, box: Box, shape: Shape) -> Cut:
-    return layer, box, [tuple(box[axis] for axis in np.argsort(layer.config["order"]))]
+    read = tuple(box[axis] for axis in np.argsort(layer.config["order"]))
+    return Cut(layer, box, [read])
 
 
 def _reshape(layer: Layer, box: Box, shape: Shape) -> Cut:
     """Only the axes that are neither split nor merged can be cut."""
-    target = layer.config["shape"]
-    before, after = ([(math.prod(s[:a]), n) for a, n in enumerate(s)] for s in (shape, target))
-    kept = {key: places for key, places in zip(after, box, strict=True) if key in before}
-    read, box = (tuple(kept.get(key, range(key[1])) for key in keys) for keys in (before, after))
-    return _changed(layer, shape=tuple(map(len, box))), box, [read]
+    read = list(_all_of(shape))
+    makes = list(_all_of(layer.config["shape"]))
+    old_axes = _axis_keys(shape)
+    for axis, key in enumerate(_axis_keys(layer.config["shape"])):
+        if key in old_axes:
+            makes[axis] = box[axis]
+            read[old_axes.index(key)] = box[axis]
+    new_shape = tuple(len(places) for places in makes)
+    return Cut(_changed(layer, shape=new_shape), tuple(makes), [tuple(read)])
+
+
+def _axis_keys(shape: Shape) -> list[tuple[int, int]]:
+    """What a reshape leaves as it is of an axis that it keeps: the size before it, and its own."""
+    return [(math.prod(shape[:axis]), length) for axis, length in enumerate(shape)]
+
+
+def _with_axis(box: Box, axis: int, places: range) -> Box:
+    return (*box[:axis], places, *box[axis + 1 :])
 
 
 def _take(layer: Layer, box: Box, shape: Shape) -> Cut:
@@ -171,17 +237,18 @@ def _take(layer: Layer, box: Box, shape: Shape) -> Cut:
     indices = layer.weights["indices"][_slice(box[axis])]
     places = _covering(indices.tolist())
     layer = _changed(layer, {"indices": (indices - places.start) // places.step})
-    return layer, box, [(*box[:axis], places, *box[axis + 1 :])]
+    return Cut(layer, box, [_with_axis(box, axis, places)])
 
 
 def _concatenate(layer: Layer, box: Box, *shapes: Shape) -> Cut:
     axis = layer.config["axis"]
-    start = 0
     reads = []
+    start = 0
     for shape in shapes:
-        inside = _within(box[axis], start, start := start + shape[axis])[0]
-        reads.append((*box[:axis], inside, *box[axis + 1 :]) if inside else None)
-    return layer, box, reads
+        inside, _ = _within(box[axis], start, start + shape[axis])
+        reads.append(_with_axis(box, axis, inside) if inside else None)
+        start += shape[axis]
+    return Cut(layer, box, reads)
 
 
 _ELEMENTWISE = ("activation", "affine", "prelu", "add", "multiply", "maximum", "minimum")

@@ -157,13 +157,46 @@ def _parts(layer: Layer) -> tuple[Activation, dict[str, Any]]:
 
 
 def activate(layer: Layer, x: np.ndarray) -> np.ndarray:
-    """An activation layer's function at x, of any shape."""
+    """An activation layer's function at x, of any shape.
+
+    Parameters
+    ----------
+    layer : Layer
+        Of the kind "activation", with all its settings.
+    x : array
+
+    Returns
+    -------
+    array
+
+    Examples
+    --------
+    >>> layer = Layer("size", "activation", ("input",), config={"function": "abs"})
+    >>> activate(layer, np.array([-2.0, 3.0]))
+    array([2., 3.])
+    """
     activation, settings = _parts(layer)
     return activation.value(x, **settings)
 
 
 def is_monotone(layer: Layer) -> bool:
-    """Whether an activation layer's output never falls as its input rises."""
+    """Whether an activation layer's output never falls as its input rises.
+
+    Parameters
+    ----------
+    layer : Layer
+        Of the kind "activation", with all its settings.
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> layer = Layer("size", "activation", ("input",), config={"function": "abs"})
+    >>> is_monotone(layer)
+    False
+    """
     activation, settings = _parts(layer)
     return activation.monotone(**settings)
 

@@ -54,7 +54,8 @@ def spread(weight: np.ndarray, shape: Shape, dtype: np.dtype) -> np.ndarray:
 
 
 def prepare_affine(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
-    scale, shift = (spread(layer.weights[name], shapes[0], dtype) for name in ("scale", "shift"))
+    scale = spread(layer.weights["scale"], shapes[0], dtype)
+    shift = spread(layer.weights["shift"], shapes[0], dtype)
 
     def step(x: np.ndarray) -> Any:
         y = x * scale
@@ -162,10 +163,14 @@ def prepare_add(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
 
 def prepare_multiply(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
     def step(*xs: np.ndarray) -> Any:
-        return reduce(np.multiply, xs), lambda g: [
-            _summed_to(shape, reduce(np.multiply, xs[:i] + xs[i + 1 :], g))
-            for i, shape in enumerate(shapes)
-        ]
+        def back(g: np.ndarray) -> Any:
+            gradients = []
+            for number, shape in enumerate(shapes):
+                others = xs[:number] + xs[number + 1 :]
+                gradients.append(_summed_to(shape, reduce(np.multiply, others, g)))
+            return gradients
+
+        return reduce(np.multiply, xs), back
 
     return step
 
@@ -178,11 +183,13 @@ def prepare_extreme(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> S
 
         def back(g: np.ndarray) -> Any:
             # Of equal inputs the first takes the gradient.
+            gradients = []
             for x, shape in zip(xs, shapes, strict=True):
                 won = g * (x == y)
                 g = g - won
-                yield _summed_to(shape, won)
+                gradients.append(_summed_to(shape, won))
+            return gradients
 
-        return y, lambda g: list(back(g))
+        return y, back
 
     return step

@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,25 +39,42 @@ def prepare_conv(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step
     groups = layer.config["groups"]
     kernel = layer.weights["kernel"].astype(dtype)
     bias = layer.weights["bias"].astype(dtype)
-    if groups == 1 and (fast := winograd.prepare(windows, kernel, bias)):
-        return fast
+    if groups == 1:
+        return winograd.prepare(windows, kernel, bias) or _in_stretches(windows, kernel, bias)
     most = max(1, _BUNDLE_CHANNELS // kernel.shape[-2])
     together = max(n for n in range(1, most + 1) if groups % n == 0)
     count = groups // together
     bundles = zip(np.split(kernel, count, -1), np.split(bias, count), strict=True)
     steps = [_in_stretches(windows, ungrouped(k, together), b) for k, b in bundles]
+    return steps[0] if count == 1 else _side_by_side(steps)
 
-    def apart(x: np.ndarray) -> Any:
-        parts = [step(part) for step, part in zip(steps, np.split(x, count, -1), strict=True)]
-        ys, backs = zip(*parts, strict=True)
+
+def _side_by_side(steps: list[Step]) -> Step:
+    """Runs each step on an equal share of the channels."""
+
+    def step(x: np.ndarray) -> Any:
+        outputs = []
+        pullbacks = []
+        for run, channels in zip(steps, np.split(x, len(steps), -1), strict=True):
+            y, pullback = run(channels)
+            outputs.append(y)
+            pullbacks.append(pullback)
 
         def back(g: np.ndarray) -> Any:
-            pairs = zip(backs, np.split(g, count, -1), strict=True)
-            return (np.concatenate([pull(part)[0] for pull, part in pairs], -1),)
+            pairs = zip(pullbacks, np.split(g, len(steps), -1), strict=True)
+            return (np.concatenate([pullback(part)[0] for pullback, part in pairs], -1),)
 
-        return np.concatenate(ys, -1), back
+        return np.concatenate(outputs, -1), back
 
-    return steps[0] if count == 1 else apart
+    return step
+
+
+class _Stretch(NamedTuple):
+    """A part of a long convolution, with the places that it reads and those that it makes."""
+
+    step: Step
+    reads: slice
+    makes: slice
 
 
 def _in_stretches(windows: Windows, kernel: np.ndarray, bias: np.ndarray) -> Step:
@@ -72,28 +88,33 @@ def _in_stretches(windows: Windows, kernel: np.ndarray, bias: np.ndarray) -> Ste
         return _convolution(windows, kernel, bias)
 
     @cache
-    def over(outputs: int) -> Step:
+    def step_for(outputs: int) -> Step:
         size = ((outputs - 1) * stride + span, *windows.padded[1:])
-        return _convolution(
-            replace(windows, size=size, padding=((0, 0),) * len(size)), kernel, bias
-        )
+        unpadded = replace(windows, size=size, padding=((0, 0),) * len(size))
+        return _convolution(unpadded, kernel, bias)
 
-    cuts = list(pairwise([*range(0, length, most), length]))
-    parts = [
-        (over(b - a), slice(a, b), slice(a * stride, (b - 1) * stride + span)) for a, b in cuts
-    ]
+    stretches = []
+    for start in range(0, length, most):
+        stop = min(start + most, length)
+        reads = slice(start * stride, (stop - 1) * stride + span)
+        stretches.append(_Stretch(step_for(stop - start), reads, slice(start, stop)))
 
     def step(x: np.ndarray) -> Any:
         x = windows.pad(x)
-        ys, backs = zip(*(run(x[:, source]) for run, _, source in parts), strict=True)
+        outputs = []
+        pullbacks = []
+        for stretch in stretches:
+            y, pullback = stretch.step(x[:, stretch.reads])
+            outputs.append(y)
+            pullbacks.append(pullback)
 
         def back(g: np.ndarray) -> Any:
             total = np.zeros((len(g), *windows.padded, kernel.shape[-2]), g.dtype)
-            for pull, (_, target, source) in zip(backs, parts, strict=True):
-                total[:, source] += pull(g[:, target])[0]
+            for stretch, pullback in zip(stretches, pullbacks, strict=True):
+                total[:, stretch.reads] += pullback(g[:, stretch.makes])[0]
             return (cropped(total, windows.inside),)
 
-        return np.concatenate(ys, 1), back
+        return np.concatenate(outputs, 1), back
 
     return step
 
@@ -167,8 +188,13 @@ def _time(windows: Windows, width: int, channels: int, filters: int) -> float:
     columns = math.prod(tiles.window) * channels
     outputs = width * filters
     lines = math.prod(tiles.window[:-1])
-    products = 0.019 * (columns * (outputs + -outputs % 8) + outputs * (columns + -columns % 8))
-    moves = 0.45 * columns + 0.3 * outputs * (1 + bool(windows.output[-1] % width))
+    # BLAS computes eight columns at a time.
+    forward = columns * 8 * math.ceil(outputs / 8)
+    backward = outputs * 8 * math.ceil(columns / 8)
+    products = 0.019 * (forward + backward)
+    # A last tile that hangs over the end has to be cropped, which copies the output once more.
+    copies = 2 if windows.output[-1] % width else 1
+    moves = 0.45 * columns + 0.3 * outputs * copies
     sums = tiles.overlap * (0.1 * math.prod(tiles.padded) * channels + 2 * rows + 400)
     sums = min(sums, 3 * rows * columns)
     return rows * (products + moves + 2 * lines) + sums + 0.1 * columns * outputs
@@ -195,7 +221,8 @@ def complete_local(layer: Layer, shape: Shape) -> tuple[dict, dict, Shape]:
 
 def prepare_local(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
     windows = Windows.of(layer, shapes[0])
-    kernel, bias = (layer.weights[name].astype(dtype) for name in ("kernel", "bias"))
+    kernel = layer.weights["kernel"].astype(dtype)
+    bias = layer.weights["bias"].astype(dtype)
     places = math.prod(windows.output)
     matrices = kernel.reshape(places, -1, kernel.shape[-1])
 

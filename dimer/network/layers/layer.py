@@ -20,7 +20,23 @@ Step = Callable[..., tuple[np.ndarray, Pullback]]
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """One step of a network. Shapes and axis numbers leave out the batch axis."""
+    """One step of a network. Shapes and axis numbers leave out the batch axis.
+
+    Parameters
+    ----------
+    name : str
+    kind : str
+        A kind from docs/model-file.md, which lists the weights and settings of each.
+    inputs : tuple of str
+        The names of the layers that it reads.
+    weights : dict of name to array, optional
+    config : dict of name to setting, optional
+
+    Examples
+    --------
+    >>> Layer("pool", "max_pool", ("input",), config={"window": 2}).inputs
+    ('input',)
+    """
 
     name: str
     kind: str

@@ -11,7 +11,8 @@ from dimer.network.layers.layer import Layer, Shape, Step, axis_of, expect, pair
 
 def complete_reshape(layer: Layer, shape: Shape) -> tuple[dict, dict, Shape]:
     target = whole_numbers("shape", layer.config["shape"], least=-1)
-    if target.count(-1) == 1 and (known := -math.prod(target)):
+    known = -math.prod(target)
+    if target.count(-1) == 1 and known:
         target = tuple(math.prod(shape) // known if n == -1 else n for n in target)
     expect(
         math.prod(target) == math.prod(shape) and -1 not in target,

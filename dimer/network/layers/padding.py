@@ -24,10 +24,13 @@ def explicit(
     """Any way of asking for padding, as (before, after) for each axis."""
     if isinstance(padding, str):
         check_choice("padding", padding, ("valid", "same", "same_lower", "causal"))
-    options = (window, strides, dilation, padding)
-    each: list[Any] = [[v] * len(size) if np.isscalar(v) else v for v in options]
+
+    def for_each_axis(setting: Any) -> Any:
+        return [setting] * len(size) if np.isscalar(setting) else setting
+
+    settings = [for_each_axis(setting) for setting in (window, strides, dilation, padding)]
     pads = []
-    for n, k, stride, gap, pad in zip(size, *each, strict=False):
+    for n, k, stride, gap, pad in zip(size, *settings, strict=False):
         span = (k - 1) * gap + 1
         stride = max(stride, 1)
         if isinstance(pad, str):

@@ -14,7 +14,7 @@ import numpy as np
 
 from dimer.network.layers.layer import Layer, Shape, expect, pairs, whole_numbers
 
-# With a few windows almost as large as the input, sheets would be nearly empty.
+# With a few windows almost as large as the input, the sheets of `scatter` would be nearly empty.
 _MOST_SHEETS = 16
 
 
@@ -52,7 +52,20 @@ def embedded(x: np.ndarray, size: Shape, index: tuple[slice, ...], value: float 
 
 @dataclass(frozen=True)
 class Windows:
-    """Where the windows lie on an input of shape (*size, channels)."""
+    """Where the windows lie on an input of shape (*size, channels).
+
+    Parameters
+    ----------
+    size, window, strides, dilation : tuple of int
+        One number for each spatial axis.
+    padding : tuple of pairs
+        (before, after) for each spatial axis.
+
+    Examples
+    --------
+    >>> Windows(size=(20,), window=(5,), strides=(2,), dilation=(1,), padding=((0, 0),)).output
+    (8,)
+    """
 
     size: Shape
     window: Shape
@@ -111,13 +124,24 @@ class Windows:
     def _starts(self) -> list[range]:
         """On each axis, where the parts of a window start that do not overlap in other windows."""
         sizes = zip(self.window, self.strides, self.dilation, self.output, strict=True)
-        return [
-            range(0, k, k if n == 1 else stride if gap == 1 else 1) for k, stride, gap, n in sizes
-        ]
+        starts = []
+        for cells, stride, gap, outputs in sizes:
+            if outputs == 1:
+                part = cells
+            elif gap == 1:
+                part = stride
+            else:
+                part = 1
+            starts.append(range(0, cells, part))
+        return starts
 
     @cached_property
     def _blocks(self) -> list[tuple[slice, ...]]:
-        return list(product(*([slice(a, a + axis.step) for a in axis] for axis in self._starts)))
+        """The index of each such part within a window."""
+        by_axis = []
+        for starts in self._starts:
+            by_axis.append([slice(start, start + starts.step) for start in starts])
+        return list(product(*by_axis))
 
     @cached_property
     def overlap(self) -> int:
@@ -147,13 +171,13 @@ class Windows:
 
     def scatter(self, patches: np.ndarray) -> np.ndarray:
         """The transpose of padding and viewing: add each window's values where they came from."""
-        patches, count = np.ascontiguousarray(patches), len(patches)
+        patches = np.ascontiguousarray(patches)
+        count = len(patches)
         shape = (count, *self.padded, patches.shape[-1])
         if self.overlap * math.prod(shape) > _MOST_SHEETS * patches.size:
             total = np.zeros(math.prod(shape), patches.dtype)
-            np.add.at(
-                total, self.view(np.arange(total.size).reshape(shape)).ravel(), patches.ravel()
-            )
+            index = self.view(np.arange(total.size).reshape(shape))
+            np.add.at(total, index.ravel(), patches.ravel())
             return cropped(total.reshape(shape), self.inside)
         # Each part of the window is laid on a sheet of its own, and the sheets are summed.
         sheets = np.zeros((self.overlap * count, *shape[1:]), patches.dtype)

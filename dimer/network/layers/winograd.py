@@ -46,18 +46,22 @@ def prepare(windows: Windows, kernel: np.ndarray, bias: np.ndarray) -> Step | No
     gap = windows.dilation[axis]
     before = windows.padding[axis][0]
     forward = _convolution(kernel, bias, gap, before, outputs)
+    if forward is None:
+        return None
     # The gradient is a convolution too, with the kernel turned round.
-    backward = forward and _convolution(kernel[::-1].mT, 0, gap, span - 1 - before, length)
-    if forward is None or backward is None:
+    backward = _convolution(kernel[::-1].mT, 0, gap, span - 1 - before, length)
+    if backward is None:
         return None
 
     def back(g: np.ndarray) -> Any:
-        return (backward(g.reshape(len(g), outputs, -1)).reshape(len(g), *windows.size, -1),)
+        gradient = backward(g.reshape(len(g), outputs, -1))
+        return (gradient.reshape(len(g), *windows.size, -1),)
 
-    return lambda x: (
-        forward(x.reshape(len(x), length, -1)).reshape(len(x), *windows.output, -1),
-        back,
-    )
+    def step(x: np.ndarray) -> Any:
+        y = forward(x.reshape(len(x), length, -1))
+        return y.reshape(len(x), *windows.output, -1), back
+
+    return step
 
 
 def _points(tile: int, terms: int) -> np.ndarray:
@@ -89,20 +93,20 @@ def _convolution(
     window, channels, filters = kernel.shape
 
     def cost(tile: int) -> float:
-        made = tile - window + 1
-        each = channels * filters + _TRANSFORM_COST * (tile * channels + made * filters)
-        return math.ceil(length / (made * gap)) * gap * len(_points(tile, 1)) * each
+        per_tile = tile - window + 1
+        each = channels * filters + _TRANSFORM_COST * (tile * channels + per_tile * filters)
+        return math.ceil(length / (per_tile * gap)) * gap * len(_points(tile, 1)) * each
 
     tile = min((n for n in _REAL_TILES + _COMPLEX_TILES if n > window), key=cost, default=0)
     if not tile or cost(tile) >= length * kernel.size:
         return None
-    there, taps, home = _transforms(tile, window)
-    made, points = home.shape
+    to_points, taps, to_outputs = _transforms(tile, window)
+    per_tile, points = to_outputs.shape
     weights = np.tensordot(taps, kernel, 1).astype(np.float32)
     # The bias comes in as one more point, which every output takes whole.
-    there = there.astype(np.float32)
-    home = np.c_[home, np.ones(made)].astype(np.float32)
-    tiles = math.ceil(length / (made * gap))
+    to_points = to_points.astype(np.float32)
+    to_outputs = np.c_[to_outputs, np.ones(per_tile)].astype(np.float32)
+    tiles = math.ceil(length / (per_tile * gap))
     row = gap * channels
     # Each block reads all the weights, so with many of them it needs more tiles.
     block = math.ceil(max(_BLOCK_VALUES, weights.size) / (points * gap * max(channels, filters)))
@@ -110,23 +114,24 @@ def _convolution(
     def run(x: np.ndarray) -> np.ndarray:
         count = len(x)
         end = before + x.shape[1]
-        padded = np.empty((count, (tiles * made + window - 1) * gap, channels), np.float32)
+        padded = np.empty((count, (tiles * per_tile + window - 1) * gap, channels), np.float32)
         padded[:, :before] = 0
         padded[:, before:end] = x
         padded[:, end:] = 0
         # The places between two cells of a dilated window lie side by side, like more channels.
-        strides = (padded.strides[0], 4 * made * row, 4 * row, 4)
+        item = padded.itemsize
+        strides = (padded.strides[0], item * per_tile * row, item * row, item)
         view = np.ndarray((count, tiles, tile, row), np.float32, padded, 0, strides)
-        y = np.empty((count, tiles, made, gap * filters), np.float32)
+        y = np.empty((count, tiles, per_tile, gap * filters), np.float32)
         for start in range(0, tiles, block):
             part = view[:, start : start + block]
             values = np.empty((points, *part.shape[:2], row), np.float32)
-            np.matmul(there, part, out=values.transpose(1, 2, 0, 3))
+            np.matmul(to_points, part, out=values.transpose(1, 2, 0, 3))
             products = np.empty((points + 1, values[0].size // channels, filters), np.float32)
             np.matmul(values.reshape(points, -1, channels), weights, out=products[:-1])
             products[-1] = bias
             products = products.reshape(points + 1, *part.shape[:2], -1).transpose(1, 2, 0, 3)
-            np.matmul(home, products, out=y[:, start : start + block])
+            np.matmul(to_outputs, products, out=y[:, start : start + block])
         return y.reshape(count, -1, filters)[:, :length]
 
     return run

@@ -34,8 +34,10 @@ class Words:
         if not self._size:
             return np.zeros(len(x), bool)
         ones = _flags(x == 1)
-        others = _flags(x != 0)
-        return ~((ones ^ others) | (ones & (ones - 1))).any(axis=1)
+        nonzero = _flags(x != 0)
+        not_zero_or_one = ones ^ nonzero
+        several_ones = ones & (ones - 1)
+        return ~(not_zero_or_one | several_ones).any(axis=1)
 
     def scores(self, x: np.ndarray) -> np.ndarray:
         """The convolution of readable examples, (places, n, filters)."""
