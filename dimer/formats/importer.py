@@ -58,7 +58,8 @@ def unknown_settings(rule: Callable[..., Any], settings: Mapping[str, Any]) -> l
 
 def apply(rule: Callable[..., Any], *args: Any, settings: Mapping[str, Any]) -> Any:
     """Call a rule, refusing any setting that it does not honour."""
-    if unknown := unknown_settings(rule, settings):
+    unknown = unknown_settings(rule, settings)
+    if unknown:
         shown = ", ".join(f"{key}={settings[key]!r:.60}" for key in unknown[:5])
         raise Unsupported(f"dimer does not know its setting {shown}")
     return rule(*args, **settings)
@@ -140,10 +141,10 @@ class Importer(Builder):
         graph = self.graph(output)
         uses: Counter[str] = Counter()
         names = {part: _numbered(self.names.get(part, part), uses) for part in graph.shapes}
-        layers = (
-            replace(layer, name=names[layer.name], inputs=tuple(names[x] for x in layer.inputs))
-            for layer in graph.layers
-        )
+        layers = []
+        for layer in graph.layers:
+            inputs = tuple(names[x] for x in layer.inputs)
+            layers.append(replace(layer, name=names[layer.name], inputs=inputs))
         return Graph(graph.input_shape, layers)
 
     def afford(self, shape: Sequence[int], itemsize: int = 8) -> None:

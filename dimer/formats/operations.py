@@ -1,5 +1,6 @@
 """Operations that several formats have, each made of a few of those in `tensors`."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -44,7 +45,7 @@ def stack(build: Importer, x: Sequence[Value], axis: int = 0) -> Value:
 def split(build: Importer, x: Value, axis: int, sizes: Any) -> tuple[Value, ...]:
     """Pieces of the sizes in a list, of which one may be −1 for the rest, or all of one size."""
     length = tensors.shape(build, x)[axis]
-    sizes = tensors.integers(sizes) if np.ndim(sizes) else [sizes] * -(-length // sizes)
+    sizes = tensors.integers(sizes) if np.ndim(sizes) else [sizes] * math.ceil(length / sizes)
     ends = np.cumsum([length - sum(sizes) - 1 if n < 0 else n for n in sizes]).tolist()
     return tuple(tensors.take(build, x, axis, piece) for piece in map(slice, [0, *ends], ends))
 

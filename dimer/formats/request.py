@@ -83,7 +83,8 @@ class Request:
     def free_input(self, inputs: Sequence[str], needed: Sequence[str]) -> str:
         """The one input, of those that the output needs, that is not held fixed."""
         fixed = self.fixed_inputs or {}
-        if unknown := [name for name in fixed if name not in inputs]:
+        unknown = [name for name in fixed if name not in inputs]
+        if unknown:
             raise InputError(
                 f"fixed_inputs names {listing(unknown)}, but the inputs of {self.path} are "
                 f"{listing(inputs, 20)}. Use those names."

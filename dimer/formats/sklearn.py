@@ -38,9 +38,11 @@ def from_sklearn(estimator: Any, classes: Any = None) -> Model:
     >>> from_sklearn(fitted).classify([[2.0]]).tolist()
     ['high']
     """
-    *front, (_, last) = steps = list(_steps("model", estimator))
+    steps = list(_steps("model", estimator))
+    front = steps[:-1]
+    last_name, last = steps[-1]
     readers = [_reader(name, step, _TRANSFORMERS) for name, step in front]
-    readers.append(_reader(*steps[-1], _ESTIMATORS))
+    readers.append(_reader(last_name, last, _ESTIMATORS))
     if not any(hasattr(last, key) for key in ("coef_", "coefs_", "estimators_")):
         raise InputError(f"The {type(last).__name__} is not fitted. Call its fit(X, y) first.")
     first = next(step for _, step in steps if hasattr(step, "n_features_in_"))

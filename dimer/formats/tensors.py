@@ -81,7 +81,8 @@ def _rank(build: Importer, xs: Sequence[Value]) -> int | None:
 
 def arithmetic(build: Importer, operation: str, *xs: Value) -> Value:
     """Add, subtract, multiply, divide, maximum or minimum, with broadcasting."""
-    if (rank := _rank(build, xs)) is not None:
+    rank = _rank(build, xs)
+    if rank is not None:
         return build.merge(operation, [per_example(build, x, rank) for x in xs])
     arrays = [known(x) for x in xs]
     if any(array.dtype.kind == "f" for array in arrays):
@@ -102,7 +103,8 @@ def power(build: Importer, x: Value, y: Value) -> Value:
     if data(y).size != 1:
         raise Unsupported("it raises to several different powers")
     exponent = data(y).item()
-    if named := {2: "square", 0.5: "sqrt", -1: "reciprocal"}.get(exponent):
+    named = {2: "square", 0.5: "sqrt", -1: "reciprocal"}.get(exponent)
+    if named:
         return activation(build, x, named)
     return activation(build, x, "power", exponent=exponent)
 
@@ -173,7 +175,8 @@ def broadcast(build: Importer, x: Value, target: Sequence[int]) -> Value:
 
 
 def concatenate(build: Importer, xs: Sequence[Value], axis: int) -> Value:
-    if (rank := _rank(build, xs)) is None:
+    rank = _rank(build, xs)
+    if rank is None:
         build.afford([sum(known(x).size for x in xs)])
         return np.concatenate([known(x) for x in xs], axis)
     number = inner_axis(build, next(x for x in xs if isinstance(x, str)), axis)

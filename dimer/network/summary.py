@@ -15,7 +15,7 @@ from dimer.network.layers.rules import EXTERNAL
 
 def describe(graph: Graph, head: str, classes: list[Any], axes: Axes | None) -> str:
     """A title, a table with one row for each layer, and the head."""
-    rows = [("layer", "kind", "output", "weights", "from")]
+    rows: list[tuple[str, ...]] = [("layer", "kind", "output", "weights", "from")]
     rows.append((INPUT, "", _by(graph.input_shape), "", ""))
     previous = INPUT
     for layer in graph.layers:
@@ -28,8 +28,7 @@ def describe(graph: Graph, head: str, classes: list[Any], axes: Axes | None) -> 
         previous = layer.name
     if not any(row[-1] for row in rows[1:]):
         rows[0] = (*rows[0][:-1], "")
-    # A name comes from a file, and must not be able to steer a terminal.
-    rows = [tuple(cell if cell.isprintable() else repr(cell) for cell in row) for row in rows]  # type: ignore
+    rows = [_printable(row) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     line = "  ".join(f"{{:{side}{width}}}" for side, width in zip("<<<><", widths, strict=True))
     lines = [f"Model with {sum(map(_weights, graph.layers)):,} weights"]
@@ -53,6 +52,11 @@ def digest(graph: Graph, head: str, classes: list[Any], axes: Axes | None) -> st
     for part in parts:
         total.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
     return total.hexdigest()
+
+
+def _printable(row: tuple[str, ...]) -> tuple[str, ...]:
+    """A name comes from a file, and must not be able to steer a terminal."""
+    return tuple(cell if cell.isprintable() else repr(cell) for cell in row)
 
 
 def _by(shape: tuple[int, ...]) -> str:

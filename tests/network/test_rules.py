@@ -19,6 +19,7 @@ from dimer.network import (
     simplify,
 )
 from dimer.network.engine.program import Program
+from dimer.network.engine.simplify import fused
 from dimer.network.engine.threads import share_out
 from dimer.network.layers.rules import INTERNAL
 from tests.network.nets import STEPS, random_graph, random_rows
@@ -68,6 +69,26 @@ def test_simplifying_keeps_the_function(kinds, seed):
 def test_scaling_and_layout_fold_into_the_dense_layer():
     graph = simplify(random_graph(["affine", "permute", "affine"]))
     assert [layer.kind for layer in graph.layers] == ["reshape", "dense"]
+
+
+def test_a_model_splits_after_its_scaled_and_reordered_inputs():
+    random = np.random.default_rng(0)
+    kernel = random.normal(size=(3, 4))
+    build = Builder((3,))
+    x = build.affine(build.take(INPUT, 0, [2, 0, 1]), [2, 3, 5], [1, 0, -1])
+    x = build.activation(build.dense(x, kernel, np.ones(4)), "relu")
+    dense, rest = Model(build.graph(x), head="regression").split
+    rows = random.normal(size=(6, 3))
+    wanted = (rows[:, [2, 0, 1]] * [2, 3, 5] + [1, 0, -1]) @ kernel + 1
+    np.testing.assert_allclose(rows @ dense.weights["kernel"] + dense.weights["bias"], wanted)
+    np.testing.assert_allclose(rest.forward(wanted), np.maximum(wanted, 0))
+
+
+def test_batch_normalization_does_not_hide_a_scan():
+    build = Builder((30, 4))
+    x = build.batch_norm(build.conv(INPUT, np.ones((5, 4, 3))), np.ones(3), np.ones(3), epsilon=0)
+    graph = build.graph(build.reduce(build.activation(x, "relu"), "max", [0]))
+    assert [layer.kind for layer in fused(graph).layers] == ["scan", "activation", "reshape"]
 
 
 @pytest.mark.parametrize("function", ACTIVATIONS)

@@ -114,7 +114,8 @@ def normalization(
     _, shape, spread = _along(use, axis)
     if mean is None:
         mean, variance, _ = use.weights(shape, shape, ())
-    mean, variance = (np.broadcast_to(v, shape).reshape(spread) for v in (mean, variance))
+    mean = np.broadcast_to(mean, shape).reshape(spread)
+    variance = np.broadcast_to(variance, shape).reshape(spread)
     deviation = np.maximum(np.sqrt(variance.astype(float)), _FUZZ)
     if invert:
         return use.build.affine(use.x, deviation, mean)

@@ -49,7 +49,8 @@ def upgrade(kind: str, saved: dict[str, Any]) -> tuple[str, dict[str, Any]]:
             config["kernel_size"] = [config.pop(part) for part in parts]
     if config.get("data_format") in ("th", "tf"):
         config["data_format"] = f"channels_{'first' if config['data_format'] == 'th' else 'last'}"
-    if shape := config.pop("input_shape", None):
+    shape = config.pop("input_shape", None)
+    if shape:
         config["batch_input_shape"] = [None, *shape]
     if kind.startswith("ZeroPadding"):
         config["padding"] = _padding(config["padding"], int(kind[-2]))

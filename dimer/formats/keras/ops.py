@@ -48,6 +48,7 @@ def _strided_slice(
     begin: Any,
     end: Any,
     strides: Any,
+    *,
     begin_mask: Any = 0,
     end_mask: Any = 0,
     ellipsis_mask: Any = 0,
@@ -55,14 +56,22 @@ def _strided_slice(
     shrink_axis_mask: Any = 0,
 ) -> Value:
     """How TensorFlow 1.15 to 2.3 spell x[…]. Bit n of each mask is about the nth index."""
-    masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-    keys = []
-    for n, (start, stop, step) in enumerate(
-        zip(*map(tensors.integers, (begin, end, strides)), strict=True)
-    ):
-        no_start, no_stop, ellipsis, new, single = (int(mask) >> n & 1 for mask in masks)
-        span = slice(None if no_start else start, None if no_stop else stop, step)
-        keys.append(... if ellipsis else None if new else start if single else span)
+    starts = tensors.integers(begin)
+    stops = tensors.integers(end)
+    steps = tensors.integers(strides)
+    keys: list[Any] = []
+    for n, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
+        bit = 1 << n
+        if int(ellipsis_mask) & bit:
+            keys.append(...)
+        elif int(new_axis_mask) & bit:
+            keys.append(None)
+        elif int(shrink_axis_mask) & bit:
+            keys.append(start)
+        else:
+            first = None if int(begin_mask) & bit else start
+            last = None if int(end_mask) & bit else stop
+            keys.append(slice(first, last, step))
     return operations.getitem(use.build, x, keys)
 
 

@@ -80,7 +80,8 @@ def _read(architecture: SavedConfig | None, file: h5py.File, request: Request) -
         if len(xs) > 1:
             return build.tasks(dict(zip(names, xs, strict=True)), request.classes)
         graph = build.finish(xs[0])
-        loss, metrics = (_stated(training.get(key), model, names[0]) for key in ("loss", "metrics"))
+        loss = _stated(training.get("loss"), model, names[0])
+        metrics = _stated(training.get("metrics"), model, names[0])
         head = _head(graph, loss, metrics) or imported_head(graph, request.classes)
         return Model(graph, classes=request.classes, head=head)
 
@@ -103,7 +104,8 @@ def _backend(
     architecture: SavedConfig, file: h5py.File, layouts: set[Any], version: tuple[int, ...]
 ) -> str | None:
     """The backend whose conventions the weights follow; None if nothing shows it."""
-    if found := weights.backend_of(file) or architecture.backend:
+    found = weights.backend_of(file) or architecture.backend
+    if found:
         return found
     if version >= (2,):
         return "tensorflow"

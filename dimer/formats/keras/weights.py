@@ -91,7 +91,8 @@ def _deal(
 
 def _attach_listed(model: Spec, root: h5py.Group, layer_names: list[str], name: PathLike) -> None:
     """Keras 1 and 2: lists of layers and of their weights. Names decide, or else the order."""
-    stored = {key: names for key in layer_names if (names := _weight_names(root[key]))}
+    listed = {key: _weight_names(root[key]) for key in layer_names}
+    stored = {key: names for key, names in listed.items() if names}
     by_name = {layer.name: layer for layer in model.layers}
     if stored.keys() <= by_name.keys():
         layers = [by_name[key] for key in stored]
@@ -139,7 +140,8 @@ def _attach_by_class(model: Spec, file: h5py.File, name: PathLike) -> None:
     paths = _paths(file)
     stored: dict[str, dict[int, h5py.Dataset]] = defaultdict(dict)
     for path, spelled in paths.items():
-        if match := re.fullmatch(r"(.+)/vars/(\d+)", path):
+        match = re.fullmatch(r"(.+)/vars/(\d+)", path)
+        if match:
             stored[match[1]][int(match[2])] = file[spelled]
     holding = {str(group) for path in stored for group in PurePosixPath(path, "vars").parents}
     container = _CHECKPOINT if _CHECKPOINT in holding else "layers"

@@ -60,7 +60,9 @@ def _kernels(use: Use, first: bool, *shapes: tuple[int, ...] | None) -> list[Any
         return [kernel[..., 0].T if is_early else kernel[:, 0], *rest]
     if not first or use.version >= (2,):
         return use.weights(*shapes)
-    arrays = use.weights(*(s and (*s[:-3:-1], *s[:-2]) for s in shapes))
+    # With channels first, Keras 1 stores a kernel as (out, in, *window).
+    turned = [shape and (*reversed(shape[-2:]), *shape[:-2]) for shape in shapes]
+    arrays = use.weights(*turned)
     return [np.moveaxis(a, (0, 1), (-1, -2)) if np.ndim(a) > 1 else a for a in arrays]
 
 

@@ -88,7 +88,8 @@ def _reshape(build: Importer, x: Value, shape: Value, *, allowzero: int = 0) -> 
 
 def _transpose(build: Importer, x: Value, perm: Any = None) -> Value:
     if isinstance(x, _Turned):
-        x, perm = x.x, x.order[::-1] if perm is None else [x.order[axis] for axis in perm]
+        perm = x.order[::-1] if perm is None else [x.order[axis] for axis in perm]
+        x = x.x
     if isinstance(x, str) and perm and perm[0] != 0:
         return _Turned(x, perm)
     return tensors.transpose(build, x, perm)

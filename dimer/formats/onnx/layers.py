@@ -173,11 +173,10 @@ def _flat_softmax(log: bool, build: Importer, x: Value, *, axis: int = 1) -> Val
 
 
 def _clip(build: Importer, x: Value, min: Value = None, max: Value = None) -> Value:
-    low, high = (
-        None if limit is None or np.isinf(data(limit)) else data(limit).item()
-        for limit in (min, max)
-    )
-    return tensors.activation(build, x, "clip", low=low, high=high)
+    def finite(limit: Value) -> float | None:
+        return None if limit is None or np.isinf(data(limit)) else data(limit).item()
+
+    return tensors.activation(build, x, "clip", low=finite(min), high=finite(max))
 
 
 def _selu(build: Importer, x: Value, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Value:

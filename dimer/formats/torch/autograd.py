@@ -213,7 +213,8 @@ def _survey(copy: Copy, calls: list[tuple[str, Any, Any]]) -> dict[str, Any]:
     before: Shape = ()
     firsts = []
     first = False
-    work = weights = sum(weight.numel() for weight in copy.module.parameters())
+    weights = sum(weight.numel() for weight in copy.module.parameters())
+    work = weights
     values = math.prod(copy.input_shape)
     for name, part, y in calls:
         if not torch.is_tensor(y) or y.ndim < 2 or len(y) != 3 or not y.requires_grad:
@@ -228,7 +229,8 @@ def _survey(copy: Copy, calls: list[tuple[str, Any, Any]]) -> dict[str, Any]:
         values += 8 * math.prod(shape)  # Autograd keeps more than the outputs: gates, for one.
         if counts[name] == 1 and (own or shapes):
             shapes[name] = shape
-            firsts += [name] * first
+            if first:
+                firsts.append(name)
     return {
         "layer_shapes": shapes,
         "channels_first": firsts,

@@ -1,6 +1,7 @@
 """PyTorch's functions in the builder's terms, each under its name and with its arguments.
 
-An operation that meets arguments it does not know raises, and the module is then run by autograd.
+PyTorch passes them by position, so each rule keeps PyTorch's order. An operation that meets
+arguments it does not know raises, and the module is then run by autograd.
 """
 
 import math
@@ -17,9 +18,29 @@ from dimer.network.layers.layer import expect
 
 # Their result's shape says all that they do.
 RESHAPES = (
-    *("view", "view_as", "reshape", "reshape_as", "flatten", "unflatten", "squeeze", "unsqueeze"),
-    *("contiguous", "clone", "to", "type", "type_as", "double", "float", "cpu", "cuda"),
-    *("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"),
+    "view",
+    "view_as",
+    "reshape",
+    "reshape_as",
+    "flatten",
+    "unflatten",
+    "squeeze",
+    "unsqueeze",
+    "contiguous",
+    "clone",
+    "to",
+    "type",
+    "type_as",
+    "double",
+    "float",
+    "cpu",
+    "cuda",
+    "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
+    "alpha_dropout",
+    "feature_alpha_dropout",
 )
 
 
@@ -38,27 +59,51 @@ def _conv(
     dilation: Any = 1,
     groups: int = 1,
 ) -> str:
-    each = partial(_each, rank=weight.ndim - 2)
-    kernel = np.moveaxis(weight, (1, 0), (-2, -1))
-    geometry: Any = {"strides": each(stride), "padding": each(padding), "dilation": each(dilation)}
-    return b.conv(x, kernel, bias, groups=groups, channels_first=True, **geometry)
+    rank = weight.ndim - 2
+    return b.conv(
+        x,
+        np.moveaxis(weight, (1, 0), (-2, -1)),
+        bias,
+        strides=_each(stride, rank),
+        padding=_each(padding, rank),
+        dilation=_each(dilation, rank),
+        groups=groups,
+        channels_first=True,
+    )
 
 
 def _pool(
-    b: Importer, x: str, function: str, rank: int, window: Any, stride: Any, **more: Any
+    b: Importer,
+    x: str,
+    function: str,
+    rank: int,
+    window: Any,
+    *,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil: bool = False,
+    count_padding: bool = False,
 ) -> str:
     # Given no channel axis, PyTorch pools each example as if it were a channel.
     bare = len(b.shape(x)) == rank
-    x = b.reshape(x, (1, *b.shape(x))) if bare else x
-    sizes: Any = {"window": window, "strides": stride or window}
-    sizes |= {key: more.pop(key) for key in ("padding", "dilation") if key in more}
-    sizes = {key: _each(value, rank) for key, value in sizes.items()}
-    x = b.pool(x, function, channels_first=True, **sizes, **more)
+    if bare:
+        x = b.reshape(x, (1, *b.shape(x)))
+    x = b.pool(
+        x,
+        function,
+        _each(window, rank),
+        strides=_each(stride or window, rank),
+        padding=_each(padding, rank),
+        dilation=_each(dilation, rank),
+        ceil=ceil,
+        count_padding=count_padding,
+        channels_first=True,
+    )
     return b.reshape(x, b.shape(x)[1:]) if bare else x
 
 
 def _max_pool(
-    rank: int,
     b: Importer,
     x: str,
     kernel_size: Any,
@@ -66,14 +111,24 @@ def _max_pool(
     padding: Any = 0,
     dilation: Any = 1,
     ceil_mode: bool = False,
+    *,
     return_indices: bool = False,
+    rank: int,
 ) -> str:
-    more = {"padding": padding, "dilation": dilation, "ceil": ceil_mode}
-    return _pool(b, x, "max", rank, kernel_size, stride, **more)
+    return _pool(
+        b,
+        x,
+        "max",
+        rank,
+        kernel_size,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        ceil=ceil_mode,
+    )
 
 
 def _avg_pool(
-    rank: int,
     b: Importer,
     x: str,
     kernel_size: Any,
@@ -82,9 +137,20 @@ def _avg_pool(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
+    *,
+    rank: int,
 ) -> str:
-    more = {"padding": padding, "ceil": ceil_mode, "count_padding": count_include_pad}
-    x = _pool(b, x, "avg", rank, kernel_size, stride, **more)
+    x = _pool(
+        b,
+        x,
+        "avg",
+        rank,
+        kernel_size,
+        stride=stride,
+        padding=padding,
+        ceil=ceil_mode,
+        count_padding=count_include_pad,
+    )
     if divisor_override:
         return b.affine(x, math.prod(_each(kernel_size, rank)) / divisor_override)
     return x
@@ -95,7 +161,7 @@ def _adaptive_pool(
 ) -> str:
     sizes = list(zip(b.shape(x)[-rank:], _each(output_size, rank), strict=True))
     expect(all(n % (wanted or n) == 0 for n, wanted in sizes), "its windows differ in size")
-    return _pool(b, x, function, rank, [n // (wanted or n) for n, wanted in sizes], None)
+    return _pool(b, x, function, rank, [n // (wanted or n) for n, wanted in sizes])
 
 
 def _reduce(function: str, b: Importer, x: str, dim: Any, keepdim: bool = False) -> str:
@@ -115,6 +181,7 @@ def _batch_norm(
     running_var: Any,
     weight: Any = None,
     bias: Any = None,
+    *,
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
@@ -175,7 +242,7 @@ def _pad(b: Importer, x: str, pad: Any, mode: str = "constant", value: float | N
 
 
 def _chunk(b: Importer, x: str, chunks: int, dim: int = 0) -> tuple[str, ...]:
-    return operations.split(b, x, dim, -(-tensors.shape(b, x)[dim] // chunks))
+    return operations.split(b, x, dim, math.ceil(tensors.shape(b, x)[dim] / chunks))
 
 
 def _interpolate(
@@ -216,8 +283,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "linear": lambda b, x, weight, bias=None: b.dense(x, weight.T, bias),
     **dict.fromkeys(("matmul", "mm"), lambda b, x, other: b.dense(x, other)),
     **{f"conv{rank}d": _conv for rank in (1, 2, 3)},
-    **{f"max_pool{rank}d": partial(_max_pool, rank) for rank in (1, 2, 3)},
-    **{f"avg_pool{rank}d": partial(_avg_pool, rank) for rank in (1, 2, 3)},
+    **{f"max_pool{rank}d": partial(_max_pool, rank=rank) for rank in (1, 2, 3)},
+    **{f"avg_pool{rank}d": partial(_avg_pool, rank=rank) for rank in (1, 2, 3)},
     **{
         f"adaptive_{function}_pool{rank}d": partial(_adaptive_pool, function, rank)
         for function in ("max", "avg")

@@ -85,7 +85,10 @@ class _Trace(TorchFunctionMode):
         outputs = result if isinstance(result, tuple) else (result,)
         where = f" in {self.inside[-1]!r}" if self.inside else ""
         refusals = [value for value in items_in(values, options) if isinstance(value, _Refused)]
-        refusal = [*refusals, _Refused(f"dimer has no layer for this use of {name}{where}")][0]
+        if refusals:
+            refusal = refusals[0]
+        else:
+            refusal = _Refused(f"dimer has no layer for this use of {name}{where}")
         if not all(map(torch.is_tensor, outputs)):
             raise NotConvertible(refusal.reason)
         # What is not recorded stays refused, as do the indices that come with a maximum.
@@ -110,7 +113,8 @@ class _Trace(TorchFunctionMode):
             ):
                 raise ValueError(f"its result is {tensor.dtype} of shape {tuple(tensor.shape)}")
             self.known[tensor] = tensor._version, x
-            if (source := self.build.source(x)) not in self.made:
+            source = self.build.source(x)
+            if source not in self.made:
                 self.made.add(source)
                 self.last = source
                 if not self.inside:
@@ -137,7 +141,10 @@ def converted(original: Copy) -> Graph:
     if any(isinstance(part, torch.jit.ScriptModule) for part in original.module.modules()):
         raise NotConvertible("it is TorchScript")
     graph = _traced(original.at(np.float64))
-    both = cache(lambda dtype: (Program(graph, np.dtype(dtype)), original.at(dtype)))
+
+    @cache
+    def both(dtype: type) -> tuple[Program, Instance]:
+        return Program(graph, np.dtype(dtype)), original.at(dtype)
 
     def agrees(x: np.ndarray, dtype: type) -> bool:
         program, module = both(dtype)
@@ -156,13 +163,15 @@ def converted(original: Copy) -> Graph:
 
 def _traced(instance: Instance) -> Graph:
     with own_settings(instance.place):
-        trace = _Trace(x := instance.tensor(instance.source.sample(3)))
+        x = instance.tensor(instance.source.sample(3))
+        trace = _Trace(x)
         for name, part in instance.module.named_modules():
             if name and not set(dict(part.named_children())) - {"parametrizations"}:
                 trace.watch(name, part)
         with trace:
             y = instance(x)
-    if isinstance(output := trace.value(y), _Refused):
+    output = trace.value(y)
+    if isinstance(output, _Refused):
         raise NotConvertible(output.reason)
     if not isinstance(output, str):
         raise NotConvertible("its output is not computed from its input by PyTorch")

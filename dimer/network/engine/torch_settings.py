@@ -57,7 +57,8 @@ def _turn_off_tf32(undo: ExitStack) -> None:
         undo.callback(_restore, switch, switch.fp32_precision)
     # The older switches cannot be read once the caller has used the newer ones.
     with suppress(RuntimeError):
-        if (precision := torch.get_float32_matmul_precision()) != "highest":
+        precision = torch.get_float32_matmul_precision()
+        if precision != "highest":
             undo.callback(torch.set_float32_matmul_precision, precision)
             torch.set_float32_matmul_precision("highest")
     with suppress(RuntimeError):
