@@ -83,7 +83,8 @@ class Request:
     def free_input(self, inputs: Sequence[str], needed: Sequence[str]) -> str:
         """The one input, of those that the output needs, that is not held fixed."""
         fixed = self.fixed_inputs or {}
-        if unknown := [name for name in fixed if name not in inputs]:
+        unknown = [name for name in fixed if name not in inputs]
+        if unknown:
             raise InputError(
                 f"fixed_inputs names {listing(unknown)}, but the inputs of {self.path} are "
                 f"{listing(inputs, 20)}. Use those names."
@@ -121,7 +122,8 @@ class Request:
         self, free: str, stated: Mapping[str, Any], **options: Any
     ) -> tuple[Importer, dict[str, Any]]:
         """A builder for the free input, and the value of that and of each fixed one."""
-        build, values = Importer(self.shape_of_input(free, stated[free]), **options), {free: INPUT}
+        build = Importer(self.shape_of_input(free, stated[free]), **options)
+        values = {free: INPUT}
         for name in self.fixed_inputs or {}:
             build.begin(name)
             values[name] = build.constant(self._fixed_value(name, stated[name]))

@@ -81,7 +81,8 @@ def _rank(build: Importer, xs: Sequence[Value]) -> int | None:
 
 def arithmetic(build: Importer, operation: str, *xs: Value) -> Value:
     """Add, subtract, multiply, divide, maximum or minimum, with broadcasting."""
-    if (rank := _rank(build, xs)) is not None:
+    rank = _rank(build, xs)
+    if rank is not None:
         return build.merge(operation, [per_example(build, x, rank) for x in xs])
     arrays = [known(x) for x in xs]
     if any(array.dtype.kind == "f" for array in arrays):
@@ -102,7 +103,8 @@ def power(build: Importer, x: Value, y: Value) -> Value:
     if data(y).size != 1:
         raise Unsupported("it raises to several different powers")
     exponent = data(y).item()
-    if named := {2: "square", 0.5: "sqrt", -1: "reciprocal"}.get(exponent):
+    named = {2: "square", 0.5: "sqrt", -1: "reciprocal"}.get(exponent)
+    if named:
         return activation(build, x, named)
     return activation(build, x, "power", exponent=exponent)
 
@@ -173,7 +175,8 @@ def broadcast(build: Importer, x: Value, target: Sequence[int]) -> Value:
 
 
 def concatenate(build: Importer, xs: Sequence[Value], axis: int) -> Value:
-    if (rank := _rank(build, xs)) is None:
+    rank = _rank(build, xs)
+    if rank is None:
         build.afford([sum(known(x).size for x in xs)])
         return np.concatenate([known(x) for x in xs], axis)
     number = inner_axis(build, next(x for x in xs if isinstance(x, str)), axis)
@@ -230,7 +233,8 @@ def reduce(build: Importer, x: Value, function: str, axes: Any, keepdims: Any) -
 
 
 def matmul(build: Importer, a: Value, b: Value) -> Value:
-    left, right = shape(build, a), shape(build, b)
+    left = shape(build, a)
+    right = shape(build, b)
     if isinstance(a, str) and not isinstance(b, str) and len(right) <= 2:
         inner_axis(build, a, -1)
         product = build.dense(a, data(b).reshape(right[0], -1))
@@ -240,5 +244,6 @@ def matmul(build: Importer, a: Value, b: Value) -> Value:
     if min(len(left), len(right)) < 2 or left[-1] != right[-2]:
         raise Unsupported(f"it multiplies matrices of the shapes {left} and {right}")
     # Two layers, as in attention: the products of every row and column, summed.
-    rows, columns = expand_dims(build, a, -1), expand_dims(build, b, -3)
+    rows = expand_dims(build, a, -1)
+    columns = expand_dims(build, b, -3)
     return reduce(build, arithmetic(build, "multiply", rows, columns), "sum", -2, False)

@@ -48,6 +48,7 @@ def _strided_slice(
     begin: Any,
     end: Any,
     strides: Any,
+    *,
     begin_mask: Any = 0,
     end_mask: Any = 0,
     ellipsis_mask: Any = 0,
@@ -55,14 +56,22 @@ def _strided_slice(
     shrink_axis_mask: Any = 0,
 ) -> Value:
     """How TensorFlow 1.15 to 2.3 spell x[…]. Bit n of each mask is about the nth index."""
-    masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-    keys = []
-    for n, (start, stop, step) in enumerate(
-        zip(*map(tensors.integers, (begin, end, strides)), strict=True)
-    ):
-        no_start, no_stop, ellipsis, new, single = (int(mask) >> n & 1 for mask in masks)
-        span = slice(None if no_start else start, None if no_stop else stop, step)
-        keys.append(... if ellipsis else None if new else start if single else span)
+    starts = tensors.integers(begin)
+    stops = tensors.integers(end)
+    steps = tensors.integers(strides)
+    keys: list[Any] = []
+    for n, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
+        bit = 1 << n
+        if int(ellipsis_mask) & bit:
+            keys.append(...)
+        elif int(new_axis_mask) & bit:
+            keys.append(None)
+        elif int(shrink_axis_mask) & bit:
+            keys.append(start)
+        else:
+            first = None if int(begin_mask) & bit else start
+            last = None if int(end_mask) & bit else stop
+            keys.append(slice(first, last, step))
     return operations.getitem(use.build, x, keys)
 
 
@@ -72,7 +81,8 @@ def _cast(use: Use, x: Value, dtype: str) -> Value:
 
 
 def _split(use: Use, x: Value, num_or_size_splits: Any, axis: int = 0) -> tuple[Value, ...]:
-    length, parts = tensors.shape(use.build, x)[axis], num_or_size_splits
+    length = tensors.shape(use.build, x)[axis]
+    parts = num_or_size_splits
     if isinstance(parts, int):
         parts = length // parts
     elif use.spec.kind == "Operation":
@@ -147,7 +157,8 @@ def operate_as_declared(use: Use) -> Value:
 
 def operate(use: Use, call: Call) -> Value:
     """The result of an op layer, whose call holds values in the place of references."""
-    settings, args = use.spec.settings(), call.args
+    settings = use.spec.settings()
+    args = call.args
     if use.spec.kind == "TensorFlowOpLayer":
         function, args, settings = _from_node(settings, use.inputs)
     else:
@@ -167,7 +178,8 @@ def operate(use: Use, call: Call) -> Value:
 
 def _from_node(settings: dict[str, Any], inputs: Any) -> tuple[str, list[Value], dict[str, Any]]:
     """TensorFlow 2.0 to 2.3 save a node of their own graph, with its constant inputs by place."""
-    node, args = settings["node_def"], list(inputs)
+    node = settings["node_def"]
+    args = list(inputs)
     for place, value in sorted(settings.get("constants", {}).items(), key=lambda c: int(c[0])):
         args.insert(int(place), value)
     if node["op"] == "ConcatV2":

@@ -53,13 +53,16 @@ def _kernels(use: Use, first: bool, *shapes: tuple[int, ...] | None) -> list[Any
     if rank == 1 and len(stored) == 4:
         # Keras 1 keeps a Conv1D kernel as an image one column wide, filters first up to 1.0.
         length, channels, filters = shapes[0] or ()
-        late, early = (length, 1, channels, filters), (filters, channels, length, 1)
+        late = (length, 1, channels, filters)
+        early = (filters, channels, length, 1)
         is_early = stored == early and (stored != late or use.version < (1, 1))
         kernel, *rest = use.weights(early if is_early else late, *shapes[1:])
         return [kernel[..., 0].T if is_early else kernel[:, 0], *rest]
     if not first or use.version >= (2,):
         return use.weights(*shapes)
-    arrays = use.weights(*(s and (*s[:-3:-1], *s[:-2]) for s in shapes))
+    # With channels first, Keras 1 stores a kernel as (out, in, *window).
+    turned = [shape and (*reversed(shape[-2:]), *shape[:-2]) for shape in shapes]
+    arrays = use.weights(*turned)
     return [np.moveaxis(a, (0, 1), (-1, -2)) if np.ndim(a) > 1 else a for a in arrays]
 
 

@@ -88,7 +88,8 @@ def _reshape(build: Importer, x: Value, shape: Value, *, allowzero: int = 0) -> 
 
 def _transpose(build: Importer, x: Value, perm: Any = None) -> Value:
     if isinstance(x, _Turned):
-        x, perm = x.x, x.order[::-1] if perm is None else [x.order[axis] for axis in perm]
+        perm = x.order[::-1] if perm is None else [x.order[axis] for axis in perm]
+        x = x.x
     if isinstance(x, str) and perm and perm[0] != 0:
         return _Turned(x, perm)
     return tensors.transpose(build, x, perm)
@@ -122,12 +123,14 @@ def _where(build: Importer, condition: Value, a: Value, b: Value) -> Value:
 
 def _unscaled(build: Importer, x: str) -> tuple[Layer, float]:
     """The layer of which x is a multiple, and the factor."""
-    layer, factor = build.layer(x), 1.0
+    layer = build.layer(x)
+    factor = 1.0
     while layer.kind in ("permute", "affine"):
         scale = layer.weights.get("scale", np.ones(()))
         if scale.size > 1 or np.any(layer.weights.get("shift", 0)):
             break
-        layer, factor = build.layer(layer.inputs[0]), factor * scale.item()
+        layer = build.layer(layer.inputs[0])
+        factor = factor * scale.item()
     return layer, factor
 
 

@@ -173,11 +173,10 @@ def _flat_softmax(log: bool, build: Importer, x: Value, *, axis: int = 1) -> Val
 
 
 def _clip(build: Importer, x: Value, min: Value = None, max: Value = None) -> Value:
-    low, high = (
-        None if limit is None or np.isinf(data(limit)) else data(limit).item()
-        for limit in (min, max)
-    )
-    return tensors.activation(build, x, "clip", low=low, high=high)
+    def finite(limit: Value) -> float | None:
+        return None if limit is None or np.isinf(data(limit)) else data(limit).item()
+
+    return tensors.activation(build, x, "clip", low=finite(min), high=finite(max))
 
 
 def _selu(build: Importer, x: Value, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Value:
@@ -237,7 +236,9 @@ def _linear_classifier(
         and not np.any([*kernel.sum(1), sum(bias)])
     ):
         # The sigmoids of -z and z are the softmax of (0, z).
-        kernel, bias, post_transform = kernel * [0, 1], bias * [0, 1], "SOFTMAX"
+        kernel = kernel * [0, 1]
+        bias = bias * [0, 1]
+        post_transform = "SOFTMAX"
     x = build.dense(x, kernel, bias)
     if post_transform == "LOGISTIC":
         return None, build.activation(x, "sigmoid")

@@ -74,7 +74,19 @@ _HOLD = _Hold()
 
 
 def one_blas_thread() -> AbstractContextManager[None]:
-    """A cheap, re-entrant context in which matrix products do not depend on the thread count."""
+    """A cheap, re-entrant context in which matrix products do not depend on the thread count.
+
+    Returns
+    -------
+    context manager
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> with one_blas_thread():
+    ...     np.ones(3) @ np.ones((3, 2))
+    array([3., 3.])
+    """
     return _HOLD
 
 
@@ -104,7 +116,8 @@ def _pool() -> ThreadPoolExecutor:
 
 def _forget_threads() -> None:
     _pool.cache_clear()
-    _HOLD.lock, _HOLD.helpers = threading.Lock(), 0
+    _HOLD.lock = threading.Lock()
+    _HOLD.helpers = 0
 
 
 if hasattr(os, "register_at_fork"):
@@ -117,7 +130,9 @@ def even_parts(count: int, most: int, shared: bool) -> list[slice]:
     They owe nothing to the number of cores, since where rows are cut changes the last bits.
     """
     parts = math.ceil(count / most)
-    parts = min(count, parts + parts % 2 * shared)
+    if shared and parts % 2:
+        parts += 1
+    parts = min(count, parts)
     return [slice(n * count // parts, (n + 1) * count // parts) for n in range(parts)]
 
 
@@ -140,7 +155,8 @@ def share_out(
         with _HOLD:
             return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    waiting, signs = list(enumerate(items))[::-1], (*_ABANDONED.get(), threading.Event())
+    waiting = list(enumerate(items))[::-1]
+    signs = (*_ABANDONED.get(), threading.Event())
 
     def work() -> None:
         try:

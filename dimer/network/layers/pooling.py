@@ -10,7 +10,7 @@ from dimer.network.layers.layer import Layer, Shape, Step, expect
 from dimer.network.layers.windows import Windows, cropped, runs
 
 # In windows this small, to write every cell is quicker than to look up the winner.
-_FEW_CELLS = 3
+_FEW_CELLS = 4
 # Cells are added one after another, so in float32 a longer sum would lose digits.
 _MANY_CELLS = 2048
 
@@ -27,9 +27,9 @@ def complete_pool(layer: Layer, shape: Shape) -> tuple[dict, dict, Shape]:
 def _by_cell(windows: Windows, padded: np.ndarray) -> np.ndarray:
     """A view of the windows, (*window, n, *output, all channels as one item)."""
     rank = len(windows.window)
-    return runs(windows.view(padded)).transpose(
-        *range(rank + 1, 2 * rank + 1), *range(rank + 1), -1
-    )
+    batch_and_output = range(rank + 1)
+    window = range(rank + 1, 2 * rank + 1)
+    return runs(windows.view(padded)).transpose(*window, *batch_and_output, -1)
 
 
 def cell_rows(windows: Windows, x: np.ndarray, padding: float) -> np.ndarray:
@@ -39,12 +39,16 @@ def cell_rows(windows: Windows, x: np.ndarray, padding: float) -> np.ndarray:
 
 
 def prepare_max_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
-    windows, channels = Windows.of(layer, shapes[0]), shapes[0][-1]
-    padded, count = (*windows.padded, channels), math.prod(windows.window)
+    windows = Windows.of(layer, shapes[0])
+    channels = shapes[0][-1]
+    padded = (*windows.padded, channels)
+    count = math.prod(windows.window)
     size = math.prod(padded)
     places = windows.view(np.arange(size).reshape(1, *padded))[0]
     first = (0,) * len(windows.window)
-    corners, offsets = places[..., *first, :].ravel(), places[*first, ..., 0].ravel()[::-1].copy()
+    # Where each window starts in one padded example, and where the cell of each rank lies in it.
+    corners = places[..., *first, :].ravel()
+    offsets = places[*first, ..., 0].ravel()[::-1].copy()
     # Of equal cells the first wins, as it has the highest rank.
     ranks = np.arange(count, dtype=np.min_scalar_type(count))[::-1, None].copy()
 
@@ -71,8 +75,10 @@ def prepare_max_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> 
 
 
 def prepare_avg_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
-    windows, channels = Windows.of(layer, shapes[0]), shapes[0][-1]
-    output, count = (*windows.output, channels), math.prod(windows.window)
+    windows = Windows.of(layer, shapes[0])
+    channels = shapes[0][-1]
+    output = (*windows.output, channels)
+    count = math.prod(windows.window)
     share = 1 / cell_rows(windows, np.ones((1, *shapes[0]), dtype), 0).sum(0).reshape(output)
 
     def back(g: np.ndarray) -> Any:
@@ -80,9 +86,8 @@ def prepare_avg_pool(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> 
         return (windows.scatter(each.reshape(-1, *windows.output, *windows.window, channels)),)
 
     def step(x: np.ndarray) -> Any:
-        total = np.add.reduce(
-            cell_rows(windows, x, 0), dtype=float if count > _MANY_CELLS else None
-        )
+        precision = float if count > _MANY_CELLS else dtype
+        total = np.add.reduce(cell_rows(windows, x, 0), dtype=precision)
         return np.multiply(total.reshape(-1, *output), share, dtype=dtype), back
 
     return step
