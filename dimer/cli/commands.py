@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Options = dict[str, Any]
 
 _READING = [field.name for field in fields(inputs.Reading)]
-_LOADING = ("classes", "architecture", "input_shape", "custom_layers", "backend")
+_LOADING = ("classes", "head", "architecture", "input_shape", "custom_layers", "backend")
 _SEARCH = (
     *("question", "reference", "require_signal", "method", "solver", "effort", "cohort_size"),
     *("device", "n_jobs", "checkpoint", "seed"),

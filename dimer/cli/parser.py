@@ -81,6 +81,8 @@ def _checked_readout(text: str) -> str:
 def _model_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add("--classes", nargs="+", metavar="LABEL", help="a label for each output, in order")
+    heads = "logits, logit, softmax, log_softmax, sigmoid, sigmoids, regression or track"
+    add("--head", metavar="KIND", help=f"what the outputs mean: {heads}")
     add("--architecture", metavar="FILE", help="for Keras weights alone: JSON, or a whole model")
     add("--input-shape", nargs="+", type=int, metavar="N", help="where the file leaves it open")
     add("--output-layer", metavar="NAME", help="one of several outputs, or a layer to end at")

@@ -339,3 +339,18 @@ def test_fasta_reaches_a_model_that_takes_the_bases_first(capsys):
     assert "--axes base position" in capsys.readouterr().err
     assert run(line + " --axes base position") == 0
     assert set(text.read_table("out/features.tsv")["position"]) == {1}
+
+
+def test_head_says_what_bare_outputs_mean(capsys):
+    build = Builder((3,))
+    dimer.Model(build.graph(build.dense("input", np.eye(3))), head="undecided").save("bare.h5")
+    np.save("X.npy", 3 * np.eye(3))
+    line = "extract bare.h5 X.npy --reference example --baseline zero --epsilon 0.1 -o out"
+    assert run(line) == 1
+    assert "bare outputs" in capsys.readouterr().err
+    assert run(f"{line} --head logits") == 0
+    assert dimer.load_result("out/result.h5").summary["label"].tolist() == [0, 1, 2]
+    assert run(f"{line} --head regression --readout 1") == 0
+    assert dimer.load_result("out/result.h5").numeric
+    assert run(f"{line} --head scores") == 1
+    assert "--head" in capsys.readouterr().err
