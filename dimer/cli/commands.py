@@ -114,11 +114,11 @@ def _question(options: Options, how: inputs.Reading, model: "Model", data: Datas
         groups = pd.unique(data.y).tolist() if model.is_number and data.y is not None else []
         question["labels"] = _as_classes(options["labels"], model.classes or groups)
     if "baseline" in options:
-        question["baseline"] = _baseline(options["baseline"], how)
+        question["baseline"] = _baseline(options["baseline"], how, model)
     return question
 
 
-def _baseline(given: str, how: inputs.Reading) -> Any:
+def _baseline(given: str, how: inputs.Reading, model: "Model") -> Any:
     from dimer.problem.baselines.choices import NAMES
 
     with suppress(ValueError):
@@ -127,9 +127,8 @@ def _baseline(given: str, how: inputs.Reading) -> Any:
         return given
     if inputs.format_of(given) == "numpy" and len(arrays := inputs.read_arrays(given)) == 1:
         return next(iter(arrays.values()))
-    return inputs.read_data(
-        [given], replace(how, label_file=None, label_column=None, ignore=(), negatives=0)
-    )
+    unlabelled = replace(how, label_file=None, label_column=None, ignore=(), negatives=0)
+    return inputs.read_data([given], unlabelled, model.input_axes)
 
 
 def _check_further(options: Options, data: Dataset) -> None:
@@ -283,7 +282,7 @@ def _reading(sources: list[str], options: Options) -> inputs.Reading:
 
 
 def _examples(sources: list[str], how: inputs.Reading, model: "Model", labelled: bool) -> Dataset:
-    data = inputs.read_data(sources, how)
+    data = inputs.read_data(sources, how, model.input_axes)
     if data.y is None and not labelled:
         return data
     if model.is_number:

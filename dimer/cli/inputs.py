@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import dimer
+from dimer.data.axes import Axes, with_letters_of
 from dimer.data.dataset import Dataset, load_dataset
 from dimer.data.stores.rows import IN_MEMORY_BYTES, StoredRows
 from dimer.data.stores.zarr_store import is_zarr
@@ -52,8 +53,11 @@ class Reading:
     negatives: int = 0
 
 
-def read_data(sources: Sequence[str], how: Reading) -> Dataset:
-    """The examples in one file, or in a file of sequences or peaks for each label."""
+def read_data(sources: Sequence[str], how: Reading, like: Axes | None = None) -> Dataset:
+    """The examples in one file, or in a file of sequences or peaks for each label.
+
+    A plain array of sequences has the letters of `like`, the axes of the model that takes it.
+    """
     dna: dict[str, Any] = {"length": how.length, "genome": how.genome}
     if len(sources) > 1 or is_named(sources[0]):
         if not all(map(is_named, sources)):
@@ -64,7 +68,10 @@ def read_data(sources: Sequence[str], how: Reading) -> Dataset:
     elif how.genome:
         data = dimer.genomics.read_sequences(sources[0], **dna)
     else:
-        data = _READERS[format_of(sources[0])](rereadable(sources[0]), how)
+        kind = format_of(sources[0])
+        data = _READERS[kind](rereadable(sources[0]), how)
+        if kind == "numpy":
+            data.axes = with_letters_of(data.axes, like)
     if how.label_file:
         data = data.replace(y=read_labels(how.label_file, how.label_column, data))
     if how.negatives:

@@ -92,7 +92,7 @@ def filter_clusters(
     [[[0]], [[1]], [[2]]]
     """
     check_number("threshold", threshold, below=1)
-    data = examples(X, y)
+    data = examples(X, y, model)
     names = list(layer) if isinstance(layer, list | tuple) and layer else [layer]
     layers = [Units(model, name, data=data) for name in names]  # type: ignore[arg-type]
     rest, held = split(data, holdout=holdout, seed=seed)

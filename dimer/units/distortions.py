@@ -56,7 +56,7 @@ def invariance(
     >>> invariance(model, peak, layer="site", transforms={"shift": [-50, 0, 50]}).relative.tolist()
     [0.0, 1.0, 0.25]
     """
-    data = examples(X)
+    data = examples(X, model=model)
     units = Units(model, layer, unit, data)
     trials = _trials(transforms, data.axes)
     rows, original = strongest(units, data, top)

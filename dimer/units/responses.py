@@ -46,9 +46,9 @@ class Units:
         return by_unit(self.respond, self.width, self.numbers, *parts)
 
 
-def examples(X: Any, y: Any = None) -> Dataset:
-    """X and y as a dataset that is not empty."""
-    data = as_dataset(X, y)
+def examples(X: Any, y: Any = None, model: Model | None = None) -> Dataset:
+    """X and y as a dataset that is not empty. A plain array has the model's letters."""
+    data = as_dataset(X, y, getattr(model, "input_axes", None))
     if not len(data):
         raise InputError("X has no examples. Give at least one.")
     return data

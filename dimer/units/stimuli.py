@@ -36,7 +36,7 @@ def top_stimuli(
     0     0     1        1         3.0
     1     0     2        2         1.0
     """
-    data = examples(X, y)
+    data = examples(X, y, model)
     units = Units(model, layer, unit, data)
     rows, values = strongest(units, data, top)
     table = {

@@ -64,7 +64,7 @@ def selectivity(
     3     1   True  True
     """
     check_count("controls", controls, 0)
-    data = examples(X, y)
+    data = examples(X, y, model)
     units = Units(model, layer, unit, data)
     rest, held = split(data, holdout=holdout, seed=seed)
     classes = classes_of(rest)
@@ -188,7 +188,7 @@ def histograms(
     1     0   all   4.0    8.0      1
     """
     check_count("bins", bins)
-    data = examples(X, y)
+    data = examples(X, y, model)
     units = Units(model, layer, unit, data)
     y = as_column(["all"] * len(data)) if data.y is None else data.y
     targets, labels = pd.factorize(y, sort=True)

@@ -354,3 +354,18 @@ def test_head_says_what_bare_outputs_mean(capsys):
     assert dimer.load_result("out/result.h5").numeric
     assert run(f"{line} --head scores") == 1
     assert "--head" in capsys.readouterr().err
+
+
+def test_a_plain_array_has_the_letters_that_the_model_names():
+    # The model counts its second column, which it calls G.
+    build = Builder((12, 4))
+    weights = np.tile([0.0, 1, 0, 0], 12)[:, None]
+    graph = build.graph(build.dense(build.flatten("input"), weights))
+    axes = {"position": np.arange(12), "base": list("AGCT")}
+    dimer.Model(graph, head="regression", input_axes=axes).save("agct.h5")
+    np.save("X.npy", np.eye(4)[[[0, 2, 3, 1, 0, 2, 3, 0, 2, 3, 0, 0]]])
+    line = "extract agct.h5 X.npy --reference example --baseline zero --epsilon 0.1 -o out"
+    for options in ("", " --axes position base"):
+        assert run(line + options) == 0
+        features = text.read_table("out/features.tsv")
+        assert features[["position", "base"]].to_numpy().tolist() == [[3, "G"]]

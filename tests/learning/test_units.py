@@ -224,3 +224,23 @@ def test_the_tables_are_drawn_with_labels_as_text():
 def test_bad_input_is_named(call, message):
     with pytest.raises(dimer.DimerError, match=message):
         call(copying(4), np.eye(4))
+
+
+def test_a_plain_array_has_the_letters_that_the_model_names():
+    # The unit counts the second column, which the model calls G.
+    build = Builder((12, 4))
+    weights = np.tile([0.0, 1, 0, 0], 12)[:, None]
+    graph = build.graph(build.dense(build.flatten("input"), weights, name="count"))
+    axes = {"position": np.arange(12), "base": list("AGCT")}
+    model = dimer.Model(graph, head="regression", input_axes=axes)
+    X = np.eye(4)[np.random.default_rng(0).integers(4, size=(40, 12))]
+    counts = X[:, :, 1].sum(axis=1)
+    y = counts > 3
+    top = units.top_stimuli(model, X, layer="count", top=40)
+    assert top["activation"].tolist() == counts[top["example"]].tolist()
+    assert units.selectivity(model, X, y, layer="count", controls=0)["accuracy"].max() == 1
+    assert units.histograms(model, X, layer="count")["right"].max() == pytest.approx(counts.max())
+    unmoved = units.invariance(model, X, layer="count", transforms={"shift": [0]}, top=1)
+    assert unmoved["activation"].tolist() == [counts.max()]
+    figure = units.plot_stimuli(X[:1], model)
+    assert [tick.get_text() for tick in figure.axes[0].get_yticklabels()] == list("AGCT")
