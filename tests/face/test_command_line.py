@@ -344,7 +344,7 @@ def test_fasta_reaches_a_model_that_takes_the_bases_first(capsys):
 def test_head_says_what_bare_outputs_mean(capsys):
     build = Builder((3,))
     dimer.Model(build.graph(build.dense("input", np.eye(3))), head="undecided").save("bare.h5")
-    np.save("X.npy", 3 * np.eye(3))
+    np.save("X.npy", 3 * np.eye(3) + 1)
     line = "extract bare.h5 X.npy --reference example --baseline zero --epsilon 0.1 -o out"
     assert run(line) == 1
     assert "bare outputs" in capsys.readouterr().err
