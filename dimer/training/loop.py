@@ -12,6 +12,7 @@ from torch import nn
 
 from dimer.data.stores.rows import CHUNK_VALUES, Rows
 from dimer.errors import InputError
+from dimer.network.engine.torch_settings import own_settings
 from dimer.progress import progress_bar
 from dimer.training.networks import Grouped
 from dimer.training.objective import Averages, Labelled
@@ -25,8 +26,8 @@ _MEMORY = 100
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Random numbers from `seed` and gradients on, with the caller's state put back afterwards."""
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+    """Random numbers from `seed`, in float32 with gradients. The caller's state is put back."""
+    with torch.random.fork_rng(devices=[]), own_settings(torch.device("cpu"), gradients=True):
         torch.default_generator.manual_seed(seed)
         yield
 

@@ -38,9 +38,9 @@ class Recipe:
         """A model of these examples, with its history, and notes on its training as metrics."""
         regimen = regimen_for(self.options, data, self.architecture)
         fitting, checking = splits.by_example(data, regimen.validation, self.seed)
-        parts, last = self._targets(fitting, checking)
         notes: dict[str, Any] = {}
         with loop.seeded(self.seed):
+            parts, last = self._targets(fitting, checking)
             front = list(scaling(fitting, log=self.log, scale=self.scale))
             net = networks.sequence(*front, *self._body(fitting, parts[0]))
             if self.pretrain is not False and isinstance(self.architecture, Architecture):

@@ -92,7 +92,8 @@ def train(
         First train each hidden layer as a denoising autoencoder, without labels: on the training
         examples if True, or on the examples given.
     seed : int
-        PyTorch's own random state is left as it was.
+        PyTorch's own random state is left as it was. Its autocast, default dtype, TF32 and
+        gradient settings do not change the model.
     progress : bool, optional
         Show a bar; by default only on a terminal.
 
