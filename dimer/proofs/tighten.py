@@ -8,7 +8,7 @@ import numpy as np
 
 from dimer.proofs.dual import Multipliers, walk_down
 from dimer.proofs.relaxation import Relaxation
-from dimer.solvers import Batch, solve_knapsack, spend
+from dimer.solvers import Programs, solve_knapsack, spend
 
 # The steps of one round, on the bound and on the ranges.
 _BOUND_STEPS, _RANGE_STEPS = 10, 4
@@ -96,7 +96,7 @@ class Tightening:
             self.weight = linear.weight[:, 0]
             box = relaxation.least[None, gates], relaxation.most[None, gates]
             row = self.weight[None, None, gates], -linear.constant[None]
-            knapsack = Batch(cost[None], *row, *box, _MOST_PRICE)
+            knapsack = Programs(cost[None], *row, *box, _MOST_PRICE)
             gate, price = solve_knapsack(knapsack)
             least = knapsack.dual_bound(price)[0]
             self.bound = min(np.fmax(self.bound, least), relaxation.budget)
