@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,14 +15,22 @@ from dimer.data.stores.rows import CHUNK_VALUES, Rows
 from dimer.errors import InputError
 from dimer.network.engine.torch_settings import own_settings
 from dimer.progress import progress_bar
-from dimer.training.networks import Grouped
-from dimer.training.objective import Averages, Labelled
-from dimer.training.regimen import Regimen
+from dimer.training.hyperparameters import Hyperparameters
+from dimer.training.networks import WeightGroups
+from dimer.training.objective import Averages, Batch, Labelled
 
 # A fall in the validation loss smaller than this does not restart the patience.
 _PROGRESS = 1e-3
 # The running average of the weights reaches back over at most this many steps.
 _MEMORY = 100
+
+
+class Fitted(NamedTuple):
+    """A net at its best epoch, and a row for each epoch."""
+
+    net: nn.Module
+    history: pd.DataFrame
+    best_epoch: int
 
 
 @contextmanager
@@ -48,29 +57,31 @@ def descend(
     parameters: Iterable[torch.Tensor],
     loss_of: Callable[[np.ndarray, torch.Tensor], torch.Tensor],
     X: Rows,
-    regimen: Regimen,
+    settings: Hyperparameters,
     after_step: Callable[[], None] = lambda: None,
-    grouped: Grouped | None = None,
+    grouped: WeightGroups | None = None,
 ) -> Iterator[float]:
     """Run Adam over X, giving each epoch's mean loss, without the penalties, as it ends."""
-    free = [p for p in parameters if p.requires_grad]
-    weights, biases = [p for p in free if p.ndim > 1], [p for p in free if p.ndim <= 1]
-    groups: list[dict] = [{"params": weights, "weight_decay": 2 * regimen.l2}, {"params": biases}]
-    optimizer = torch.optim.Adam(groups, lr=regimen.learning_rate, fused=True)
-    steps, step = regimen.epochs * math.ceil(len(X) / regimen.batch_size), 0
-    for epoch in progress_bar(regimen.progress, "epochs", range(regimen.epochs)):
+    free = [parameter for parameter in parameters if parameter.requires_grad]
+    weights = [parameter for parameter in free if parameter.ndim > 1]
+    biases = [parameter for parameter in free if parameter.ndim <= 1]
+    groups: list[dict] = [{"params": weights, "weight_decay": 2 * settings.l2}, {"params": biases}]
+    optimizer = torch.optim.Adam(groups, lr=settings.learning_rate, fused=True)
+    steps = settings.epochs * math.ceil(len(X) / settings.batch_size)
+    step = 0
+    for epoch in progress_bar(settings.progress, "epochs", range(settings.epochs)):
         total = 0.0
-        for rows, x in batches(X, regimen.batch_size, shuffle=True):
+        for rows, x in batches(X, settings.batch_size, shuffle=True):
             optimizer.zero_grad()
             loss = loss_of(rows, x)
             loss.backward()
-            for weight in weights if regimen.l1 else ():
-                if weight.grad is not None:
-                    weight.grad.add_(weight.detach().sign(), alpha=regimen.l1)
-            if grouped and regimen.group_lasso:
-                _add_group_lasso(*grouped, regimen.group_lasso)
-            for group in optimizer.param_groups if regimen.anneal else ():
-                group["lr"] = regimen.learning_rate * min(1, 2 * (1 - step / steps))
+            if settings.l1:
+                _add_l1(weights, settings.l1)
+            if settings.group_lasso and grouped is not None:
+                _add_group_lasso(grouped, settings.group_lasso)
+            if settings.anneal:
+                for group in optimizer.param_groups:
+                    group["lr"] = settings.learning_rate * min(1, 2 * (1 - step / steps))
             optimizer.step()
             step += 1
             after_step()
@@ -78,83 +89,105 @@ def descend(
         if not math.isfinite(total):
             raise InputError(
                 f"The loss became {total} in epoch {epoch + 1}. Scale the data, or lower "
-                f"learning_rate={regimen.learning_rate}."
+                f"learning_rate={settings.learning_rate}."
             )
         yield total / len(X)
 
 
-def _add_group_lasso(
-    weight: torch.Tensor, shape: tuple[int, ...], within: tuple[int, ...], size: float
-) -> None:
-    assert weight.grad is not None
-    values = weight.detach().view(shape)
-    lengths = values.square().sum(within, keepdim=True).sqrt().clamp(min=1e-12)
-    weight.grad.view(shape).addcdiv_(values, lengths, value=size)
+def _add_l1(weights: list[torch.Tensor], penalty: float) -> None:
+    """Add the gradient of penalty·Σ|w|."""
+    for weight in weights:
+        if weight.grad is not None:
+            weight.grad.add_(weight.detach().sign(), alpha=penalty)
+
+
+def _add_group_lasso(groups: WeightGroups, penalty: float) -> None:
+    """Add the gradient of `penalty` times the sum of the groups' lengths."""
+    assert groups.weight.grad is not None
+    values = groups.weight.detach().view(groups.shape)
+    lengths = values.square().sum(groups.within, keepdim=True).sqrt().clamp(min=1e-12)
+    groups.weight.grad.view(groups.shape).addcdiv_(values, lengths, value=penalty)
 
 
 def fit(
     net: nn.Module,
     fitting: Labelled,
     validation: Labelled,
-    regimen: Regimen,
-    grouped: Grouped | None,
-) -> tuple[nn.Module, pd.DataFrame, int]:
-    """The net at its best epoch, the history, and that epoch.
+    settings: Hyperparameters,
+    grouped: WeightGroups | None,
+) -> Fitted:
+    """Train the net until the epochs or the patience run out.
 
     What is validated and returned is a running average of the weights. It is steadier than the
     last step's weights, which matters when a few hundred examples decide where to stop.
     """
     running = copy.deepcopy(net).eval()
-    rate = 1 / min(_MEMORY, math.ceil(len(fitting.X) / regimen.batch_size))
+    rate = 1 / min(_MEMORY, math.ceil(len(fitting.X) / settings.batch_size))
     pairs = list(zip(running.state_dict().values(), net.state_dict().values(), strict=True))
-    averages = Averages(fitting) if regimen.averages else None
+    averages = Averages(fitting) if settings.averages else None
 
-    def follow() -> None:
+    def update_running() -> None:
         for mean, value in pairs:
-            mean.lerp_(value, rate) if mean.is_floating_point() else mean.copy_(value)
+            if mean.is_floating_point():
+                mean.lerp_(value, rate)
+            else:
+                mean.copy_(value)
 
     def loss_of(rows: np.ndarray, x: torch.Tensor) -> torch.Tensor:
-        wanted, shares = fitting.wanted(rows)
-        if averages:
-            x, wanted, shares = averages.join(rows, x, wanted, shares)
-        if regimen.mixup:
-            _blend(len(rows), x, wanted, shares)
-        return fitting.loss(net(x), wanted, shares)
+        batch = fitting.batch(rows, x)
+        if averages is not None:
+            batch = averages.join(rows, batch)
+        if settings.mixup:
+            _mixup(batch, len(rows))
+        return fitting.loss(net(batch.x), batch)
 
-    history, best, best_epoch, least, last_gain = [], running, 0, math.inf, 0
-    losses = descend(net.train().parameters(), loss_of, fitting.X, regimen, follow, grouped)
+    history = []
+    best = running
+    best_epoch = 0
+    least_loss = math.inf
+    last_gain = 0
+    net.train()
+    losses = descend(net.parameters(), loss_of, fitting.X, settings, update_running, grouped)
     for epoch, loss in enumerate(losses, 1):
-        checked, accuracy = _validate(running, validation)
-        history.append((epoch, loss, checked, accuracy))
-        if not checked > least - _PROGRESS:
+        validation_loss, accuracy = _validate(running, validation)
+        history.append((epoch, loss, validation_loss, accuracy))
+        # Without validation examples the loss is NaN, both tests pass, and the last epoch is kept.
+        if not validation_loss > least_loss - _PROGRESS:
             last_gain = epoch
-        # Without validation examples the loss is NaN, and the last epoch is kept.
-        if not checked >= least:
+        if not validation_loss >= least_loss:
             best = copy.deepcopy(running) if len(validation.X) else running
-            best_epoch, least = epoch, checked
-        if epoch - last_gain >= regimen.patience:
+            best_epoch = epoch
+            least_loss = validation_loss
+        if epoch - last_gain >= settings.patience:
             break
     columns = ["epoch", "loss", "validation_loss", "validation_accuracy"]
     table = pd.DataFrame(history, columns=columns)
-    return best, table if fitting.numbers is None else table[columns[:-1]], best_epoch
+    if fitting.numbers is not None:
+        table = table.drop(columns="validation_accuracy")
+    return Fitted(best, table, best_epoch)
 
 
-def _blend(count: int, x: torch.Tensor, wanted: torch.Tensor, shares: torch.Tensor) -> None:
-    """Mixup of the first rows, in place. They are shuffled, so a neighbour is a random partner."""
-    own = torch.rand(count, dtype=x.dtype)
-    x[:count] = x[:count].roll(1, 0).lerp(x[:count], own.view(-1, *[1] * (x.ndim - 1)))
-    mine, partners = own * shares[:count], (1 - own) * shares[:count].roll(1, 0)
-    shares[:count], weight = mine + partners, mine / (mine + partners)
-    wanted[:count] = wanted[:count].roll(1, 0).lerp(wanted[:count], weight[:, None])
+def _mixup(batch: Batch, count: int) -> None:
+    """Blend the first rows, in place. They are shuffled, so a neighbour is a random partner."""
+    x = batch.x[:count]
+    targets = batch.targets[:count]
+    weights = batch.weights[:count]
+    share = torch.rand(count, dtype=x.dtype)
+    x[:] = x.roll(1, 0).lerp(x, share.view((count,) + (1,) * (x.ndim - 1)))
+    own = share * weights
+    partners = (1 - share) * weights.roll(1, 0)
+    weights[:] = own + partners
+    targets[:] = targets.roll(1, 0).lerp(targets, (own / weights)[:, None])
 
 
 @torch.no_grad()
 def _validate(net: nn.Module, examples: Labelled) -> tuple[float, float]:
     if not len(examples.X):
         return math.nan, math.nan
-    loss = right = 0.0
+    loss = 0.0
+    right = 0.0
     for rows, x in batches(examples.X, 256, shuffle=False):
         outputs = net(x)
-        loss += examples.loss(outputs, *examples.wanted(rows)).item() * len(rows)
+        loss += examples.loss(outputs, examples.batch(rows, x)).item() * len(rows)
         right += (outputs.argmax(1).numpy() == examples.groups[rows]).sum()
     return loss / len(examples.X), right / len(examples.X)

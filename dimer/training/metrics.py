@@ -22,10 +22,14 @@ def measure(model: "Model", data: Dataset) -> dict[str, float]:
 
 
 def _of_classes(model: "Model", data: Dataset) -> dict[str, float]:
-    truth, logits = label_numbers(data, model.classes), model.logits(data).astype(float)
+    truth = label_numbers(data, model.classes)
+    logits = model.logits(data).astype(float)
     losses = np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(truth)), truth]
+    area, low, high = auc_interval(logits, truth)
     return {
-        **dict(zip(("auc", "auc_low", "auc_high"), auc_interval(logits, truth), strict=True)),
+        "auc": area,
+        "auc_low": low,
+        "auc_high": high,
         "accuracy": np.mean(logits.argmax(axis=1) == truth),
         "balanced_accuracy": balanced_accuracy(logits, truth),
         "cross_entropy": losses.mean(),
@@ -40,9 +44,11 @@ def auc_interval(logits: np.ndarray, truth: np.ndarray) -> tuple[float, float, f
     present, counts = np.unique(truth, return_counts=True)
     if len(present) < 2:
         return np.nan, np.nan, np.nan
-    scores, influence = class_scores(logits), np.zeros(len(truth))
+    scores = class_scores(logits)
+    influence = np.zeros(len(truth))
     for label in present:
-        own, overall = truth == label, ranks(scores[:, label])
+        own = truth == label
+        overall = ranks(scores[:, label])
         for side, sign in ((own, 1), (~own, -1)):
             # The share of the other side that each example ranks above.
             above = (overall[side] - ranks(scores[side, label])) / (~side).sum()
@@ -64,7 +70,8 @@ def auc_interval(logits: np.ndarray, truth: np.ndarray) -> tuple[float, float, f
 
 
 def _of_numbers(model: "Model", data: Dataset) -> dict[str, float]:
-    predicted, y = model.logits(data)[:, 0].astype(float), np.asarray(data.y, float)
+    predicted = model.logits(data)[:, 0].astype(float)
+    y = np.asarray(data.y, float)
     r = _correlation(predicted, y)
     with np.errstate(divide="ignore", invalid="ignore"):
         low, high = np.tanh(np.arctanh(r) + np.array([-_Z, _Z]) / np.sqrt(max(0, len(y) - 3)))

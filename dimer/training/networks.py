@@ -2,8 +2,8 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from dimer.network import Model
 from dimer.training.architectures import Architecture
 
 Layers = Iterator[tuple[str, nn.Module]]
-# A weight, a shape to view it in, and the axes of that view along which a group runs.
-Grouped = tuple[torch.Tensor, tuple[int, ...], tuple[int, ...]]
 
 # The name of a module that the user brought, which alone may need autograd.
 OWN = "net"
@@ -26,6 +24,14 @@ POOLS: dict[str, dict[int, type[nn.Module]]] = {
     "max": {1: nn.MaxPool1d, 2: nn.MaxPool2d},
     "average": {1: nn.AvgPool1d, 2: nn.AvgPool2d},
 }
+
+
+class WeightGroups(NamedTuple):
+    """A layer's weights, in the groups of the group lasso."""
+
+    weight: torch.Tensor
+    shape: tuple[int, ...]  # to view the weight in
+    within: tuple[int, ...]  # the axes of that view along which one group runs
 
 
 class Log(nn.Module):
@@ -55,16 +61,18 @@ class ChannelsFirst(nn.Module):
 
     def __init__(self, axes: Axes) -> None:
         super().__init__()
-        shape, spatial = shape_of(axes), spatial_axes(axes)
+        shape = shape_of(axes)
+        spatial = spatial_axes(axes)
         others = [axis for axis in range(len(shape)) if axis not in spatial]
-        self.order = [0, *(axis + 1 for axis in others + spatial)]
-        self.shape = (math.prod(shape[a] for a in others), *(shape[a] for a in spatial))
+        self.order = [0] + [axis + 1 for axis in others + spatial]
+        self.channels = math.prod(shape[axis] for axis in others)
+        self.lengths = [shape[axis] for axis in spatial]
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return x.permute(self.order).reshape(-1, *self.shape)
+        return x.permute(self.order).reshape(-1, self.channels, *self.lengths)
 
 
-def sequence(*layers: tuple[str, nn.Module]) -> nn.Sequential:
+def sequence(layers: Iterable[tuple[str, nn.Module]]) -> nn.Sequential:
     """Named layers, one after the other."""
     return nn.Sequential(OrderedDict(layers)).float()
 
@@ -75,7 +83,8 @@ def body(plan: Architecture, axes: Axes, outputs: int) -> Layers:
     if plan.filters:
         arrange = ChannelsFirst(axes)
         yield "arrange", arrange
-        channels, *lengths = arrange.shape
+        channels = arrange.channels
+        lengths = arrange.lengths
         for number, filters in enumerate(plan.filters, 1):
             places = plan.places if number == len(plan.filters) else None
             windows = tuple(_window(length, places) for length in lengths)
@@ -110,29 +119,34 @@ def _convolution(
     rank = len(windows)
     yield f"conv{number}", CONVOLUTIONS[rank](channels, filters, plan.kernel, padding="same")
     # Rounding up keeps the last places of an axis that the window does not divide.
-    pool = f"pool{number}", POOLS[plan.pooling][rank](windows, ceil_mode=True)
+    pool = POOLS[plan.pooling][rank](windows, ceil_mode=True)
     activation = ACTIVATIONS[plan.activation]()
     if plan.pooling == "max":
         # A rising activation commutes with the maximum, and costs less after it.
-        yield pool
+        yield f"pool{number}", pool
         yield f"filters{number}", activation
     else:
         yield f"active{number}", activation
-        yield f"filters{number}", pool[1]
+        yield f"filters{number}", pool
 
 
-def by_track(net: nn.Module, axes: Axes) -> Grouped | None:
+def by_track(net: nn.Module, axes: Axes) -> WeightGroups | None:
     """The first layer's weights, in a group for each track, channel or column that they read."""
     if hasattr(net, OWN):
         return None
     first = next(weight for weight in net.parameters() if weight.ndim > 1)
     if first.ndim > 2:
-        return first, tuple(first.shape), (0, *range(2, first.ndim))
-    return first, (len(first), *shape_of(axes)), (0, *(axis + 1 for axis in spatial_axes(axes)))
+        # A convolution's weight has the shape (filters, channels, kernel…).
+        return WeightGroups(first, tuple(first.shape), within=(0, *range(2, first.ndim)))
+    # A dense layer's weight is viewed as (units, the input's own axes…).
+    places = [axis + 1 for axis in spatial_axes(axes)]
+    return WeightGroups(first, (len(first), *shape_of(axes)), within=(0, *places))
 
 
 def as_model(net: nn.Module, axes: Axes, classes: list[Any] | None, last: nn.Module) -> Model:
     """The trained net as an ordinary model, with `last` to give probabilities or y's units."""
-    ended = sequence(*net.named_children(), ("softmax" if classes else "units", last)).eval()
+    layers = list(net.named_children())
+    layers.append(("softmax" if classes else "units", last))
+    ended = sequence(layers).eval()
     native = None if hasattr(net, OWN) else True
     return from_torch(ended, shape_of(axes), classes, native=native).replace(input_axes=axes)

@@ -1,8 +1,7 @@
 """What a net is asked to fit: single examples, and the averages that `extract` asks it about."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,15 +11,31 @@ from dimer.data.dataset import Dataset
 from dimer.data.stores.rows import Rows, chunks
 from dimer.training.splits import label_numbers, strata
 
-# For each kind of average in a step: the examples that it stands for, how many there are of it,
-# and its weight in the loss, beside 1 for the single examples.
-_AVERAGES = ((8, 24, 0.3), (64, 8, 0.1))
+
+class _Kind(NamedTuple):
+    """One kind of average in a step."""
+
+    examples: int  # how many examples one average stands for
+    per_step: int
+    weight: float  # of them all in the loss, beside 1 for the single examples
+
+
+_AVERAGES = (_Kind(examples=8, per_step=24, weight=0.3), _Kind(examples=64, per_step=8, weight=0.1))
+# The examples of a batch that give an average its noise.
 _DRAWN = 8
 # The weight of the mean of all examples, the default baseline, which should favour no label.
 _NEUTRAL = 0.02
-# An average's label is this much in doubt. A net that may be certain of an average is soon certain
-# of nearly any part of it, and its features are then tiny and differ with the seed.
-_DOUBT = 0.05
+# Label smoothing for the averages. A net that may be certain of an average is soon certain of
+# nearly any part of it, and its features are then tiny and differ with the seed.
+_SMOOTHING = 0.05
+
+
+class Batch(NamedTuple):
+    """The rows of one step."""
+
+    x: torch.Tensor
+    targets: torch.Tensor  # probabilities (n, classes), or numbers (n, 1)
+    weights: torch.Tensor  # (n,): each row's weight in the loss
 
 
 @dataclass(frozen=True)
@@ -46,19 +61,22 @@ class Labelled:
         weights = np.ones(groups.max(initial=0) + 1, np.float32)
         return cls(data.X, groups, ((y - mean) / spread).astype(np.float32), weights)
 
-    def wanted(self, rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-        """These examples' probabilities (n, classes) or numbers (n, 1), and shares of the loss."""
-        groups = self.groups[rows]
-        shares = torch.from_numpy(self.weights[groups] / len(rows))
+    def targets(self, rows: np.ndarray) -> torch.Tensor:
+        """These examples' probabilities (n, classes) or numbers (n, 1)."""
         if self.numbers is not None:
-            return torch.from_numpy(self.numbers[rows, None]), shares
-        return nn.functional.one_hot(torch.from_numpy(groups), len(self.weights)).float(), shares
+            return torch.from_numpy(self.numbers[rows, None])
+        return nn.functional.one_hot(torch.from_numpy(self.groups[rows]), len(self.weights)).float()
 
-    def loss(self, outputs: torch.Tensor, wanted: torch.Tensor, shares: torch.Tensor) -> Any:
-        """Cross-entropy, or half the squared error, summed by these shares."""
+    def batch(self, rows: np.ndarray, x: torch.Tensor) -> Batch:
+        """These examples, whose values are x."""
+        weights = torch.from_numpy(self.weights[self.groups[rows]] / len(rows))
+        return Batch(x, self.targets(rows), weights)
+
+    def loss(self, outputs: torch.Tensor, batch: Batch) -> torch.Tensor:
+        """The weighted sum of the cross-entropies, or of half the squared errors."""
         if self.numbers is not None:
-            return (outputs - wanted).square()[:, 0] @ shares / 2
-        return nn.functional.cross_entropy(outputs, wanted, reduction="none") @ shares
+            return (outputs - batch.targets).square()[:, 0] @ batch.weights / 2
+        return nn.functional.cross_entropy(outputs, batch.targets, reduction="none") @ batch.weights
 
 
 class Averages:
@@ -66,50 +84,73 @@ class Averages:
 
     Peaks are sparse, so a label's average is like no gene, and a net that has seen only genes
     answers for it at random. An average of k examples is made as the label's mean, plus the mean
-    departure of a few examples of the batch, scaled to the spread that k would have. That needs no
+    deviation of a few examples of the batch, scaled to the spread that k would have. That needs no
     further reading, however large k is.
     """
 
     def __init__(self, examples: Labelled) -> None:
-        self.groups, counts = examples.groups, np.bincount(examples.groups)
+        self.groups = examples.groups
+        counts = np.bincount(self.groups)
+        sizes = counts.clip(min=1)[:, None]
         self.present = torch.from_numpy(np.flatnonzero(counts))
-        sums = np.zeros((len(counts), *examples.X.shape[1:]))
-        for place, values in chunks(examples.X):
-            for group in np.unique(self.groups[place]):
-                sums[group] += values[self.groups[place] == group].sum(axis=0, dtype=float)
-        sums, sizes = sums.reshape(len(counts), -1), counts.clip(min=1)[:, None]
+
+        # Each group's mean input and mean target, and the target that its averages are given.
+        sums = _group_sums(examples, len(counts))
         if examples.numbers is None:
-            own = np.eye(len(counts), len(examples.weights))
-            taught = (1 - _DOUBT) * own + _DOUBT / len(examples.weights)
+            targets = np.eye(len(counts), len(examples.weights))
+            smoothed = (1 - _SMOOTHING) * targets + _SMOOTHING / len(examples.weights)
         else:
-            own = taught = np.bincount(self.groups, examples.numbers)[:, None] / sizes
+            targets = np.bincount(self.groups, examples.numbers)[:, None] / sizes
+            smoothed = targets
+        self.mean_inputs = _tensor(sums / sizes)
+        self.mean_targets = _tensor(targets)
+        self.smoothed_targets = _tensor(smoothed)
+
         prior = counts * examples.weights[: len(counts)]
-        arrays = sums / sizes, own, taught, sums.sum(0) / counts.sum(), prior @ own / prior.sum()
-        self.means, self.own, self.taught, self.middle, self.neutral = (
-            torch.tensor(array, dtype=torch.float32) for array in arrays
+        self.overall_input = _tensor(sums.sum(0) / counts.sum())
+        self.overall_target = _tensor(prior @ targets / prior.sum())
+
+        # One scale and one weight for each average of a step. The overall mean comes last.
+        repeats = [kind.per_step for kind in _AVERAGES]
+        scales = np.repeat([(_DRAWN / kind.examples) ** 0.5 for kind in _AVERAGES], repeats)
+        weights = np.repeat([kind.weight / kind.per_step for kind in _AVERAGES], repeats)
+        self.scales = _tensor(scales)[:, None]
+        self.weights = _tensor(np.append(weights, _NEUTRAL))
+
+    def join(self, rows: np.ndarray, batch: Batch) -> Batch:
+        """The batch of these rows, with new averages after it."""
+        own = torch.from_numpy(self.groups[rows])
+        # The groups take turns, from a random first one.
+        first = torch.randint(len(self.present), ())
+        groups = self.present[(torch.arange(len(self.scales)) + first) % len(self.present)]
+        # A label that the batch lacks borrows the deviations of the others.
+        chances = (groups[:, None] == own).float() + 1e-9
+        drawn = torch.multinomial(chances, _DRAWN, replacement=True)
+
+        def deviations(values: torch.Tensor, means: torch.Tensor) -> torch.Tensor:
+            drawn_mean = nn.functional.embedding_bag(drawn, values, mode="mean")
+            expected = nn.functional.embedding_bag(own[drawn], means, mode="mean")
+            return drawn_mean.sub_(expected).mul_(self.scales)
+
+        flat = batch.x.flatten(1)
+        inputs = deviations(flat, self.mean_inputs).add_(self.mean_inputs[groups])
+        targets = deviations(batch.targets, self.mean_targets).add_(self.smoothed_targets[groups])
+        return Batch(
+            x=torch.cat([flat, inputs, self.overall_input[None]]).view(-1, *batch.x.shape[1:]),
+            targets=torch.cat([batch.targets, targets, self.overall_target[None]]),
+            weights=torch.cat([batch.weights, self.weights]),
         )
-        kinds = [((_DRAWN / k) ** 0.5, share / n) for k, n, share in _AVERAGES for _ in range(n)]
-        scales, shares = zip(*kinds, strict=True)
-        self.scales = torch.tensor(scales, dtype=torch.float32)[:, None]
-        self.shares = torch.tensor([*shares, _NEUTRAL], dtype=torch.float32)
 
-    def join(
-        self, rows: np.ndarray, x: torch.Tensor, wanted: torch.Tensor, shares: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """A batch, with new averages after it."""
-        own, count = torch.from_numpy(self.groups[rows]), len(self.present)
-        groups = self.present[(torch.arange(len(self.scales)) + torch.randint(count, ())) % count]
-        # A label that the batch lacks borrows the departures of the others.
-        drawn = torch.multinomial((groups[:, None] == own).float() + 1e-9, _DRAWN, replacement=True)
 
-        def departures(values: torch.Tensor, means: torch.Tensor) -> torch.Tensor:
-            mean_of = partial(nn.functional.embedding_bag, mode="mean")
-            return mean_of(drawn, values).sub_(mean_of(own[drawn], means)).mul_(self.scales)
+def _group_sums(examples: Labelled, count: int) -> np.ndarray:
+    """The sum of each group's flat inputs; shape (count, inputs)."""
+    sums = np.zeros((count, *examples.X.shape[1:]))
+    for place, values in chunks(examples.X):
+        groups = examples.groups[place]
+        for group in np.unique(groups):
+            sums[group] += values[groups == group].sum(axis=0, dtype=float)
+    return sums.reshape(count, -1)
 
-        inputs = departures(x.flatten(1), self.means).add_(self.means[groups])
-        outputs = departures(wanted, self.own).add_(self.taught[groups])
-        return (
-            torch.cat([x.flatten(1), inputs, self.middle[None]]).view(-1, *x.shape[1:]),
-            torch.cat([wanted, outputs, self.neutral[None]]),
-            torch.cat([shares, self.shares]),
-        )
+
+def _tensor(values: np.ndarray) -> torch.Tensor:
+    return torch.tensor(values, dtype=torch.float32)

@@ -6,12 +6,13 @@ import numpy as np
 
 from dimer.data.axes import spatial_axes
 from dimer.data.dataset import Dataset
-from dimer.training.scaling import departures
+from dimer.training.scaling import deviations
 
 _PLACES = (10, 20, 40, 80)
 # A finer net has more weights with which to fit noise. It is chosen only if its best z² is this
 # many times the coarser one's, and beyond what the best of some thousand places has by chance.
-_GAIN, _CHANCE = 1.5, 30
+_GAIN = 1.5
+_CHANCE = 30
 # A difference as clear as this leaves examples to spare, so the coarsest net is passed over.
 _CLEAR = 300
 
@@ -23,19 +24,40 @@ def places_for(data: Dataset, targets: np.ndarray, *, log: bool) -> int:
     """
     axis = spatial_axes(data.axes)[0] + 1
     length = data.X.shape[axis]
-    starts = [np.arange(0, length, max(2, math.ceil(length / places))) for places in _PLACES]
     targets = (targets - targets.mean(axis=0)) / np.maximum(targets.std(axis=0), 1e-12)
-    sums: list = [0.0] * len(_PLACES)
-    for rows, values in departures(data, log)[1]:
-        for level, edges in enumerate(starts):
-            x = np.add.reduceat(values, edges, axis).reshape(len(values), -1)
-            sums[level] += np.vstack([x.sum(axis=0), np.square(x).sum(axis=0), targets[rows].T @ x])
-    chosen, needed = _PLACES[0], 0.0
-    for places, (total, squares, *products) in zip(_PLACES, sums, strict=True):
-        spread = squares - total**2 / len(data)
-        best = (np.square(products) / np.where(spread > 0, spread, np.inf)).max()
+    sums = {places: _Sums() for places in _PLACES}
+    for rows, values in deviations(data, log):
+        for places in _PLACES:
+            starts = np.arange(0, length, max(2, math.ceil(length / places)))
+            stretches = np.add.reduceat(values, starts, axis).reshape(len(values), -1)
+            sums[places].add(stretches, targets[rows])
+
+    chosen = _PLACES[0]
+    needed = 0.0
+    for places in _PLACES:
+        best = sums[places].best_squared_z(len(data))
         if best >= needed:
-            chosen, needed = places, max(_GAIN * best, _CHANCE)
+            chosen = places
+            needed = max(_GAIN * best, _CHANCE)
         if places == _PLACES[0] and best > _CLEAR:
             needed = 0
     return chosen
+
+
+class _Sums:
+    """Running sums over the examples, from which each stretch's correlations follow."""
+
+    def __init__(self) -> None:
+        self.total: np.ndarray | float = 0.0
+        self.squares: np.ndarray | float = 0.0
+        self.products: np.ndarray | float = 0.0
+
+    def add(self, stretches: np.ndarray, targets: np.ndarray) -> None:
+        self.total += stretches.sum(axis=0)
+        self.squares += np.square(stretches).sum(axis=0)
+        self.products += targets.T @ stretches
+
+    def best_squared_z(self, count: int) -> float:
+        """The largest z² of the correlation of any stretch with any standardized target."""
+        spread = self.squares - self.total**2 / count
+        return (np.square(self.products) / np.where(spread > 0, spread, np.inf)).max()

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -18,7 +17,8 @@ def scaling(data: Dataset, *, log: bool, scale: bool) -> Layers:
     if log:
         yield "log", Log()
     if scale:
-        yield "scale", Standardize(*_moments(data, log))
+        mean, spread = _moments(data, log)
+        yield "scale", Standardize(mean, spread)
 
 
 def check_values(data: Dataset, *, log: bool) -> None:
@@ -31,23 +31,36 @@ def check_values(data: Dataset, *, log: bool) -> None:
             )
 
 
-def departures(data: Dataset, log: bool) -> tuple[np.ndarray, Iterator[tuple[slice, np.ndarray]]]:
-    """One value of each track, channel or column, and all values less that, in pieces.
+def deviations(data: Dataset, log: bool) -> Iterator[tuple[slice, np.ndarray]]:
+    """The values in pieces, less the first value of their track, channel or column.
 
     Sums about one of the values are exact for a constant, and safe from cancellation.
     """
-    taken = partial(np.log1p if log else np.array, dtype=float)
-    places = spatial_axes(data.axes)
-    first = tuple(slice(1 if axis in places else None) for axis in range(len(data.axes)))
-    origin = taken(data.X[:1][0][first])
-    return origin, ((rows, taken(values) - origin) for rows, values in chunks(data.X))
+    origin = _first_values(data, log)
+    for rows, values in chunks(data.X):
+        yield rows, _as_floats(values, log) - origin
+
+
+def _first_values(data: Dataset, log: bool) -> np.ndarray:
+    """The first example at its first place, in a shape that broadcasts over an input."""
+    first = [slice(None)] * len(data.axes)
+    for axis in spatial_axes(data.axes):
+        first[axis] = slice(1)
+    return _as_floats(data.X[:1][0][tuple(first)], log)
+
+
+def _as_floats(values: np.ndarray, log: bool) -> np.ndarray:
+    return np.log1p(values, dtype=float) if log else np.array(values, dtype=float)
 
 
 def _moments(data: Dataset, log: bool) -> tuple[np.ndarray, np.ndarray]:
     pooled = (0, *(axis + 1 for axis in spatial_axes(data.axes)))
-    origin, pieces = departures(data, log)
-    sums = sum(np.stack([x.sum(pooled), np.square(x).sum(pooled)]) for _, x in pieces)
-    total, squares = np.reshape(sums, (2, *origin.shape))
+    origin = _first_values(data, log)
+    total = np.zeros(origin.shape)
+    squares = np.zeros(origin.shape)
+    for _, values in deviations(data, log):
+        total += values.sum(pooled).reshape(origin.shape)
+        squares += np.square(values).sum(pooled).reshape(origin.shape)
     count = math.prod(data.X.shape[axis] for axis in pooled)
     variance = squares / count - (total / count) ** 2
     # Nothing can be learned of an input that never varied, so the model is made blind to it.

@@ -63,7 +63,10 @@ def signal_test(
         return {"signal_p_value": 1.0, "signal_examples": 0}
 
     found = [first]
-    precise = bool(len(held)) & (first.variance > _NO_VARIANCE) & (first.variance < _PRECISE**2)
+    precise = (first.variance > _NO_VARIANCE) & (first.variance < _PRECISE**2)
+    if not len(held):
+        # The first part is then a fold, whose net is not the model itself.
+        precise[:] = False
     p_values = _p_values(found) / np.where(precise, 1, _FIRST_SHARE)
     doubted = needed & ~precise & (p_values >= _LEVEL)
     if doubted.any():
@@ -77,7 +80,8 @@ def signal_test(
         together = (together / (1 - _FIRST_SHARE)).clip(max=1)
         p_values[doubted] = np.minimum(p_values, together)[doubted]
 
-    examples = sum(int(part.examples[0]) for part in (found if doubted[0] else [first]))
+    used = found if doubted[0] else [first]
+    examples = sum(int(part.examples[0]) for part in used)
     figures = {"signal_p_value": float(p_values[0]), "signal_examples": examples}
     if not opponents.size:
         return figures
@@ -112,52 +116,75 @@ def _cross_validated(
 ) -> Iterator[Evidence]:
     """The evidence of each fold, from a net that saw the folds before it."""
     for fold in range(1, _FOLDS):
-        before, unseen = data[folds < fold], data[folds == fold]
+        before = data[folds < fold]
+        unseen = data[folds == fold]
         if len(before) and len(unseen):
             yield evidence(fit(before), unseen, before)
 
 
 def evidence(model: "Model", data: Dataset, trained_on: Dataset) -> Evidence:
-    """How far the ranks of the model's scores go with the labels: Mann-Whitney's or Spearman's."""
-    count, logits, classes = len(data), model.logits(data), model.classes
-    # Half a step is the correction for continuity, without which a handful of examples would pass.
-    if not classes:
-        step = 6 / max(1, count**3 - count)
-        excess, variance = rank_sums(logits, step * ranks(np.asarray(data.y, float)[:, None]))
-        return Evidence(excess - step / 2, variance[0], *np.array([[count], [len(trained_on)]]))
+    """How far the ranks of the model's scores go with the labels: Mann-Whitney's or Spearman's.
+
+    Each excess loses half of its smallest step. That is the correction for continuity, without
+    which a handful of examples would pass.
+    """
+    if model.classes:
+        return _of_classes(model.logits(data), model.classes, data, trained_on)
+    count = len(data)
+    step = 6 / max(1, count**3 - count)
+    scaled_ranks = step * ranks(np.asarray(data.y, float)[:, None])
+    excess, variance = rank_sums(model.logits(data), scaled_ranks)
+    return Evidence(excess - step / 2, variance[0], np.array([count]), np.array([len(trained_on)]))
+
+
+def _of_classes(
+    logits: np.ndarray, classes: list[Any], data: Dataset, trained_on: Dataset
+) -> Evidence:
     truth = splits.label_numbers(data, classes)
     sizes = np.bincount(truth, minlength=len(classes))
-    pairs = sizes * (count - sizes)
+    pairs = sizes * (len(data) - sizes)
     areas, covariance = auc(logits, truth)
-    excess, steps, tested = areas - 0.5, 1 / np.maximum(1, pairs), np.count_nonzero(pairs) or 1
-    mean = excess.sum() / tested - steps.min() / 2
-    whole = np.array([[mean], [covariance.sum() / tested**2], [count], [len(trained_on)]])
+    excess = areas - 0.5
+    steps = 1 / np.maximum(1, pairs)
+    tested = np.count_nonzero(pairs) or 1
+    whole = Evidence(
+        excess=np.array([excess.sum() / tested - steps.min() / 2]),
+        variance=np.array([covariance.sum() / tested**2]),
+        examples=np.array([len(data)]),
+        trained_on=np.array([len(trained_on)]),
+    )
     if len(classes) == 2:
-        return Evidence(*whole)
+        return whole
 
     learned = np.bincount(splits.label_numbers(trained_on, classes), minlength=len(classes))
-    duel = duels(logits, truth)
-    duel_excess = duel.excess - 0.5 / np.maximum(1, np.outer(sizes, sizes))
-    np.fill_diagonal(duel_excess, excess - steps / 2)
-    np.fill_diagonal(duel.variance, covariance.diagonal())
+    pairwise = duels(logits, truth)
+    pairwise_excess = pairwise.excess - 0.5 / np.maximum(1, np.outer(sizes, sizes))
+    np.fill_diagonal(pairwise_excess, excess - steps / 2)
+    np.fill_diagonal(pairwise.variance, covariance.diagonal())
     # Of two labels, the rarer one limits what can be learned and shown.
-    fewer_tested = np.minimum.outer(sizes, sizes)
-    fewer_learned = np.minimum.outer(learned, learned)
-    tables = np.array([duel_excess, duel.variance, fewer_tested, fewer_learned])
-    return Evidence(*np.hstack([whole, tables.reshape(4, -1)]))
+    return Evidence(
+        excess=np.append(whole.excess, pairwise_excess),
+        variance=np.append(whole.variance, pairwise.variance),
+        examples=np.append(whole.examples, np.minimum.outer(sizes, sizes)),
+        trained_on=np.append(whole.trained_on, np.minimum.outer(learned, learned)),
+    )
 
 
 def _weights(parts: list[Evidence]) -> np.ndarray:
     """A part counts by its size and by what its net could learn from; shape (parts, tests)."""
-    _, variance, examples, trained_on = np.array(parts).swapaxes(0, 1)
-    return np.sqrt(examples * np.sqrt(trained_on)) * (variance > _NO_VARIANCE)
+    weights = []
+    for part in parts:
+        weight = np.sqrt(part.examples * np.sqrt(part.trained_on))
+        weights.append(np.where(part.variance > _NO_VARIANCE, weight, 0))
+    return np.array(weights)
 
 
 def _p_values(parts: list[Evidence]) -> np.ndarray:
     """Stouffer's weighted sums of the parts' z-scores, as p-values."""
     from scipy.special import ndtr
 
-    excess, variance, _, _ = np.array(parts).swapaxes(0, 1)
+    excess = np.array([part.excess for part in parts])
+    variance = np.array([part.variance for part in parts])
     weights = _weights(parts)
     total = (weights * excess / np.sqrt(variance.clip(min=_NO_VARIANCE))).sum(axis=0)
     length = np.linalg.norm(weights, axis=0)

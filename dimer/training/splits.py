@@ -14,7 +14,8 @@ from dimer.data.stores.h5ad import is_anndata
 from dimer.errors import InputError, check_count, check_number, listing
 
 HOLDOUT = 0.15
-_FEW_CLASSES, _LONE = 20, 0.1
+_FEW_CLASSES = 20
+_LONE = 0.1
 
 
 def split(
@@ -26,6 +27,7 @@ def split(
     ----------
     data : Dataset, array or DataFrame, shape (examples, ...)
     y : array, shape (examples,), optional
+        Labels, if `data` has none.
     holdout : float, list of str, boolean mask or Dataset
         A share: of whole chromosomes where ``data.info`` has ``chrom``, one stretch if there is
         only one, and else of each label's examples. Or the chromosomes to hold out, a mask of the
@@ -79,7 +81,8 @@ def _without(data: Dataset, held: Dataset) -> Dataset:
 
 def _within_chromosome(data: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset]:
     """The rest and one stretch, since neighbours share signal; or a sample, if none has a place."""
-    if not share or (ranks := _genome_ranks(data)) is None:
+    ranks = _genome_ranks(data) if share else None
+    if ranks is None:
         return by_example(data, share, seed)
     size = min(round(share * len(data)), len(data) - 1)
     first = np.random.default_rng(seed).integers(len(data) - size + 1)
@@ -93,10 +96,14 @@ def _chromosomes(data: Dataset) -> int:
 
 def _genome_ranks(data: Dataset) -> np.ndarray | None:
     """Each example's place in the order of the genome, if all have one. A shuffle has none."""
-    info: Any = data.info
-    for name in ("tss", "start") if _chromosomes(data) else ():
-        if name in info and (places := pd.to_numeric(info[name], errors="coerce")).ge(0).all():
-            return np.lexsort((places, pd.factorize(info["chrom"])[0])).argsort()
+    if data.info is None or not _chromosomes(data):
+        return None
+    chromosomes, _ = pd.factorize(data.info["chrom"])
+    for name in ("tss", "start"):
+        if name in data.info:
+            places = pd.to_numeric(data.info[name], errors="coerce")
+            if places.ge(0).all():
+                return np.lexsort((places, chromosomes)).argsort()
     return None
 
 
@@ -123,11 +130,13 @@ def folds(data: Dataset, count: int, seed: int) -> np.ndarray:
     """Each example's fold: whole chromosomes if there are enough, else stretches, else samples."""
     order = np.random.default_rng(seed).permutation(count)
     if _chromosomes(data) >= 2 * count:
-        ids, numbers = pd.Index(data.ids), np.empty(len(data), int)
+        ids = pd.Index(data.ids)
+        numbers = np.empty(len(data), int)
         for number, (_, fold) in zip(order, chromosome_folds(data, count), strict=True):
             numbers[ids.get_indexer(fold.ids)] = number
         return numbers
-    if (ranks := _genome_ranks(data)) is not None:
+    ranks = _genome_ranks(data)
+    if ranks is not None:
         return order[ranks * count // len(data)]
     return sampled_folds(data, count, seed)
 

@@ -14,8 +14,8 @@ from dimer.data.stores.h5ad import is_anndata
 from dimer.errors import InputError, listing, require
 from dimer.training import splits
 from dimer.training.architectures import NAMED, Architecture, choose_architecture
+from dimer.training.hyperparameters import check_options, suits_fixed_run
 from dimer.training.metrics import measure
-from dimer.training.regimen import check_options, suits_fixed_run
 from dimer.training.signal import signal_test
 
 if TYPE_CHECKING:
@@ -139,7 +139,8 @@ def train(
     for examples in (*shaping, held):
         check_values(examples, log=log)
     layers: Any = architecture
-    layers = layers if own else choose_architecture(layers, data.axes)
+    if not own:
+        layers = choose_architecture(layers, data.axes)
     if averages is None:
         # A linear model treats an average as it does its examples, and has nothing to learn of it.
         suited = data.kind == "tracks" if own else suits_fixed_run(rest)
@@ -169,9 +170,11 @@ def _classes(data: Dataset, rest: Dataset, held: Dataset) -> list[Any] | None:
         splits.label_numbers(held, classes)
         return classes
     for part in (rest, held):
-        if not pd.api.types.is_numeric_dtype(y := pd.Series(part.y).infer_objects()) and len(y):
+        y = pd.Series(part.y).infer_objects()
+        if len(y) and not pd.api.types.is_numeric_dtype(y):
             raise InputError("y is continuous, but the held-out labels are text. Give numbers.")
-        if (infinite := np.isinf(y.to_numpy(float))).any():
+        infinite = np.isinf(y.to_numpy(float))
+        if infinite.any():
             raise InputError(
                 f"y is infinite for {listing(part.ids[infinite])}. Leave those examples out."
             )
@@ -182,10 +185,12 @@ def _classes(data: Dataset, rest: Dataset, held: Dataset) -> list[Any] | None:
 
 def _held_out(model: "Model", recipe: "Recipe", rest: Dataset, held: Dataset) -> dict[str, float]:
     """The model's figures, with that of a linear model on the same inputs."""
-    figures = linear = measure(model, held)
+    figures = measure(model, held)
+    linear = figures
     if not model.is_linear:
-        options = {key: recipe.options[key] for key in recipe.options.keys() & {"epochs"}}
-        options["averages"] = False
+        options = {"averages": False}
+        if "epochs" in recipe.options:
+            options["epochs"] = recipe.options["epochs"]
         peer = replace(recipe, architecture=NAMED["linear"], pretrain=False, options=options)
         linear = measure(peer.fit(rest), held)
     name = "auc" if recipe.classes else "correlation"

@@ -9,7 +9,7 @@ from dimer.data.axes import shape_of, spatial_axes
 from dimer.errors import InputError, check_count, check_number, require
 from dimer.network import INPUT, Builder, Model, Windows
 from dimer.training.architectures import layer_sizes
-from dimer.training.regimen import Regimen
+from dimer.training.hyperparameters import Hyperparameters
 from dimer.units.coding import in_memory
 from dimer.units.responses import examples
 
@@ -84,12 +84,12 @@ def sparse_autoencoder(
     rows, build, losses = in_memory(data), Builder(shape), {}
     x = build.permute(INPUT, [*spatial, *(a for a in range(len(shape)) if a not in spatial)])
     x = build.reshape(x, [*(shape[axis] for axis in spatial), -1])
-    regimen = Regimen(epochs, _BATCH, 5e-4, progress=progress)
+    settings = Hyperparameters(epochs, _BATCH, 5e-4, progress=progress)
     with seeded(seed):
         for number, count in enumerate(stages, 1):
             windows = _windows(build.shape(x), field, count)
             x, inputs = _standardized(build, x, rows)
-            kernel, losses[f"loss{number}"] = _learn(inputs, windows, count, sparsity, regimen)
+            kernel, losses[f"loss{number}"] = _learn(inputs, windows, count, sparsity, settings)
             x = build.add("local", x, {"kernel": kernel}, name=f"filters{number}", **windows.config)
             x = _l2_pool(build, x, name=f"pool{number}")
             if contrast_normalization:
@@ -147,7 +147,7 @@ def _normalized(build: Builder, x: str, name: str) -> str:
 
 
 def _learn(
-    inputs: np.ndarray, windows: Windows, maps: int, sparsity: float, regimen: Regimen
+    inputs: np.ndarray, windows: Windows, maps: int, sparsity: float, settings: Hyperparameters
 ) -> tuple[np.ndarray, list[float]]:
     """One stage's kernel (*places, *window, channels, maps), and its loss in each epoch."""
     import torch
@@ -175,5 +175,5 @@ def _learn(
         pooled = (pool(squares) * math.prod(window) + _EPSILON).sqrt()
         return (_SPREAD * error.square().sum() + sparsity * pooled.sum()) / len(batch)
 
-    losses = list(descend([encoder, decoder], loss_of, inputs, regimen))
+    losses = list(descend([encoder, decoder], loss_of, inputs, settings))
     return encoder.detach().mT.reshape(*seen.shape, maps).numpy(), losses

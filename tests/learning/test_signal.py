@@ -45,7 +45,7 @@ def test_averages_have_their_labels_mean_and_the_spread_of_their_size():
     y = np.arange(4000) % 2
     X = (random.standard_normal((4000, 50)) + 5 * y[:, None]).astype("f")
     examples, rows = Labelled.of_classes(dimer.Dataset(X, y), [0, 1], True), np.arange(2000)
-    batch = Averages(examples).join(rows, torch.tensor(X[rows]), *examples.wanted(rows))
+    batch = Averages(examples).join(rows, examples.batch(rows, torch.tensor(X[rows])))
     x, wanted = (part[len(rows) :].numpy() for part in batch[:2])
     departures = x[:-1] - 5 * wanted[:-1].argmax(axis=1)[:, None]
     assert departures[:24].std() == pytest.approx(8**-0.5, rel=0.1)

@@ -10,7 +10,9 @@ from dimer.training.architectures import NAMED, Architecture
 
 # A fixed run takes this many steps on this many examples, and no fewer than its kind of data needs
 # to settle. With more examples it is longer, and its group lasso fades as their noise does.
-_STEPS, _EXAMPLES, _GROWTH = 160, 2400, 0.75
+_STEPS = 160
+_EXAMPLES = 2400
+_GROWTH = 0.75
 _FEWEST_STEPS = {"tracks": 140, "table": 250}
 # A larger table has examples to spare for stopping early, and its rules may be slow to learn.
 _SMALL_TABLE = 5000
@@ -19,11 +21,12 @@ _SMALL_TABLE = 5000
 _EXAMPLES_A_COLUMN = 30
 # Under the group lasso, a linear model's loss creeps down long after its ranking has settled.
 _SPARSE_EPOCHS = 25
-_BATCHES = 16, 128
+_SMALLEST_BATCH = 16
+_LARGEST_BATCH = 128
 
 
 @dataclass(frozen=True)
-class Regimen:
+class Hyperparameters:
     """The defaults suit a net that stops early. `dimer.train` describes each field."""
 
     epochs: int = 100
@@ -41,14 +44,16 @@ class Regimen:
     progress: bool | None = False
 
 
-_EARLY_STOPPING = Regimen(l1=1e-4, l2=1e-5)
+_EARLY_STOPPING = Hyperparameters(l1=1e-4, l2=1e-5)
 # Where a few hundred genes choose the epoch, each seed stops elsewhere and gives another feature.
 # So this run has a fixed length, and the penalties keep it from fitting noise.
-_FIXED = Regimen(learning_rate=4e-3, l1=1e-4, l2=1e-5, group_lasso=0.012, validation=0, anneal=True)
+_FIXED = Hyperparameters(
+    learning_rate=4e-3, l1=1e-4, l2=1e-5, group_lasso=0.012, validation=0, anneal=True
+)
 
 
 def check_options(given: dict[str, Any]) -> None:
-    """Refuse a value that no regimen can have."""
+    """Refuse a value that no training can take."""
     for name, value in given.items():
         if name in ("epochs", "patience", "batch_size"):
             check_count(name, value)
@@ -68,23 +73,33 @@ def _is_wide(data: Dataset) -> bool:
     return data.kind == "table" and len(data) < _EXAMPLES_A_COLUMN * math.prod(data.X.shape[1:])
 
 
-def regimen_for(given: dict[str, Any], data: Dataset, architecture: Any) -> Regimen:
+def hyperparameters_for(given: dict[str, Any], data: Dataset, architecture: Any) -> Hyperparameters:
     """The options given, and for the others what suits this data and architecture."""
-    examples, stops_early = len(data), "patience" in given or given.get("validation")
+    stops_early = "patience" in given or given.get("validation")
     # Nothing says how long a module of the user's needs.
     known = isinstance(architecture, Architecture)
     fixed = given["averages"] and known and suits_fixed_run(data) and not stops_early
-    lasso = _FIXED.group_lasso * min(1, math.sqrt(_EXAMPLES / examples))
-    regimen = replace(_FIXED, group_lasso=lasso) if fixed else _EARLY_STOPPING
-    if not fixed and architecture == NAMED["linear"] and _is_wide(data):
-        regimen = replace(regimen, group_lasso=lasso, epochs=_SPARSE_EPOCHS)
-    regimen = replace(regimen, **given)
-    examples = max(1, round(examples * (1 - regimen.validation)))
-    size = examples // 32
+    lasso = _FIXED.group_lasso * min(1, math.sqrt(_EXAMPLES / len(data)))
     if fixed:
-        steps = max(_FEWEST_STEPS[data.kind], round(_STEPS * (examples / _EXAMPLES) ** _GROWTH))
-        size = examples * given["epochs"] // steps if "epochs" in given else _BATCHES[1]
-    size = given.get("batch_size", min(max(size, _BATCHES[0]), _BATCHES[1]))
-    if fixed and "epochs" not in given:
-        regimen = replace(regimen, epochs=math.ceil(steps / math.ceil(examples / size)))
-    return replace(regimen, batch_size=size)
+        defaults = replace(_FIXED, group_lasso=lasso)
+    elif architecture == NAMED["linear"] and _is_wide(data):
+        defaults = replace(_EARLY_STOPPING, group_lasso=lasso, epochs=_SPARSE_EPOCHS)
+    else:
+        defaults = _EARLY_STOPPING
+    settings = replace(defaults, **given)
+    examples = max(1, round(len(data) * (1 - settings.validation)))
+    if not fixed:
+        return replace(settings, batch_size=given.get("batch_size", _batch_size(examples // 32)))
+
+    # A fixed run has a number of steps, which settles the epochs or the batch size.
+    steps = max(_FEWEST_STEPS[data.kind], round(_STEPS * (examples / _EXAMPLES) ** _GROWTH))
+    if "epochs" in given:
+        size = given.get("batch_size", _batch_size(examples * given["epochs"] // steps))
+        return replace(settings, batch_size=size)
+    size = given.get("batch_size", _LARGEST_BATCH)
+    steps_per_epoch = math.ceil(examples / size)
+    return replace(settings, batch_size=size, epochs=math.ceil(steps / steps_per_epoch))
+
+
+def _batch_size(wanted: int) -> int:
+    return min(max(wanted, _SMALLEST_BATCH), _LARGEST_BATCH)
