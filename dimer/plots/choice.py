@@ -1,8 +1,9 @@
 """Which of a result's features a figure shows, and their values."""
 
+import math
 import textwrap
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,36 @@ NO_FEATURE = {
     "constraints_unmet": "no feature: constraints unmet",
     "no_signal": "no feature: not shown to beat chance",
 }
+
+
+# What a heading says of each of these columns of the summary, if the result has it.
+_PHRASES = {
+    "kept": {
+        "probability": "probability {probability:.2f}",
+        "output": "output {output:.3g}",
+        "kept": "{kept:.0%} of the effect",
+    },
+    "removed": {
+        "probability": "probability {probability:.2f} after removal",
+        "output": "output {output:.3g}",
+        "kept": "{kept:.0%} of the effect left",
+    },
+}
+
+
+class Limits(NamedTuple):
+    """How much a figure shows where the user has not chosen."""
+
+    subjects: int
+    slacks: int
+
+
+class DistanceAxis(NamedTuple):
+    """The axis along which tracks are drawn."""
+
+    edges: np.ndarray  # of the bins
+    name: str
+    has_origin: bool  # whether its 0 is a landmark, such as the TSS
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,40 +99,48 @@ class Choice:
         return "feature − baseline" if self.baseline.any() else "feature"
 
     def row(self, subject: int, place: int) -> pd.Series:
+        """The summary's row of a subject, at the ε in this place."""
         return self.rows.iloc[subject * len(self.epsilons) + place]
 
     def slack(self, place: int) -> str:
         return f"ε = {self.epsilons[place]:g}"
 
     def size(self, subject: int, place: int) -> str:
-        if np.isnan(area := self.area[subject, place]):
+        area = self.area[subject, place]
+        if np.isnan(area):
             return ""
-        return f"area {three_digits(area)}" + " removed" * (self.verb == "removed")
+        if self.verb == "removed":
+            return f"area {three_digits(area)} removed"
+        return f"area {three_digits(area)}"
 
     def title(self, subject: int, place: int) -> str:
-        parts = (self.names[subject], self.slack(place), self.size(subject, place))
+        details = self.slack(place)
+        size = self.size(subject, place)
+        if size:
+            details += f", {size}"
         between = ", " if max(map(len, self.names)) < 14 else "\n"
-        return between.join([parts[0], ", ".join(parts[1:])]).strip(", ")
+        return f"{self.names[subject]}{between}{details}".strip(", ")
 
     def reached(self, subject: int, place: int) -> str:
         """What the network says of the feature, or of what its removal leaves."""
         row = self.row(subject, place)
         if np.isnan(row["area"]):
             return ""
-        removed = self.verb == "removed"
-        if "kept" in row:
-            return f"output {row['output']:.3g}, {row['kept']:.0%} of the effect{' left' * removed}"
-        return f"probability {row['probability']:.2f}{' after removal' * removed}"
+        phrases = [phrase for column, phrase in _PHRASES[self.verb].items() if column in row]
+        return ", ".join(phrase.format_map(row) for phrase in phrases)
 
     def heading(self, subject: int, place: int) -> str:
         """The title, and under it n and the network's answer, or why there is no feature."""
-        count, excuse = self.counts[subject], self.excuse(subject, place)
-        under = textwrap.fill(
-            excuse or f"n = {count:,}, " * bool(count) + self.reached(subject, place), 48
-        )
+        outcome = self.why_blank(subject, place)
+        if outcome is None:
+            outcome = self.reached(subject, place)
+            if self.counts[subject]:
+                outcome = f"n = {self.counts[subject]:,}, {outcome}"
+        lines = [self.title(subject, place)]
         if self.against:
-            under = f"{self.comparison(subject)}\n{under}"
-        return f"{self.title(subject, place)}\n{under}"
+            lines.append(self.comparison(subject))
+        lines.append(textwrap.fill(outcome, 48))
+        return "\n".join(lines)
 
     def comparison(self, subject: int) -> str:
         """What the curves of tracks are set against, and the test if that is something else."""
@@ -122,7 +161,7 @@ class Choice:
             own &= self.regions[key] == row[key]
         return self.regions[own]
 
-    def excuse(self, subject: int, place: int) -> str | None:
+    def why_blank(self, subject: int, place: int) -> str | None:
         """Why a panel is blank, if it is."""
         status = self.row(subject, place)["status"]
         if status == "baseline_suffices" and "kept" in self.rows:
@@ -133,13 +172,14 @@ class Choice:
 
     def laid_out(self, axes: Axes, inputs: np.ndarray) -> "Choice":
         """The same values on these axes, placed as the flat inputs' numbers are in `inputs`."""
-        reference, baseline, error = (
-            values.reshape(len(values), -1)[:, inputs]
-            for values in (self.reference, self.baseline, self.error)
-        )
-        gate = self.gate.reshape(*self.area.shape, -1)[:, :, inputs]
+        subjects, slacks = self.area.shape
         return replace(
-            self, axes=axes, reference=reference, baseline=baseline, error=error, gate=gate
+            self,
+            axes=axes,
+            reference=self.reference.reshape(subjects, -1)[:, inputs],
+            baseline=self.baseline.reshape(subjects, -1)[:, inputs],
+            error=self.error.reshape(subjects, -1)[:, inputs],
+            gate=self.gate.reshape(subjects, slacks, -1)[:, :, inputs],
         )
 
     def along(self, first: str, second: str) -> "Choice":
@@ -149,7 +189,8 @@ class Choice:
 
 def inputs_along(axes: Axes, first: str, second: str) -> np.ndarray:
     """The flat inputs' numbers in the shape (first, second, all other axes in one)."""
-    shape, names = shape_of(axes), list(axes)
+    shape = shape_of(axes)
+    names = list(axes)
     grid = np.arange(np.prod(shape)).reshape(shape)
     grid = np.moveaxis(grid, (names.index(first), names.index(second)), (0, 1))
     return grid.reshape(*grid.shape[:2], -1)
@@ -158,24 +199,27 @@ def inputs_along(axes: Axes, first: str, second: str) -> np.ndarray:
 def input_names(axes: Axes, inputs: np.ndarray) -> list[str]:
     """What to call these flat inputs on an axis of a figure."""
     places = np.unravel_index(inputs, shape_of(axes))
-    columns = [
-        values[at] for values, at in zip(axes.values(), places, strict=True) if len(values) > 1
-    ]
-    columns = columns or [next(iter(axes.values()))[places[0]]]
-    return [plain(", ".join(map(str, parts)), 36) for parts in zip(*columns, strict=True)]
+    coordinates = [values[at] for values, at in zip(axes.values(), places, strict=True)]
+    # An axis of length 1 tells no inputs apart.
+    telling = [coordinates[axis] for axis, length in enumerate(shape_of(axes)) if length > 1]
+    names = []
+    for parts in zip(*(telling or coordinates[:1]), strict=True):
+        names.append(plain(", ".join(map(str, parts)), 36))
+    return names
 
 
-def distances(offsets: np.ndarray, attrs: dict[str, Any]) -> tuple[np.ndarray, str, bool]:
-    """The edges of the bins of tracks, the name of that axis, and whether its 0 is a landmark."""
+def distance_axis(offsets: np.ndarray, attrs: dict[str, Any]) -> DistanceAxis:
+    """The axis for bins that start at these offsets."""
     if offsets.dtype.kind not in "iuf" or (np.diff(offsets.astype(float)) <= 0).any():
-        return np.arange(len(offsets) + 1), "bin", False
+        return DistanceAxis(np.arange(len(offsets) + 1), "bin", has_origin=False)
     step = offsets[-1] - offsets[-2] if len(offsets) > 1 else attrs.get("bin_size", 1)
     edges = np.append(offsets, offsets[-1] + step)
     if "bin_size" not in attrs:
-        return edges, "offset", False
-    unit, bases = ("kb", 1000) if edges[-1] - edges[0] >= 2000 else ("bp", 1)
+        return DistanceAxis(edges, "offset", has_origin=False)
     origin = "scaled body's start" if "body" in attrs else plain(attrs.get("origin", "TSS"))
-    return edges / bases, f"distance from the {origin} ({unit})", True
+    if edges[-1] - edges[0] >= 2000:
+        return DistanceAxis(edges / 1000, f"distance from the {origin} (kb)", has_origin=True)
+    return DistanceAxis(edges.astype(float), f"distance from the {origin} (bp)", has_origin=True)
 
 
 def verb_of(result: Sweep) -> str:
@@ -185,52 +229,79 @@ def verb_of(result: Sweep) -> str:
 
 def provenance(result: Sweep) -> list[str]:
     """What a reader of any figure should know: simulated data, and how well the model does."""
-    notes = ["Simulated data."] * bool(result.attrs.get("simulated"))
+    notes = []
+    if result.attrs.get("simulated"):
+        notes.append("Simulated data.")
     metrics = result.model.metrics if result.model else {}
     for key, name in (("auc", "AUC"), ("correlation", "correlation")):
-        value, low, high, linear = (
-            metrics.get(each, np.nan)
-            for each in (key, f"{key}_low", f"{key}_high", f"linear_{key}")
-        )
-        if np.isfinite(value):
-            text = f"Held-out {name} {value:.2f}"
-            text += f" (95% interval {low:.2f} to {high:.2f})" * bool(np.isfinite(low))
-            text += f" on {metrics['examples']:,} examples" if "examples" in metrics else ""
-            notes.append(text + f"; linear model {linear:.2f}" * bool(np.isfinite(linear)) + ".")
+        if np.isfinite(metrics.get(key, np.nan)):
+            notes.append(_held_out(metrics, key, name))
     return notes
 
 
-def choose(result: Sweep, label: Any, epsilon: Any, example: Any, most: tuple[int, int]) -> Choice:
+def _held_out(metrics: dict[str, Any], key: str, name: str) -> str:
+    text = f"Held-out {name} {metrics[key]:.2f}"
+    low = metrics.get(f"{key}_low", np.nan)
+    high = metrics.get(f"{key}_high", np.nan)
+    if np.isfinite(low):
+        text += f" (95% interval {low:.2f} to {high:.2f})"
+    if "examples" in metrics:
+        text += f" on {metrics['examples']:,} examples"
+    linear = metrics.get(f"linear_{key}", np.nan)
+    if np.isfinite(linear):
+        text += f"; linear model {linear:.2f}"
+    return f"{text}."
+
+
+def choose(result: Sweep, label: Any, epsilon: Any, example: Any, most: Limits) -> Choice:
     """What was asked for; where that is left open, at `most` so many subjects and slacks."""
-    notes = []
-    tasks, places = result.tasks_of(label, example), result.places(epsilon)
-    by_example = result.mode == "example"
-    # At one slack the panels wrap, so there is room for all the cell types of a usual study.
-    room = max(most[0], _WRAPPED_LABELS) if len(places) == 1 and not by_example else most[0]
-    if (example if by_example else label) is None and len(tasks) > room:
-        word = "example" if by_example else "label"
+    notes = provenance(result)
+    tasks = result.tasks_of(label, example)
+    places = result.places(epsilon)
+    if result.mode == "example":
+        word = "example"
+        left_open = example is None
+        room = most.subjects
+    else:
+        word = "label"
+        left_open = label is None
+        # At one slack the panels wrap, so there is room for all the cell types of a usual study.
+        room = max(most.subjects, _WRAPPED_LABELS) if len(places) == 1 else most.subjects
+    if left_open and len(tasks) > room:
         notes.append(f"{room} of {len(tasks):,} {word}s; choose with {word}=.")
-        tasks = _telling(result, tasks, places, room)
-    if epsilon is None and len(places) > most[1]:
-        notes.append(f"{most[1]} of {len(places):,} slacks; choose with epsilon=.")
-        places = places[np.linspace(0, len(places) - 1, most[1]).round().astype(int)]
+        tasks = _first_with_features(result, tasks, places, room)
+    if epsilon is None and len(places) > most.slacks:
+        notes.append(f"{most.slacks} of {len(places):,} slacks; choose with epsilon=.")
+        places = places[np.linspace(0, len(places) - 1, most.slacks).round().astype(int)]
     if len(tasks) * len(places) > MAX_PANELS:
         raise InputError(
             f"That would be {len(tasks) * len(places):,} panels, and a figure has at most "
             f"{MAX_PANELS}. Name fewer labels, examples or slacks, or use plot_matrix."
         )
-    rows, shape = result.rows_of(tasks, places), shape_of(result.axes)
+    return _choice_of(result, tasks, places, notes)
+
+
+def _choice_of(result: Sweep, tasks: np.ndarray, places: np.ndarray, notes: list[str]) -> Choice:
+    """The values of these tasks, at the ε in these places."""
+    rows = result.rows_of(tasks, places)
+    shape = shape_of(result.axes)
     references, baselines, _ = result.ends(tasks)
     gates = np.nan_to_num(result.input_gates(tasks.repeat(len(places)), result.gates(rows)))
     table = result.summary.iloc[rows]
-    errors, counts = np.zeros((len(tasks), *shape)), np.zeros(len(tasks), int)
+    subjects = table.iloc[:: len(places)]
+
+    by_example = result.mode == "example"
+    counts = np.zeros(len(tasks), int)
     if not by_example and result.tasks.counts is not None:
         counts = result.tasks.counts[tasks]
+    errors = np.zeros((len(tasks), *shape))
     if not by_example and result.tasks.errors is not None:
         errors = np.array([difference_error(result, name) for name in result.labels[tasks]])
-    labels = table["label"].iloc[:: len(places)] if result.kind == "tracks" else []
+    compared_with = []
+    if result.kind == "tracks":
+        compared_with = [against(result, name) for name in subjects["label"]]
     return Choice(
-        names=subject_names(result, table.iloc[:: len(places)]),
+        names=subject_names(result, subjects),
         epsilons=result.epsilons[places],
         axes=_with_groups(result),
         reference=references.reshape(-1, *shape),
@@ -243,23 +314,27 @@ def choose(result: Sweep, label: Any, epsilon: Any, example: Any, most: tuple[in
         counts=counts,
         rows=table,
         verb=verb_of(result),
-        against=[against(result, name) for name in labels],
-        notes=provenance(result) + notes,
+        against=compared_with,
+        notes=notes,
     )
 
 
 def _with_groups(result: Sweep) -> Axes:
     """The result's axes; a table's columns are named with their groups."""
     gate_map = result.tasks.gate_map
-    (name, columns), *others = result.axes.items()
-    if others or gate_map.names is None or columns.dtype != object:
+    axis, columns = next(iter(result.axes.items()))
+    if len(result.axes) > 1 or gate_map.names is None or columns.dtype != object:
         return result.axes
     groups = gate_map.to_inputs(gate_map.names[None])[0]
-    names = [c if pd.isna(g) else f"{c} ({g})" for c, g in zip(columns, groups, strict=True)]
-    return {name: as_column(names)}
+    names = []
+    for column, group in zip(columns, groups, strict=True):
+        names.append(column if pd.isna(group) else f"{column} ({group})")
+    return {axis: as_column(names)}
 
 
-def _telling(result: Sweep, tasks: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
+def _first_with_features(
+    result: Sweep, tasks: np.ndarray, places: np.ndarray, count: int
+) -> np.ndarray:
     """The first tasks that have something to show, taken from each label in turn."""
     area = result.summary["area"].to_numpy().reshape(-1, len(result.epsilons))
     blank = ~(area[tasks][:, places] > 0).any(axis=1)
@@ -274,9 +349,10 @@ def subject_names(result: Sweep, table: pd.DataFrame) -> list[str]:
     labels = [plain(label, 28) for label in table["label"]]
     if "example" not in table:
         return labels
-    mark = "#" * (table["example"].dtype.kind in "iu")
+    mark = "#" if table["example"].dtype.kind in "iu" else ""
     names = [mark + plain(example, 32) for example in table["example"]]
-    if result.numeric and len(result.labels) == 1:
+    # Where no label's probability is reached, a lone label only says that there are no groups.
+    if "probability" not in table and len(result.labels) == 1:
         return names
     return [f"{name} ({label})" for name, label in zip(names, labels, strict=True)]
 
@@ -286,5 +362,5 @@ def grid_of(choice: Choice, most_across: int = 4) -> tuple[int, int]:
     subjects, slacks = choice.area.shape
     if slacks > 1:
         return subjects, slacks
-    rows = -(-subjects // most_across)
-    return rows, -(-subjects // rows)
+    rows = math.ceil(subjects / most_across)
+    return rows, math.ceil(subjects / rows)

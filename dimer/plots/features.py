@@ -10,16 +10,16 @@ from matplotlib.figure import Figure
 from dimer.data.axes import shape_of
 from dimer.genomics.tracks.merging import keys_of, regions, with_tests
 from dimer.plots import bars, images, letters, tracks
-from dimer.plots.choice import choose
+from dimer.plots.choice import Limits, choose
 from dimer.plots.style import footnote
 from dimer.result import Sweep
 
 # For each kind of data: what draws it, and how many subjects and slacks stay legible.
 _KINDS = {
-    "image": (images.draw, (10, 6)),
-    "tracks": (tracks.draw, (4, 3)),
-    "dna": (letters.draw, (4, 3)),
-    "table": (bars.draw, (4, 3)),
+    "image": (images.draw, Limits(subjects=10, slacks=6)),
+    "tracks": (tracks.draw, Limits(subjects=4, slacks=3)),
+    "dna": (letters.draw, Limits(subjects=4, slacks=3)),
+    "table": (bars.draw, Limits(subjects=4, slacks=3)),
 }
 
 

@@ -1,6 +1,7 @@
 """Features of DNA as letters."""
 
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from dimer.plots import style
 from dimer.plots.choice import Choice
 
 # The letters on one line, and the lines for one feature.
-MOST_LETTERS, MOST_LINES = 130, 12
+MOST_LETTERS = 130
+MOST_LINES = 12
 # In a long sequence, the bases shown on each side of a site, and the blank left for the rest.
-_FLANK, _BREAK = 4, 3
+_FLANK = 4
+_BREAK = 3
 # The height of a base whose gate is shut, as a share of an open one's.
 _SHUT = 0.35
 _COLOURS = {"A": "#009E73", "C": "#0072B2", "G": "#E69F00", "T": "#D55E00", "U": "#D55E00"}
@@ -34,34 +37,43 @@ def draw(choice: Choice) -> Figure:
     sequence is cut down to its sites, and a strip shows where they lie.
     """
     choice = choice.along("position", "base")
-    reference, gate = choice.reference.mean(axis=3), choice.gate.mean(axis=4)
+    reference = choice.reference.mean(axis=3)
+    gate = choice.gate.mean(axis=4)
     spelled = choice.noun == "example" and letter_share(reference) > 0
-    heights = gate * (reference[:, None] == 1) if spelled else choice.change.mean(axis=4)
+    if spelled:
+        heights = np.where(reference[:, None] == 1, gate, 0)
+        limits = (0.0, 1.0)
+    else:
+        heights = choice.change.mean(axis=4)
+        limits = _limits(heights)
     alphabet = alphabet_of(choice.axes["base"])
     letters = alphabet.letters
     colour = "" if alphabet.is_nucleic else _RESIDUE
-    length, limits = reference.shape[1], (0, 1) if spelled else _limits(heights)
+    long = reference.shape[1] > MOST_LETTERS
     opening = gate.max(axis=3)
     # A subject's slacks share their columns, so that they can be read against each other.
     layouts = [
         _lines(opened.any(axis=0), np.abs(tall).sum(axis=(0, 2)), choice.notes)
         for opened, tall in zip(opening, heights, strict=True)
     ]
-    width, long = max(len(line) for lines in layouts for line in lines), length > MOST_LETTERS
+    all_lines = list(chain.from_iterable(layouts))
+    width = max(map(len, all_lines))
     figure, grid = style.new_figure(
-        len(choice.epsilons) * sum(map(len, layouts)),
-        size=(np.clip(0.1 * width, 7 if long else 4, 11), (0.85 if spelled else 1.3) + 0.1 * long),
+        len(choice.epsilons) * len(all_lines),
+        size=_panel_size(width, spelled=spelled, long=long),
         margin=(0.6, 0.25),
     )
     panels = iter(grid.flat)
     for subject, place in np.ndindex(choice.area.shape):
         own = [next(panels) for _ in layouts[subject]]
-        tall, opened = heights[subject, place], opening[subject, place]
+        tall = heights[subject, place]
+        opened = opening[subject, place]
         for panel, line in zip(own, layouts[subject], strict=True):
             if spelled:
                 shut = (reference[subject] == 1) & (opened == 0)[:, None]
-                spell(panel, _SHUT * shut, line, letters, "#BBBBBB")
-                spell(panel, (_SHUT + (1 - _SHUT) * tall) * (tall > 0), line, letters, colour)
+                spell(panel, np.where(shut, _SHUT, 0), line, letters, "#BBBBBB")
+                raised = np.where(tall > 0, _SHUT + (1 - _SHUT) * tall, 0)
+                spell(panel, raised, line, letters, colour)
                 _scale(panel, choice.verb, bool(np.isin(opening, (0, 1)).all()))
             else:
                 spell(panel, tall, line, letters, colour)
@@ -74,14 +86,24 @@ def draw(choice: Choice) -> Figure:
             _overview(own[0], opened, "bp" if alphabet.is_nucleic else "letters")
         title = choice.title(subject, place).replace("\n", ", ")
         own[0].set_title(title, fontsize=style.TEXT, loc="left", pad=4, y=1)
-        if excuse := choice.excuse(subject, place):
-            style.say(own[0], excuse, 60)
+        reason = choice.why_blank(subject, place)
+        if reason:
+            style.say(own[0], reason, 60)
     grid[-1, 0].set_xlabel("position")
     return figure
 
 
+def _panel_size(letters: int, *, spelled: bool, long: bool) -> tuple[float, float]:
+    """In inches. A long sequence needs room for its overview."""
+    height = 0.85 if spelled else 1.3
+    if long:
+        return np.clip(0.1 * letters, 7, 11), height + 0.1
+    return np.clip(0.1 * letters, 4, 11), height
+
+
 def _limits(heights: np.ndarray) -> tuple[float, float]:
-    top, bottom = heights.clip(min=0).sum(axis=3).max(), heights.clip(max=0).sum(axis=3).min()
+    top = heights.clip(min=0).sum(axis=3).max()
+    bottom = heights.clip(max=0).sum(axis=3).min()
     return (1.05 * bottom, 1.05 * top) if top > bottom else (0, 1)
 
 
@@ -93,10 +115,15 @@ def _lines(opened: np.ndarray, area: np.ndarray, notes: list[str]) -> list[np.nd
     shown = np.flatnonzero(np.convolve(opened, np.ones(2 * _FLANK + 1), "same"))
     # A break is made only where it is shorter than what it stands for.
     runs = np.split(shown, np.flatnonzero(np.diff(shown) > 2 * _BREAK) + 1)
-    sites = [part for run in runs for part in _cut(np.arange(run[0], run[-1] + 1), opened)]
+    sites = []
+    for run in runs:
+        sites += _cut(np.arange(run[0], run[-1] + 1), opened)
     largest = np.argsort([-area[site].sum() for site in sites], kind="stable")
     count = min(len(sites), MOST_LINES * MOST_LETTERS // (_FLANK + _BREAK))
-    while len(lines := _wrapped([sites[n] for n in np.sort(largest[:count])])) > MOST_LINES:
+    while True:
+        lines = _wrapped([sites[n] for n in np.sort(largest[:count])])
+        if len(lines) <= MOST_LINES:
+            break
         count -= 1
     if count < len(sites):
         notes.append(f"Letters for the largest {count:,} of {len(sites):,} sites.")
@@ -105,19 +132,23 @@ def _lines(opened: np.ndarray, area: np.ndarray, notes: list[str]) -> list[np.nd
 
 def _cut(site: np.ndarray, opened: np.ndarray) -> list[np.ndarray]:
     """A site in parts that fit on a line, cut where the fewest open gates are near."""
-    crowd, parts = np.convolve(opened[site], np.bartlett(11))[5:], []
+    crowd = np.convolve(opened[site], np.bartlett(11))[5:]
+    parts = []
     while len(site) > MOST_LETTERS:
         cut = MOST_LETTERS - crowd[MOST_LETTERS : MOST_LETTERS // 2 : -1].argmin()
         parts.append(site[:cut])
-        site, crowd = site[cut:], crowd[cut:]
+        site = site[cut:]
+        crowd = crowd[cut:]
     return [*parts, site]
 
 
 def _wrapped(sites: list[np.ndarray]) -> list[np.ndarray]:
     lines = [sites[0]]
     for site in sites[1:]:
-        blank = np.full(_BREAK * (site[0] > lines[-1][-1] + 1), -1)
-        if len(longer := np.r_[lines[-1], blank, site]) <= MOST_LETTERS:
+        adjacent = site[0] <= lines[-1][-1] + 1
+        blank = np.full(0 if adjacent else _BREAK, -1)
+        longer = np.concatenate([lines[-1], blank, site])
+        if len(longer) <= MOST_LETTERS:
             lines[-1] = longer
         else:
             lines.append(site)
@@ -138,25 +169,37 @@ def spell(
     panel: Any, heights: np.ndarray, line: np.ndarray, letters: list[str], colour: str = ""
 ) -> None:
     """Stack the letters of each position away from the axis, the tallest outermost."""
-    paths, colours = [], []
+    paths = []
+    colours = []
     for at in np.flatnonzero(heights[line].any(axis=1) & (line >= 0)):
-        column, reached = heights[line[at]], {True: 0.0, False: 0.0}
+        column = heights[line[at]]
+        left = line[0] + at - 0.46
+        top = 0.0
+        bottom = 0.0
         for base in sorted(np.flatnonzero(column), key=lambda base: abs(column[base])):
-            height, glyph = column[base], _glyph(letters[base])
-            corner = (line[0] + at - 0.46, reached[height > 0] + min(height, 0))
-            reached[height > 0] += height
-            paths.append(
-                Path(np.asarray(glyph.vertices) * (0.92, abs(height)) + corner, glyph.codes)
-            )
+            height = column[base]
+            if height > 0:
+                foot = top
+                top += height
+            else:
+                bottom += height
+                foot = bottom
+            glyph = _glyph(letters[base])
+            vertices = np.asarray(glyph.vertices) * (0.92, abs(height)) + (left, foot)
+            paths.append(Path(vertices, glyph.codes))
             colours.append(colour or _COLOURS.get(letters[base], style.INK))
     panel.add_collection(PathCollection(paths, facecolors=colours, linewidths=0), autolim=False)
 
 
 def _scale(panel: Any, verb: str, whole: bool) -> None:
     """Say what a tall letter means. Whole gates need no scale."""
-    panel.set_ylabel(verb if whole else f"share\n{verb}")
-    panel.set_yticks(*(([], []) if whole else ([_SHUT, 1], ["0", "1"])))
-    panel.spines["left"].set_visible(not whole)
+    if whole:
+        panel.set_ylabel(verb)
+        panel.set_yticks([], [])
+        panel.spines["left"].set_visible(False)
+    else:
+        panel.set_ylabel(f"share\n{verb}")
+        panel.set_yticks([_SHUT, 1], ["0", "1"])
 
 
 def _shade(panel: Any, opening: np.ndarray, line: np.ndarray) -> None:
@@ -179,9 +222,15 @@ def _overview(panel: Any, opening: np.ndarray, unit: str) -> None:
 
 def _number(panel: Any, line: np.ndarray, positions: np.ndarray) -> None:
     """Round positions along the axis, at least one for each site, and a gap at each break."""
-    step = 10 if len(line) > 40 else 5 if len(line) > 10 else 1
+    if len(line) > 40:
+        step = 10
+    elif len(line) > 10:
+        step = 5
+    else:
+        step = 1
     shown = np.flatnonzero(line >= 0)
-    sites, ticks = np.split(shown, np.flatnonzero(np.diff(shown) > 1) + 1), [-np.inf]
+    sites = np.split(shown, np.flatnonzero(np.diff(shown) > 1) + 1)
+    ticks = [-np.inf]
     for site in sites:
         clear = site[site >= ticks[-1] + min(step, 7)]
         even = clear[line[clear] % step == 0]
@@ -189,6 +238,7 @@ def _number(panel: Any, line: np.ndarray, positions: np.ndarray) -> None:
     at = np.array(ticks[1:], int)
     panel.set_xticks(line[0] + at, [style.plain(name, 10) for name in positions[line[at]]])
     panel.spines["bottom"].set_visible(False)
-    ends = line[0] + np.array([(site[0] - 0.5, site[-1] + 0.5) for site in sites])
+    lefts = [line[0] + site[0] - 0.5 for site in sites]
+    rights = [line[0] + site[-1] + 0.5 for site in sites]
     options = {"color": style.INK, "lw": 0.8, "clip_on": False}
-    panel.hlines([0] * len(ends), *ends.T, transform=panel.get_xaxis_transform(), **options)
+    panel.hlines([0] * len(sites), lefts, rights, transform=panel.get_xaxis_transform(), **options)

@@ -26,11 +26,10 @@ def draw(rows: list[list[Logo]], total: int, letters: str = "ACGT") -> Figure:
         style.say(grid[0, 0], "No motif: no kept word recurs more than by chance.", 60)
         return figure
     lefts = [min(logo.offset for logo in row) for row in rows]
-    width = max(
-        logo.offset + len(logo.matrix) - left
-        for row, left in zip(rows, lefts, strict=True)
-        for logo in row
-    )
+    width = 0
+    for row, left in zip(rows, lefts, strict=True):
+        right = max(logo.offset + len(logo.matrix) for logo in row)
+        width = max(width, right - left)
     size = (max(3.4, 0.2 * width), 1.1)
     figure, grid = style.new_figure(len(rows), max(map(len, rows)), size=size, margin=(0.4, 0.1))
     for panels, row, left in zip(grid, rows, lefts, strict=True):
@@ -44,5 +43,6 @@ def draw(rows: list[list[Logo]], total: int, letters: str = "ACGT") -> Figure:
             panel.spines["bottom"].set_visible(False)
             panel.set_title(style.plain(title, 52), fontsize=style.TEXT, loc="left", pad=3)
         panels[0].set_ylabel("bits")
-    style.footnote(figure, [f"The first {len(rows)} of {total:,} motifs."] * (total > len(rows)))
+    if total > len(rows):
+        style.footnote(figure, [f"The first {len(rows)} of {total:,} motifs."])
     return figure

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from dimer.data.axes import Axes, shape_of
 from dimer.plots import style
 from dimer.plots.choice import (
-    distances,
+    distance_axis,
     input_names,
     inputs_along,
     provenance,
@@ -22,7 +22,9 @@ from dimer.plots.sweep import MOST_LABELS
 from dimer.result import Sweep
 from dimer.result.tables import kept_inputs
 
-MOST_ROWS, MOST_COLUMNS, MOST_NAMES = 400, 800, 50
+MOST_ROWS = 400
+MOST_COLUMNS = 800
+MOST_NAMES = 50
 # How many lines of text fit beside the tallest heat map.
 _MOST_LINES = 32
 _MAJOR = {"tracks": ("track", "offset"), "dna": ("position", "base"), "image": ("row", "col")}
@@ -78,8 +80,10 @@ def plot_matrix(result: Sweep, epsilon: Any = None) -> Figure:
     order = _row_order(result, cells, labels, notes)
 
     rolled = result.mode == "example" and len(result.labels) <= MOST_LABELS
-    above = 1 if result.kind == "image" else min(0.5 * len(result.labels) + 0.3, 2)
-    heights = [above] * rolled + [float(np.clip(0.2 * len(order), 1, 4.5))]
+    heights: list[float] = []
+    if rolled:
+        heights.append(1 if result.kind == "image" else min(0.5 * len(result.labels) + 0.3, 2))
+    heights.append(float(np.clip(0.2 * len(order), 1, 4.5)))
     figure, grid = style.new_figure(
         len(heights),
         size=(8.5, 0),
@@ -98,7 +102,7 @@ def plot_matrix(result: Sweep, epsilon: Any = None) -> Figure:
     if result.kind == "tracks":
         _name_tracks(grid[0, 0], panel, result, columns)
     else:
-        panel.set_xticks(columns.ticks, columns.names, rotation=90 * (result.kind == "table"))
+        panel.set_xticks(columns.ticks, columns.names, rotation=90 if result.kind == "table" else 0)
         panel.set_xlabel(columns.name)
     panel.set_xlim(0, columns.size)
     for each in grid.flat:
@@ -113,11 +117,14 @@ def plot_matrix(result: Sweep, epsilon: Any = None) -> Figure:
 
 def _name_tracks(top: Any, bottom: Any, result: Sweep, columns: Columns) -> None:
     """Each track's name above its columns, and under them the distance along it."""
-    edges, name, _ = distances(result.axes["offset"], result.attrs)
-    width, count = len(edges) - 1, len(result.axes["track"])
+    edges, name, _ = distance_axis(result.axes["offset"], result.attrs)
+    width = len(edges) - 1
+    count = len(result.axes["track"])
     names = top.secondary_xaxis("top")
     crowded = max(map(len, columns.names)) * len(columns.names) > 90
-    names.set_xticks(columns.ticks, columns.names, rotation=90 * crowded, fontsize=style.TEXT)
+    names.set_xticks(
+        columns.ticks, columns.names, rotation=90 if crowded else 0, fontsize=style.TEXT
+    )
     names.tick_params(length=0)
     names.spines["top"].set_visible(False)
     # A mark at a track's edge would collide with its neighbour's.
@@ -128,8 +135,9 @@ def _name_tracks(top: Any, bottom: Any, result: Sweep, columns: Columns) -> None
     places = np.interp(marks, edges, np.arange(width + 1)) + (columns.ticks - width / 2)[:, None]
     labels = [f"{mark:g}".replace("-", "−") for mark in marks] * len(places)
     bottom.set_xticks(places.ravel(), labels)
-    span = f", each track from {edges[0]:g} to {edges[-1]:g}".replace("-", "−")
-    bottom.set_xlabel(name + span * (count > 1))
+    if count > 1:
+        name += f", each track from {edges[0]:g} to {edges[-1]:g}".replace("-", "−")
+    bottom.set_xlabel(name)
 
 
 def _cells(result: Sweep, notes: list[str]) -> tuple[pd.DataFrame, Columns]:
@@ -138,15 +146,17 @@ def _cells(result: Sweep, notes: list[str]) -> tuple[pd.DataFrame, Columns]:
     for kept in kept_inputs(result):
         # A position's four bases move both ways, so DNA has no sign.
         sign = 1 if result.kind == "dna" else np.where(kept.reference < kept.baseline, -1, 1)
-        parts.append((kept.row, kept.input, (kept.gate * sign).astype(np.float32), kept.area))
-    row, inputs, gate, area = map(np.concatenate, zip(*parts, strict=True))
+        gate = (kept.gate * sign).astype(np.float32)
+        parts.append(
+            pd.DataFrame({"row": kept.row, "input": kept.input, "gate": gate, "area": kept.area})
+        )
+    cells = pd.concat(parts, ignore_index=True)
+    inputs = cells.pop("input").to_numpy()
     if result.kind == "table":
-        columns = _largest(result.axes, inputs, area, notes)
+        columns = _largest(result.axes, inputs, cells["area"].to_numpy(), notes)
     else:
         columns = _in_order(result.axes, result.kind)
-    cells = pd.DataFrame(
-        {"row": row, "column": columns.of_input[inputs], "gate": gate, "area": area}
-    )
+    cells["column"] = columns.of_input[inputs]
     cells = cells[cells["column"] >= 0]
     if np.count_nonzero(columns.of_input >= 0) > columns.size:
         merged = cells.groupby(["row", "column"], as_index=False)
@@ -168,15 +178,18 @@ def _largest(axes: Axes, inputs: np.ndarray, area: np.ndarray, notes: list[str])
 def _in_order(axes: Axes, kind: str) -> Columns:
     major, minor = _MAJOR[kind]
     grid = inputs_along(axes, major, minor)
-    count, width = len(grid), 1 if kind == "dna" else grid.shape[1]
+    count = len(grid)
+    width = 1 if kind == "dna" else grid.shape[1]
     places = np.empty(grid.size, int)
     places[grid.ravel()] = np.arange(grid.size) // (grid.size // (count * width))
     if kind == "tracks":
-        ticks = np.arange(0, count, -(-count // MOST_NAMES))
-        name, borders = major, ticks[1:] * width
+        ticks = np.arange(0, count, math.ceil(count / MOST_NAMES))
+        name = major
+        borders = ticks[1:] * width
     else:
         ticks = np.arange(0, count, max(1, round(count / 10)))
-        name, borders = major if kind == "dna" else "pixels, row by row", np.empty(0, int)
+        name = major if kind == "dna" else "pixels, row by row"
+        borders = np.empty(0, int)
     names = [style.plain(value, 20) for value in axes[major][ticks]]
     return Columns(places, name, (ticks + 0.5) * width, names, borders)
 
@@ -200,22 +213,26 @@ def _heat_map(
 ) -> None:
     rank = np.zeros(tasks, int)
     rank[order] = np.arange(len(order))
-    down, across = _pixels(len(order), MOST_ROWS), _pixels(width, MOST_COLUMNS)
+    down = _pixels(len(order), MOST_ROWS)
+    across = _pixels(width, MOST_COLUMNS)
     shares = np.outer(np.bincount(down), np.bincount(across))
     pixel = down[rank[cells["row"]]] * shares.shape[1] + across[cells["column"]]
     picture = np.bincount(pixel, cells["gate"], shares.size).reshape(shares.shape) / shares
-    averaged, signed = shares.max() > 1, (picture < 0).any()
+    averaged = shares.max() > 1
+    signed = (picture < 0).any()
     limit = np.quantile(np.abs(picture[picture != 0]), 0.98) if averaged and picture.any() else 1
     image = panel.imshow(
         np.ma.masked_equal(picture, 0),
         cmap=style.DIVERGING if signed else "Greys",
-        vmin=-limit * signed,
+        vmin=-limit if signed else 0,
         vmax=limit,
         extent=(0, width, len(order), 0),
         aspect="auto",
         interpolation="none",
     )
-    name = "mean " * bool(averaged) + "gate" + " (− below the baseline)" * bool(signed)
+    name = "mean gate" if averaged else "gate"
+    if signed:
+        name += " (− below the baseline)"
     style.colour_bar(figure, image, panel, name)
 
 
@@ -233,7 +250,7 @@ def _name_rows(panel: Any, result: Sweep, order: np.ndarray, labels: np.ndarray)
         ticks = np.arange(len(order)) + 0.5
     elif result.mode == "example":
         names = [f"{name} ({count:,})" for name, count in zip(names, counts, strict=True)]
-    step = -(-len(ticks) // (MOST_NAMES // 2))
+    step = math.ceil(len(ticks) / (MOST_NAMES // 2))
     panel.set_yticks(_apart(ticks[::step], len(order) / _MOST_LINES), names[::step])
     panel.tick_params(axis="y", length=0)
     if len(numbers) <= MOST_LABELS:
@@ -255,24 +272,30 @@ def _roll_up(
     """The share of each label's features that keep an input, above and below the baseline."""
     totals = np.bincount(labels, result.summary["area"].notna(), len(result.labels))
     places = labels[cells["row"]] * width + cells["column"].to_numpy()
-    kept, below = (
-        np.bincount(places, weights, len(totals) * width).reshape(-1, width)
-        / totals.clip(min=1)[:, None]
-        for weights in (None, cells["gate"] < 0)
-    )
-    top, names = kept.max() or 1, [style.plain(label, 24) for label in result.labels]
+
+    def shares(counted: np.ndarray) -> np.ndarray:
+        counts = np.bincount(counted, minlength=len(totals) * width).reshape(-1, width)
+        return counts / totals.clip(min=1)[:, None]
+
+    kept = shares(places)
+    below = shares(places[cells["gate"].to_numpy() < 0])
+    top = kept.max() or 1
+    names = [style.plain(label, 24) for label in result.labels]
     title = f"{verb_of(result)} in\n0 to {top:.0%}"
     place: Any = {"xy": (1.01, 0.5), "xycoords": "axes fraction", "va": "center"}
     panel.annotate(title, fontsize=7, color=style.MUTED, in_layout=False, **place)
     if result.kind == "image":
         _pictures(panel, result.axes, kept / top, names)
         return
-    x, floors = np.arange(width + 1).repeat(2)[1:-1], np.arange(len(kept))[::-1]
-    colours = (style.BELOW, style.ABOVE if below.any() else style.INK)
-    for floor, middle, high in zip(floors, below, kept, strict=True):
-        edges = floor + 0.88 * np.stack([0 * high, middle, high]).repeat(2, axis=1) / top
-        for colour, bottom, upper in zip(colours, edges, edges[1:], strict=False):
-            panel.fill_between(x, bottom, upper, upper > bottom, color=colour, linewidth=0.3)
+    x = np.arange(width + 1).repeat(2)[1:-1]
+    floors = np.arange(len(kept))[::-1]
+    above_colour = style.ABOVE if below.any() else style.INK
+    for label, floor in enumerate(floors):
+        # The share above the baseline is stacked on the share below it.
+        middle = floor + 0.88 * below[label].repeat(2) / top
+        high = floor + 0.88 * kept[label].repeat(2) / top
+        panel.fill_between(x, floor, middle, middle > floor, color=style.BELOW, linewidth=0.3)
+        panel.fill_between(x, middle, high, high > middle, color=above_colour, linewidth=0.3)
         panel.axhline(floor, color=style.FAINT, linewidth=0.6)
     panel.set_yticks(floors + 0.44, names)
     panel.set_ylim(0, len(kept))

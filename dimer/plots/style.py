@@ -11,10 +11,14 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay apart in the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000")
-ABOVE, BELOW = "#D55E00", "#0072B2"
-INK, MUTED, FAINT = "#222222", "#666666", "#D0D0D0"
+ABOVE = "#D55E00"
+BELOW = "#0072B2"
+INK = "#222222"
+MUTED = "#666666"
+FAINT = "#D0D0D0"
 DIVERGING = "RdBu_r"
-TEXT, SMALL = 9, 8
+TEXT = 9
+SMALL = 8
 
 
 class _ShownOnce(Figure):

@@ -47,29 +47,37 @@ def plot_sweep(result: Sweep, certificate: pd.DataFrame | None = None) -> Figure
     spread = many or (pooled and len(result.labels) <= _MOST_BANDS)
     groups = [(f"{len(result.labels):,} labels", table)] if many else _by_label(result, table)
     figure, grid = style.new_figure(size=(5.6, 3.4))
-    panel, handles, names = grid[0, 0], [], []
+    panel = grid[0, 0]
+    handles = []
+    names = []
     for number, (name, rows) in enumerate(groups):
         colour = style.COLOURS[number % len(style.COLOURS)]
         handles.append(_curve(panel, rows, colour, _MARKERS[number], spread))
-        names.append(name + " (no feature)" * bool(rows["area"].isna().all()))
+        names.append(f"{name} (no feature)" if rows["area"].isna().all() else name)
     if "lower_bound" in table:
         handles += panel.plot([], [], color=style.MUTED, linewidth=1, linestyle="--")
         names.append("proved bound")
     style.legend(panel, handles, names, loc="upper left", bbox_to_anchor=(1, 1))
     _scale(panel, result.epsilons)
-    removed = verb_of(result) == "removed"
-    unit = (
-        f"share of the effect {'left' if removed else 'lost'}"
-        if result.numeric
-        else "cross-entropy"
-    )
-    panel.set(xlabel=f"slack ε ({unit})", ylabel="area" + " removed" * removed)
+    panel.set_xlabel(_slack_name(table, verb_of(result)))
+    panel.set_ylabel("area removed" if verb_of(result) == "removed" else "area")
     top = max(panel.dataLim.y1, 0) or 1
     panel.set_ylim(0, 1.05 * top)
     panel.grid(axis="y", color="#EEEEEE")
     panel.set_axisbelow(True)
     style.footnote(figure, _notes(result, table, pooled, spread))
     return figure
+
+
+def _slack_name(summary: pd.DataFrame, verb: str) -> str:
+    """What to call ε. The summary has a column for the quantity that it bounds."""
+    if "cross_entropy" in summary:
+        return "slack ε (cross-entropy)"
+    if "kept" not in summary:
+        return "slack ε"
+    if verb == "removed":
+        return "slack ε (share of the effect left)"
+    return "slack ε (share of the effect lost)"
 
 
 def _with_bounds(summary: pd.DataFrame, certificate: Any) -> pd.DataFrame:
@@ -95,19 +103,26 @@ def _by_label(result: Sweep, table: pd.DataFrame) -> list[tuple[str, pd.DataFram
 
 
 def _curve(panel: Any, rows: pd.DataFrame, colour: str, marker: str, spread: bool) -> Any:
-    low, middle, high = (rows.groupby("epsilon")["area"].quantile(q) for q in (0.25, 0.5, 0.75))
+    areas = rows.groupby("epsilon")["area"]
     if "lower_bound" in rows:
         # Both edges of the band are medians over the same features: those that were certified.
-        proved = rows.dropna(subset="lower_bound").groupby("epsilon")[["lower_bound", "area"]]
-        low, high = (values for _, values in proved.median().items())
-        panel.plot(low, color=colour, linewidth=1, linestyle="--", marker="_", clip_on=False)
-    if (spread or "lower_bound" in rows) and len(low) == 1:
-        panel.vlines(low.index, low, high, color=colour, alpha=0.25, linewidth=6)
-    elif spread or "lower_bound" in rows:
-        panel.fill_between(low.index, low, high, color=colour, alpha=0.18, linewidth=0)
+        certified = rows.dropna(subset="lower_bound").groupby("epsilon")
+        bound = certified["lower_bound"].median()
+        panel.plot(bound, color=colour, linewidth=1, linestyle="--", marker="_", clip_on=False)
+        _band(panel, bound, certified["area"].median(), colour)
+    elif spread:
+        _band(panel, areas.quantile(0.25), areas.quantile(0.75), colour)
+    middle = areas.quantile(0.5)
     marker = marker if len(middle) <= 50 else ""
     options = {"markersize": 3.5, "linewidth": 1.4, "clip_on": False, "in_layout": False}
     return panel.plot(middle, color=colour, marker=marker, **options)[0]
+
+
+def _band(panel: Any, low: pd.Series, high: pd.Series, colour: str) -> None:
+    if len(low) == 1:
+        panel.vlines(low.index, low, high, color=colour, alpha=0.25, linewidth=6)
+    else:
+        panel.fill_between(low.index, low, high, color=colour, alpha=0.18, linewidth=0)
 
 
 def _scale(panel: Any, epsilons: np.ndarray) -> None:

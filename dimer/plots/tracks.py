@@ -1,6 +1,6 @@
 """Features of genomic tracks: each track's difference from the baseline, in a lane of its own."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,17 @@ from matplotlib.patches import Patch
 from dimer.genomics.tracks.edges import EDGES
 from dimer.genomics.tracks.evidence import LEVEL
 from dimer.plots import style
-from dimer.plots.choice import Choice, distances, grid_of
+from dimer.plots.choice import Choice, DistanceAxis, distance_axis, grid_of
 
 MOST_TRACKS = 12
 # In inches: the tallest range of curves, the lowest, and what a lane has under and over them.
-_TALLEST, _LOWEST, _UNDER, _OVER = 0.7, 0.25, 0.17, 0.04
+_TALLEST = 0.7
+_LOWEST = 0.25
+_UNDER = 0.17
+_OVER = 0.04
 # Where the marks of regions lie, in inches from a lane's floor.
-_MARK = 0.10, 0.15
+_MARK_BOTTOM = 0.10
+_MARK_TOP = 0.15
 # And the whiskers that show the range of each edge.
 _WHISKER = 0.05
 # Tracks whose signals lie within this factor of each other share a scale.
@@ -29,12 +33,76 @@ _BAND = {"color": style.FAINT, "linewidth": 0}
 _UNCONFIRMED = "#8C8C8C"
 
 
+class _Lane(NamedTuple):
+    """Where one track lies in a panel. Heights are in inches from the panel's foot."""
+
+    track: int
+    floor: float
+    zero: float
+    top: float
+    scale: float  # inches for a unit of signal
+    low: float  # the range of its curves, in units of signal
+    high: float
+
+
+class _Curves(NamedTuple):
+    """What one lane shows, in units of signal; each (bins,)."""
+
+    difference: np.ndarray
+    feature: np.ndarray
+    reach: np.ndarray  # half the width of the difference's interval
+
+
 def draw(choice: Choice) -> Figure:
     """A panel for each feature. A track has one scale in all of them."""
     choice = choice.along("track", "offset")
     difference = (choice.reference - choice.baseline).mean(axis=3)
-    change, reach = choice.change.mean(axis=4), choice.reach.mean(axis=3)
-    shown = _busiest(change, choice.notes)
+    change = choice.change.mean(axis=4)
+    reach = choice.reach.mean(axis=3)
+    shown = _largest_tracks(change, choice.notes)
+    lanes = _lay_out(choice, shown, difference, reach)
+    axis = distance_axis(choice.axes["offset"], choice.attrs)
+
+    rows, cols = grid_of(choice, 3)
+    width = 4.0 if cols < 3 else 3.2
+    if choice.tested:
+        width += 0.7
+    figure, grid = style.new_figure(
+        rows, cols, size=(width, lanes[0].top + 0.95), margin=(1.5, 0.4)
+    )
+    figure.set_layout_engine("constrained", wspace=0.04, hspace=0.04)
+    features = list(np.ndindex(choice.area.shape))
+    for panel, (subject, place) in zip(grid.flat, features, strict=False):
+        for lane in lanes:
+            curves = _Curves(
+                difference=difference[subject, lane.track],
+                feature=change[subject, place, lane.track],
+                reach=reach[subject, lane.track],
+            )
+            regions = choice.regions_of(subject, place, lane.track)
+            _draw_lane(panel, lane, axis.edges, curves, _confirmed(regions, choice.axes["offset"]))
+            if regions is None or regions.empty:
+                continue
+            if choice.tested:
+                _least_q(panel, lane.zero, regions)
+            if set(EDGES) <= set(regions):
+                _whiskers(panel, lane.floor, regions, choice.axes["offset"], axis.edges)
+        _frame(panel, lanes, axis)
+        panel.set_title(choice.heading(subject, place), fontsize=style.TEXT)
+    for panel in grid.flat[len(features) :]:
+        panel.set_visible(False)
+    for panel in grid.flat[: len(features)][-cols:]:
+        panel.set_xlabel(axis.name)
+    for panel in grid[:, 0]:
+        _name_lanes(panel, lanes, choice.axes["track"])
+    _key(figure, choice, cols)
+    return figure
+
+
+def _lay_out(
+    choice: Choice, shown: np.ndarray, difference: np.ndarray, reach: np.ndarray
+) -> list[_Lane]:
+    """The lanes from the top down, each with room for its track in every panel."""
     low = np.minimum((difference - reach).min(axis=(0, 2)), 0)[shown]
     high = np.maximum((difference + reach).max(axis=(0, 2)), 0)[shown]
     scale = _scales(choice, shown, high - low)
@@ -42,48 +110,25 @@ def draw(choice: Choice) -> Figure:
     tops = np.cumsum((_UNDER + room + _OVER)[::-1])[::-1]
     floors = tops - _UNDER - room - _OVER
     zeros = floors + _UNDER + (room - (high + low) * scale) / 2
-    edges, name, origin = distances(choice.axes["offset"], choice.attrs)
-    x, tested = edges.repeat(2)[1:-1], choice.tested
-
-    rows, cols = grid_of(choice, 3)
-    size = (4.0 if cols < 3 else 3.2) + 0.7 * tested, tops[0] + 0.95
-    figure, grid = style.new_figure(rows, cols, size=size, margin=(1.5, 0.4))
-    figure.set_layout_engine("constrained", wspace=0.04, hspace=0.04)
-    features = list(np.ndindex(choice.area.shape))
-    for panel, (subject, place) in zip(grid.flat, features, strict=False):
-        for lane, track in enumerate(shown):
-            own, error = difference[subject, track], reach[subject, track]
-            curves = np.stack(
-                [0 * own, own, change[subject, place, track], own - error, own + error]
-            )
-            heights = zeros[lane] + scale[lane] * curves.repeat(2, axis=1)
-            regions = choice.regions_of(subject, place, track)
-            state = _confirmed(regions, choice.axes["offset"]).repeat(2)
-            _lane(panel, x, floors[lane], heights, state)
-            if regions is None or regions.empty:
-                continue
-            if tested:
-                _least_q(panel, zeros[lane], regions)
-            if set(EDGES) <= set(regions):
-                _whiskers(panel, floors[lane], regions, choice.axes["offset"], edges)
-        panel.hlines(floors[:-1], *edges[[0, -1]], "#EBEBEB", lw=0.6, zorder=0)
-        if origin:
-            panel.axvline(0, color=style.FAINT, linewidth=0.8, zorder=0)
-        panel.set(xlim=edges[[0, -1]], ylim=(0, tops[0]), yticks=[])
-        panel.locator_params(axis="x", nbins=6, steps=[1, 2, 2.5, 5, 10])
-        panel.spines["left"].set_visible(False)
-        panel.set_title(choice.heading(subject, place), fontsize=style.TEXT)
-    for panel in grid.flat[len(features) :]:
-        panel.set_visible(False)
-    for panel in grid.flat[: len(features)][-grid.shape[1] :]:
-        panel.set_xlabel(name)
-    for panel in grid[:, 0]:
-        _name_lanes(panel, choice.axes["track"][shown], (floors + tops) / 2, low, high)
-    _key(figure, choice, cols)
-    return figure
+    return [
+        _Lane(track, floors[n], zeros[n], tops[n], scale[n], low[n], high[n])
+        for n, track in enumerate(shown)
+    ]
 
 
-def _busiest(change: np.ndarray, notes: list[str]) -> np.ndarray:
+def _frame(panel: Any, lanes: list[_Lane], axis: DistanceAxis) -> None:
+    """The rules between the lanes, the origin, and the panel's limits."""
+    left = axis.edges[0]
+    right = axis.edges[-1]
+    panel.hlines([lane.floor for lane in lanes[:-1]], left, right, "#EBEBEB", lw=0.6, zorder=0)
+    if axis.has_origin:
+        panel.axvline(0, color=style.FAINT, linewidth=0.8, zorder=0)
+    panel.set(xlim=(left, right), ylim=(0, lanes[0].top), yticks=[])
+    panel.locator_params(axis="x", nbins=6, steps=[1, 2, 2.5, 5, 10])
+    panel.spines["left"].set_visible(False)
+
+
+def _largest_tracks(change: np.ndarray, notes: list[str]) -> np.ndarray:
     """The tracks to draw, in their own order."""
     area = np.abs(change).sum(axis=(0, 1, 3))
     if len(area) > MOST_TRACKS:
@@ -94,10 +139,12 @@ def _busiest(change: np.ndarray, notes: list[str]) -> np.ndarray:
 def _scales(choice: Choice, shown: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """Each lane's inches for a unit of signal. On a scale of its own, mere noise would fill it."""
     sizes = np.maximum(abs(choice.reference), abs(choice.baseline)).max(axis=(0, 2, 3))[shown]
-    scale, waiting = np.empty(len(shown)), np.argsort(-sizes)
+    scale = np.empty(len(shown))
+    waiting = np.argsort(-sizes)
     while len(waiting):
         alike = sizes[waiting] * _ALIKE >= sizes[waiting[0]]
-        lanes, waiting = waiting[alike], waiting[~alike]
+        lanes = waiting[alike]
+        waiting = waiting[~alike]
         scale[lanes] = _TALLEST / (spans[lanes].max() or 1)
     return scale
 
@@ -111,24 +158,39 @@ def _confirmed(regions: pd.DataFrame | None, offsets: np.ndarray) -> np.ndarray:
     return state
 
 
-def _lane(panel: Any, x: np.ndarray, floor: float, heights: np.ndarray, state: np.ndarray) -> None:
-    zero, difference, feature, lower, upper = heights
+def _draw_lane(
+    panel: Any, lane: _Lane, edges: np.ndarray, curves: _Curves, confirmed: np.ndarray
+) -> None:
+    def heights(values: np.ndarray) -> np.ndarray:
+        """A step for each bin, which has a point at each of its edges."""
+        return lane.zero + lane.scale * values.repeat(2)
+
+    x = edges.repeat(2)[1:-1]
+    confirmed = confirmed.repeat(2)
+    feature = heights(curves.feature)
+    lower = heights(curves.difference - curves.reach)
+    upper = heights(curves.difference + curves.reach)
     if (upper > lower).any():
         panel.fill_between(x, lower, upper, **_BAND)
-    mark = floor + _MARK[0], floor + _MARK[1]
-    for part, colour in ((feature > zero, style.ABOVE), (feature < zero, style.BELOW)):
+
+    def shade(where: np.ndarray, colour: str, *, hollow: bool = False) -> None:
+        if not where.any():
+            return
+        panel.fill_between(
+            x, lane.zero, feature, where, color=colour, alpha=0.55 if hollow else 1, lw=0
+        )
         # The mark shows where the feature is even if it differs little from the baseline.
-        for where, fill, face in (
-            (part & np.isnan(state), colour, "white"),
-            (part & (state == 0), _UNCONFIRMED, _UNCONFIRMED),
-            (part & (state == 1), colour, colour),
-        ):
-            if where.any():
-                alpha = 0.55 if face == "white" else 1
-                panel.fill_between(x, zero, feature, where, color=fill, alpha=alpha, lw=0)
-                panel.fill_between(x, *mark, where, facecolor=face, edgecolor=fill, lw=0.6)
-    panel.plot(x[[0, -1]], zero[:2], color=style.MUTED, linewidth=0.4)
-    panel.plot(x, difference, **_LINE)
+        bottom = lane.floor + _MARK_BOTTOM
+        top = lane.floor + _MARK_TOP
+        face = "white" if hollow else colour
+        panel.fill_between(x, bottom, top, where, facecolor=face, edgecolor=colour, lw=0.6)
+
+    for side, colour in ((feature > lane.zero, style.ABOVE), (feature < lane.zero, style.BELOW)):
+        shade(side & np.isnan(confirmed), colour, hollow=True)
+        shade(side & (confirmed == 0), _UNCONFIRMED)
+        shade(side & (confirmed == 1), colour)
+    panel.plot(x[[0, -1]], [lane.zero, lane.zero], color=style.MUTED, linewidth=0.4)
+    panel.plot(x, heights(curves.difference), **_LINE)
 
 
 def _whiskers(
@@ -152,11 +214,11 @@ def _least_q(panel: Any, height: float, regions: pd.DataFrame) -> None:
     panel.annotate(f"q = {best['q_value']:.2g}", fontsize=style.SMALL, color=colour, **place)
 
 
-def _name_lanes(
-    panel: Any, names: np.ndarray, middles: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> None:
-    panel.set_yticks(middles + 0.07, [style.plain(name, 36) for name in names])
-    spans = [f"{a:+.2g} to {b:+.2g}".replace("-", "−") for a, b in zip(low, high, strict=True)]
+def _name_lanes(panel: Any, lanes: list[_Lane], tracks: np.ndarray) -> None:
+    """Each track's name, and under it the range of its curves."""
+    middles = np.array([(lane.floor + lane.top) / 2 for lane in lanes])
+    panel.set_yticks(middles + 0.07, [style.plain(tracks[lane.track], 36) for lane in lanes])
+    spans = [f"{lane.low:+.2g} to {lane.high:+.2g}".replace("-", "−") for lane in lanes]
     panel.set_yticks(middles - 0.09, spans, minor=True)
     panel.tick_params(axis="y", length=0, pad=5, labelsize=style.TEXT)
     panel.tick_params(axis="y", which="minor", length=0, pad=5, labelsize=7, labelcolor=style.MUTED)
@@ -168,7 +230,7 @@ def _key(figure: Figure, choice: Choice, cols: int) -> None:
         key["95% interval"] = Patch(color=style.FAINT)
     for direction, colour in _COLOURS.items():
         if not choice.tested:
-            untested = ", untested" * (choice.noun == "average")
+            untested = ", untested" if choice.noun == "average" else ""
             key[f"{choice.verb}, {direction}{untested}"] = Patch(color=colour, alpha=0.55, lw=0)
         else:
             key[f"{choice.verb}, {direction}, q < {LEVEL}"] = Patch(color=colour)
