@@ -24,6 +24,7 @@ class Architecture:
     hidden : tuple of int
         The number of units in each dense layer.
     activation : {"relu", "sigmoid", "tanh"}
+        Of every hidden layer.
     dropout : float
         The share of each dense layer's inputs that is silenced in training.
 

@@ -14,7 +14,8 @@ from dimer.units.coding import in_memory
 from dimer.units.responses import examples
 
 MAX_WEIGHTS = 2**26
-_STEPS, _BATCH = 1000, 64
+_STEPS = 1000
+_BATCH = 64
 _POOL = 3
 _EPSILON = 1e-4
 # The two terms of the loss are weighed as on inputs of this standard deviation. At 1, the penalty
@@ -77,14 +78,21 @@ def sparse_autoencoder(
     data = examples(X)
     epochs = math.ceil(_STEPS / math.ceil(len(data) / _BATCH)) if epochs is None else epochs
     check_count("epochs", epochs)
-    shape, spatial = shape_of(data.axes), spatial_axes(data.axes, needed=True)
+    shape = shape_of(data.axes)
+    spatial = spatial_axes(data.axes, needed=True)
     require("torch", "torch")
     from dimer.training.loop import seeded
 
-    rows, build, losses = in_memory(data), Builder(shape), {}
-    x = build.permute(INPUT, [*spatial, *(a for a in range(len(shape)) if a not in spatial)])
-    x = build.reshape(x, [*(shape[axis] for axis in spatial), -1])
-    settings = Hyperparameters(epochs, _BATCH, 5e-4, progress=progress)
+    rows = in_memory(data)
+    build = Builder(shape)
+    losses = {}
+    # The places come first, and all other axes become one axis of channels.
+    others = [axis for axis in range(len(shape)) if axis not in spatial]
+    x = build.permute(INPUT, spatial + others)
+    x = build.reshape(x, [shape[axis] for axis in spatial] + [-1])
+    settings = Hyperparameters(
+        epochs=epochs, batch_size=_BATCH, learning_rate=5e-4, progress=progress
+    )
     with seeded(seed):
         for number, count in enumerate(stages, 1):
             windows = _windows(build.shape(x), field, count)
@@ -104,7 +112,8 @@ def _windows(shape: tuple[int, ...], field: float, maps: int) -> Windows:
     overhang = (-(n - k) % stride for n, k, stride in zip(size, window, strides, strict=True))
     padding = tuple((extra // 2, extra - extra // 2) for extra in overhang)
     windows = Windows(size, window, strides, (1,) * len(size), padding)
-    if (weights := math.prod((*windows.output, *window, shape[-1], maps))) > MAX_WEIGHTS:
+    weights = math.prod(windows.output) * math.prod(window) * shape[-1] * maps
+    if weights > MAX_WEIGHTS:
         raise InputError(
             f"A stage on the shape {shape} would have {weights:,} weights, and the limit is "
             f"{MAX_WEIGHTS:,}. Use fewer maps or smaller inputs."
@@ -156,12 +165,15 @@ def _learn(
     from dimer.training.loop import descend
     from dimer.training.networks import POOLS
 
-    size, places = inputs[0].size, math.prod(windows.output)
+    size = inputs[0].size
+    places = math.prod(windows.output)
     # Which input each weight sees. Padding points at one extra input, which is zero.
     seen = windows.view(windows.pad(np.arange(size).reshape(1, *inputs.shape[1:]), size))[0]
-    index, window = torch.tensor(seen.ravel()), _pool_window(windows.output)
+    index = torch.tensor(seen.ravel())
+    window = _pool_window(windows.output)
     start = normalize(torch.randn(places, maps, seen.size // places, dtype=torch.float32), dim=2)
-    encoder, decoder = (0.01 * start).requires_grad_(), (0.1 * start).requires_grad_()
+    encoder = (0.01 * start).requires_grad_()
+    decoder = (0.1 * start).requires_grad_()
     pool = POOLS["average"][len(window)](window, stride=1)
 
     def loss_of(_: np.ndarray, batch: torch.Tensor) -> torch.Tensor:

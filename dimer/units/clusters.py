@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_READOUT_VALUES = 2**30
-_CLUSTER, _NOISE = "#1b6ca8", "#e8a33d"
+_CLUSTER = "#1b6ca8"
+_NOISE = "#e8a33d"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,9 @@ class FilterClusters:
     matrices : dict of layer to array, shape (filters, labels, labels)
         Each filter's mean contribution to output j on the label i, over its largest entry.
     labels : list
+        The order of the matrices' rows and columns.
     threshold : float
+        As given to `filter_clusters`.
     """
 
     summary: pd.DataFrame
@@ -50,7 +53,27 @@ class FilterClusters:
         return self.summary.round(3).to_string(index=False)
 
     def plot(self, layer: str | None = None, filters: Any = None) -> "Figure":
-        """The raw, thresholded and permuted matrices; see `plot_clusters`."""
+        """Draw filters' matrices: raw, thresholded, and permuted so that each cluster is a block.
+
+        Parameters
+        ----------
+        layer : str, optional
+            By default the last one analysed.
+        filters : int or list of int, optional
+            By default the first three.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from dimer.network import Builder
+        >>> build = Builder((3,))
+        >>> model = Model(build.graph(build.dense("input", np.eye(3), name="copy")))
+        >>> y = np.arange(60) % 3
+        >>> figure = filter_clusters(model, np.eye(3)[y], y, layer="copy").plot(filters=0)
+        """
         return plot_clusters(self, layer, filters)
 
 
@@ -76,11 +99,20 @@ def filter_clusters(
     model : Model
     X : array, DataFrame or Dataset, shape (examples, ...)
     y : array, shape (examples,), optional
+        Any labels; they need not be the model's classes.
     layer : str or list of str
+        Among ``model.layer_names``.
     threshold : float
+        The share of a filter's largest entry above which an entry is kept.
     holdout : float, list of str, boolean mask or Dataset
         As in `dimer.training.split`.
     seed : int
+        Chooses the held-out examples.
+
+    Returns
+    -------
+    FilterClusters
+        With a ``summary`` for each layer, the ``filters``' clusters, and their ``matrices``.
 
     Examples
     --------
@@ -97,12 +129,16 @@ def filter_clusters(
     layers = [Units(model, name, data=data) for name in names]  # type: ignore[arg-type]
     rest, held = split(data, holdout=holdout, seed=seed)
     labels = classes_of(rest)
-    targets = [label_numbers(part, labels) for part in (rest, held)]
-    _check_sizes(layers, len(rest), [v for n, v in enumerate(labels) if n not in targets[1]])
-    summary, filters, matrices = [], [], {}
+    rest_targets = label_numbers(rest, labels)
+    held_targets = label_numbers(held, labels)
+    absent = [label for number, label in enumerate(labels) if number not in held_targets]
+    _check_sizes(layers, len(rest), absent)
+    summary = []
+    filters = []
+    matrices = {}
     for units in layers:
-        readout = _readout(units, rest, targets[0])
-        matrices[units.layer], accuracy = _contributions(units, held, targets[1], readout)
+        readout = _readout(units, rest, rest_targets)
+        matrices[units.layer], accuracy = _contributions(units, held, held_targets, readout)
         kept = matrices[units.layer] > threshold
         groups = cluster_numbers(kept)
         head = {"layer": units.layer, "filters": len(kept), "probe_accuracy": accuracy}
@@ -146,7 +182,8 @@ def _contributions(
 ) -> tuple[np.ndarray, float]:
     """The scaled matrices (filters, labels, labels), and the readout's accuracy."""
     count = len(readout)
-    sums, right = np.zeros((count, units.width)), 0
+    sums = np.zeros((count, units.width))
+    right = 0
     for place, x in flat_pieces(data, units.width):
         values = units.respond(x)
         sums += np.eye(count, dtype=values.dtype)[targets[place]].T @ values
@@ -168,7 +205,8 @@ def cluster_numbers(kept: np.ndarray) -> np.ndarray:
     labels it is linked both ways, or else starts its own.
     """
     count, size = kept.shape[:2]
-    linked, groups = kept & kept.mT, np.full((count, size), -1)
+    linked = kept & kept.mT
+    groups = np.full((count, size), -1)
     for label in range(size):
         possible = groups == np.arange(size)
         possible[:, label] = True
@@ -190,10 +228,13 @@ def layer_statistics(kept: np.ndarray, groups: np.ndarray) -> dict[str, float]:
     entries off it, and the external noise the mean of the noise entries over the whole matrix.
     """
     count, size = groups.shape
-    inside, appearances = in_clusters(groups), (groups >= 0).sum(axis=0)
-    clusters, members = (groups == np.arange(size)).sum(), appearances.sum()
+    inside = in_clusters(groups)
+    appearances = (groups >= 0).sum(axis=0)
+    clusters = (groups == np.arange(size)).sum()
+    members = appearances.sum()
     noise = (kept & ~inside).sum()
-    signal, external = members / size, noise / size**2
+    signal = members / size
+    external = noise / size**2
     internal = (inside.sum() - members) / (size * (size - 1))
     with np.errstate(divide="ignore", invalid="ignore"):
         return {
@@ -211,21 +252,44 @@ def layer_statistics(kept: np.ndarray, groups: np.ndarray) -> dict[str, float]:
 def _filter_table(
     layer: str, kept: np.ndarray, groups: np.ndarray, labels: list[Any]
 ) -> pd.DataFrame:
-    clusters = [
-        [[labels[n] for n in np.flatnonzero(row == first)] for first in np.unique(row[row >= 0])]
-        for row in groups
-    ]
+    clusters = [_clusters_of(row, labels) for row in groups]
     noise = (kept & ~in_clusters(groups)).sum(axis=(1, 2))
     return pd.DataFrame(
         {"layer": layer, "filter": range(len(kept)), "clusters": clusters, "noise": noise}
     )
 
 
+def _clusters_of(groups: np.ndarray, labels: list[Any]) -> list[list[Any]]:
+    """One filter's clusters, as lists of labels."""
+    clusters = []
+    for first in np.unique(groups[groups >= 0]):
+        clusters.append([labels[number] for number in np.flatnonzero(groups == first)])
+    return clusters
+
+
 def plot_clusters(found: FilterClusters, layer: str | None = None, filters: Any = None) -> "Figure":
     """Filters' matrices: raw, thresholded, and permuted so that each cluster is one block.
 
-    `found` is what `filter_clusters` returns. By default the first three filters of the last layer
-    analysed are drawn.
+    Parameters
+    ----------
+    found : FilterClusters
+        What `filter_clusters` returns.
+    layer : str, optional
+        By default the last one analysed.
+    filters : int or list of int, optional
+        By default the first three.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from dimer.network import Builder
+    >>> build = Builder((3,))
+    >>> model = Model(build.graph(build.dense("input", np.eye(3), name="copy")))
+    >>> y = np.arange(60) % 3
+    >>> figure = plot_clusters(filter_clusters(model, np.eye(3)[y], y, layer="copy"), filters=0)
     """
     from matplotlib.colors import ListedColormap
 
@@ -238,7 +302,9 @@ def plot_clusters(found: FilterClusters, layer: str | None = None, filters: Any 
     raw = found.matrices[layer][np.array(filters, int)]
     kept = raw > found.threshold
     groups = cluster_numbers(kept)
-    kinds, names = kept.astype(int) + in_clusters(groups), np.array([*map(plain, found.labels)])
+    # An entry is 0 if it is not kept, 1 if it is noise, and 2 if it is in a cluster.
+    kinds = kept.astype(int) + in_clusters(groups)
+    names = np.array([plain(label) for label in found.labels])
     colours = {"cmap": ListedColormap(["white", _NOISE, _CLUSTER]), "vmin": 0, "vmax": 2}
     figure, panels = figure_of(len(filters), 3, (2.8, 2.4))
     for n, (first, second, third) in enumerate(panels):
@@ -246,12 +312,12 @@ def plot_clusters(found: FilterClusters, layer: str | None = None, filters: Any 
         figure.colorbar(first.imshow(raw[n], cmap="RdBu_r", vmin=-1, vmax=1), shrink=0.8)
         second.imshow(kept[n], cmap="Greys", vmin=0, vmax=1)
         third.imshow(kinds[n][np.ix_(order, order)], **colours)
-        for panel, ticks in ((first, names), (second, names), (third, names[order])):
-            if len(names) <= 20:
+        if len(names) <= 20:
+            for panel, ticks in ((first, names), (second, names), (third, names[order])):
                 panel.set_xticks(range(len(names)), ticks, fontsize=8)
                 panel.set_yticks(range(len(names)), ticks, fontsize=8)
-            elif panel is third:
-                panel.set(xticks=[], yticks=[])
+        else:
+            third.set(xticks=[], yticks=[])
         first.set_ylabel(f"{plain(layer)}, filter {filters[n]}\nlabel of the input")
     titles = ("contribution", f"above {found.threshold:g}", "clusters (blue)\nand noise (orange)")
     for top, bottom, title in zip(panels[0], panels[-1], titles, strict=True):

@@ -25,9 +25,19 @@ def patches(
     ----------
     images : list of arrays, array or Dataset
         Each of the shape (rows, cols), or (rows, cols, colours), which are averaged.
-    size, count, seed : int
+    size : int
+        The side of a patch, in pixels.
+    count : int
+        The number of patches.
     shrink : int
         Each pixel of a patch is the mean of `shrink` × `shrink` pixels of the image.
+    seed : int
+        Chooses the images and the places.
+
+    Returns
+    -------
+    Dataset
+        ``X`` of shape (count, size, size), with the axes ``row`` and ``col``.
 
     Examples
     --------
@@ -43,7 +53,8 @@ def patches(
     if not len(images):
         raise InputError("images is empty. Give a list of one or more images.")
     random = np.random.default_rng(seed)
-    sources, cut = random.integers(len(images), size=count), np.empty((count, size, size), "f")
+    sources = random.integers(len(images), size=count)
+    cut = np.empty((count, size, size), "f")
     order = sources.argsort(kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(sources[order])) + 1):
         image = np.asarray(images[sources[rows[0]]], np.float32)
@@ -54,7 +65,8 @@ def patches(
             )
         grey = image.reshape(*image.shape[:2], -1)[..., :3].mean(axis=2)
         windows = np.lib.stride_tricks.sliding_window_view(grey, (side, side))
-        chosen = windows[*random.integers(windows.shape[:2], size=(len(rows), 2)).T]
+        corners = random.integers(windows.shape[:2], size=(len(rows), 2))
+        chosen = windows[corners[:, 0], corners[:, 1]]
         cut[rows] = chosen.reshape(-1, size, shrink, size, shrink).mean(axis=(2, 4))
     return Dataset(cut - cut.mean(axis=(1, 2), keepdims=True), axes=["row", "col"])
 
@@ -109,8 +121,15 @@ def sparse_coding(
     ----------
     X : array, DataFrame or Dataset, shape (examples, ...)
         Often from `patches`.
-    atoms, steps, epochs, seed : int
+    atoms : int
+        The size of the dictionary.
     sparsity : float
+        The penalty on a code's sum. A greater one leaves fewer atoms in use.
+    steps : int
+        The steps of descent that the model takes to find a code.
+    epochs : int
+        The passes over X while the atoms are learned.
+    seed : int
 
     Returns
     -------
@@ -152,10 +171,12 @@ def _unrolled(build: Builder, match: str, gram: np.ndarray, sparsity: float, ste
     rate = 1 / np.linalg.eigvalsh(gram)[-1]
     drive = build.affine(match, rate, -rate * sparsity)
     inhibition = np.eye(len(gram)) - rate * gram
-    code = ahead = build.activation(drive, "relu", name="code" if steps == 1 else None)
+    code = build.activation(drive, "relu", name="code" if steps == 1 else None)
+    ahead = code
     for step in range(2, steps + 1):
         total = build.merge("add", [drive, build.dense(ahead, inhibition)])
-        before, code = code, build.activation(total, "relu", name="code" if step == steps else None)
+        before = code
+        code = build.activation(total, "relu", name="code" if step == steps else None)
         momentum = (step - 1) / (step + 2)
         ahead = build.add("add", [code, before], factors=[1 + momentum, -momentum])
     return code
@@ -172,8 +193,10 @@ def stacked_rbms(
         Values from 0 to 1, such as pixels or peak coverage.
     hidden : int or tuple of int
         The units of each machine.
-    epochs, seed : int
+    epochs : int
+        The passes over X for each machine.
     learning_rate : float
+    seed : int
 
     Returns
     -------

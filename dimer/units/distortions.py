@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,13 @@ from dimer.errors import InputError, check_choice
 from dimer.network import Model
 from dimer.units.responses import Units, examples, flat_pieces
 from dimer.units.stimuli import strongest
+
+
+class _Trial(NamedTuple):
+    """One transform, by one amount."""
+
+    name: str
+    amount: float
 
 
 def invariance(
@@ -61,10 +68,12 @@ def invariance(
     trials = _trials(transforms, data.axes)
     rows, original = strongest(units, data, top)
     needed, places = np.unique(rows.ravel(), return_inverse=True)
-    stimuli, places = data[needed], places.reshape(rows.shape)
-    curves = np.stack([_response(units, stimuli, places, *trial) for trial in trials], axis=1)
+    stimuli = data[needed]
+    places = places.reshape(rows.shape)
+    curves = np.stack([_response(units, stimuli, places, trial) for trial in trials], axis=1)
     original = original.mean(axis=1, keepdims=True, dtype=float)
-    names, amounts = zip(*trials, strict=True)
+    names = [trial.name for trial in trials]
+    amounts = [trial.amount for trial in trials]
     return pd.DataFrame(
         {
             "unit": units.numbers.repeat(len(trials)),
@@ -76,11 +85,10 @@ def invariance(
     )
 
 
-def _response(
-    units: Units, stimuli: Dataset, places: np.ndarray, name: str, amount: float
-) -> np.ndarray:
+def _response(units: Units, stimuli: Dataset, places: np.ndarray, trial: _Trial) -> np.ndarray:
     """Each unit's mean activation on its own rows, `places`, of the distorted stimuli."""
-    matrix, total = distortion(stimuli.axes, name, amount), np.zeros(len(places))
+    matrix = distortion(stimuli.axes, trial.name, trial.amount)
+    total = np.zeros(len(places))
     for piece, x in flat_pieces(stimuli, units.width):
         values = units.respond(np.ascontiguousarray(x @ matrix.astype(x.dtype).T))
         own, rank = np.nonzero((places >= piece.start) & (places < piece.stop))
@@ -89,17 +97,19 @@ def _response(
     return total / places.shape[1]
 
 
-def _trials(transforms: Any, axes: Axes) -> list[tuple[str, float]]:
+def _trials(transforms: Any, axes: Axes) -> list[_Trial]:
     usual = _usual_amounts(axes)
     transforms = usual if transforms is None else transforms
     trials = []
-    for name in transforms if isinstance(transforms, Mapping | list | tuple) else [transforms]:
+    if not isinstance(transforms, Mapping | list | tuple):
+        transforms = [transforms]
+    for name in transforms:
         check_choice("transforms", name, usual)
         given = transforms[name] if isinstance(transforms, Mapping) else usual[name]
         amounts = np.asarray(pd.to_numeric(np.ravel(given), errors="coerce"), float)
         if not np.isfinite(amounts).all() or (name == "scale" and (amounts <= 0).any()):
             raise InputError(f"The amounts of {name}, {given!r}, must be finite; scales above 0.")
-        trials += [(name, amount) for amount in amounts.tolist()]
+        trials += [_Trial(name, amount) for amount in amounts.tolist()]
     if not trials:
         raise InputError("transforms is empty. Leave it out for all that suit the data.")
     return trials
@@ -111,7 +121,8 @@ def _usual_amounts(axes: Axes) -> dict[str, np.ndarray]:
     shifts = [nine * max(1, round(length / 16)) for length in lengths]
     if len(lengths) == 1:
         return {"shift": shifts[0] * abs(_spacing(axes))}
-    scales, angles = 2 ** (nine / 5), nine * 15
+    scales = 2 ** (nine / 5)
+    angles = nine * 15
     return {"shift_row": shifts[0], "shift_col": shifts[1], "scale": scales, "rotation": angles}
 
 
@@ -126,22 +137,29 @@ def distortion(axes: Axes, name: str, amount: float) -> Any:
     """The sparse matrix that distorts a flat input, by linear interpolation."""
     from scipy.sparse import csr_array
 
-    shape, spatial = shape_of(axes), spatial_axes(axes)
+    shape = shape_of(axes)
+    spatial = spatial_axes(axes)
     grid = np.indices(shape).reshape(len(shape), -1)
     ends = np.array(shape)[spatial, None] - 1
     # Where each place of the result comes from, measured from the centre.
     source = grid[spatial] - ends / 2
     if name == "rotation":
-        cos, sin = math.cos(math.radians(amount)), math.sin(math.radians(amount))
+        cos = math.cos(math.radians(amount))
+        sin = math.sin(math.radians(amount))
         source = np.array([[cos, sin], [-sin, cos]]) @ source
     elif name == "scale":
         source /= amount
+    elif name == "shift":
+        source[0] -= amount / _spacing(axes)
+    elif name == "shift_row":
+        source[0] -= amount
     else:
-        source[int(name == "shift_col")] -= amount / _spacing(axes) if name == "shift" else amount
+        source[1] -= amount
     source = np.clip(source + ends / 2, -1, ends + 1)
     matrix = csr_array((grid.shape[1],) * 2)
     for corner in np.ndindex((2,) * len(spatial)):
-        grid[spatial] = near = np.floor(source).astype(int) + np.array(corner)[:, None]
+        near = np.floor(source).astype(int) + np.array(corner)[:, None]
+        grid[spatial] = near
         weight = (1 - np.abs(source - near)).prod(axis=0)
         rows = np.flatnonzero(((near >= 0) & (near <= ends)).all(axis=0))
         columns = np.ravel_multi_index(tuple(grid[:, rows]), shape)

@@ -22,7 +22,26 @@ _MOST_BARS = 10
 
 
 def plot_selectivity(table: pd.DataFrame) -> "Figure":
-    """Each label's best unit beside the controls, on the held-out examples of `selectivity`."""
+    """Each label's best unit beside the controls, on the held-out examples of `selectivity`.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What `selectivity` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from dimer.network import Builder
+    >>> from dimer.units import selectivity
+    >>> build = Builder((2,))
+    >>> model = Model(build.graph(build.dense("input", np.eye(2), name="copy")))
+    >>> X = np.random.default_rng(0).random((200, 2))
+    >>> figure = plot_selectivity(selectivity(model, X, X[:, 1] > 0.7, layer="copy"))
+    """
     best = table[table["best"]].sort_values("label", key=lambda labels: labels.astype(str))
     figure, panels = figure_of(1, 1, (max(5.5, 2.5 + 0.45 * len(best)), 3))
     marks = {
@@ -44,14 +63,34 @@ def plot_selectivity(table: pd.DataFrame) -> "Figure":
 
 
 def plot_histograms(table: pd.DataFrame) -> "Figure":
-    """One panel for each unit of a table from `histograms`, with a line for each label."""
+    """One panel for each unit of a table from `histograms`, with a line for each label.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What `histograms` returns, or some units' rows of it.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from dimer.network import Builder
+    >>> from dimer.units import histograms
+    >>> build = Builder((2,))
+    >>> model = Model(build.graph(build.dense("input", np.eye(2), name="copy")))
+    >>> X = np.random.default_rng(0).random((200, 2))
+    >>> len(plot_histograms(histograms(model, X, X[:, 1] > 0.7, layer="copy")).axes)
+    2
+    """
     units = table.groupby("unit", sort=False)
     figure, panels = _wrapped(len(units), 4, (3.2, 2.4))
     for panel, (unit, rows) in zip(panels, units, strict=True):
-        lines = {
-            plain(label): panel.stairs(bins["count"], [*bins["left"], bins["right"].iloc[-1]])
-            for label, bins in rows.groupby("label", sort=False)
-        }
+        lines = {}
+        for label, bins in rows.groupby("label", sort=False):
+            edges = np.append(bins["left"], bins["right"].iloc[-1])
+            lines[plain(label)] = panel.stairs(bins["count"], edges)
         panel.set(title=f"unit {unit}", xlabel="activation", yscale="symlog")
     panels[0].set_ylabel("examples")
     legend(figure, list(lines.values()), list(lines), loc="outside right upper")
@@ -59,7 +98,27 @@ def plot_histograms(table: pd.DataFrame) -> "Figure":
 
 
 def plot_invariance(table: pd.DataFrame) -> "Figure":
-    """One panel for each transform of a table from `invariance`: a few units, or the quartiles."""
+    """One panel for each transform of a table from `invariance`: a few units, or the quartiles.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What `invariance` returns. More than ten units are summed up by their quartiles.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from dimer.network import Builder
+    >>> from dimer.units import invariance
+    >>> build = Builder((1, 4))
+    >>> model = Model(build.graph(build.dense("input", [[0], [4], [1], [0]], name="site")))
+    >>> peak = Dataset([[[0, 1, 0, 0]]], axes={"track": ["a"], "offset": [0, 50, 100, 150]})
+    >>> plot_invariance(invariance(model, peak, layer="site")).axes[0].get_xlabel()
+    'shift'
+    """
     transforms = table.groupby("transform", sort=False)
     figure, panels = figure_of(
         1, len(transforms), (3 if len(transforms) > 1 else 5, 2.4), sharey=True
@@ -74,9 +133,8 @@ def plot_invariance(table: pd.DataFrame) -> "Figure":
             panel.fill_between(curves.index, low, high, alpha=0.25, label="middle half")
         panel.set_xlabel(name)
     panels[0, 0].set_ylabel("relative activation")
-    figure.legend(
-        *panels[0, 0].get_legend_handles_labels(), loc="outside right upper", frameon=False
-    )
+    handles, names = panels[0, 0].get_legend_handles_labels()
+    figure.legend(handles, names, loc="outside right upper", frameon=False)
     return figure
 
 
@@ -89,6 +147,16 @@ def plot_stimuli(stimuli: Any, model: Model | None = None, *, titles: Any = None
     model : Model, optional
         Its input axes name the tracks and places. With it, one stimulus needs no first axis.
     titles : list, optional
+        One for each stimulus.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> images = np.random.default_rng(0).random((2, 8, 8))
+    >>> figure = plot_stimuli(images, titles=["unit 0", "unit 1"])
     """
     if model is not None and not isinstance(stimuli, Dataset):
         stimuli = np.reshape(stimuli, (-1, *model.input_shape))
@@ -100,15 +168,41 @@ def plot_stimuli(stimuli: Any, model: Model | None = None, *, titles: Any = None
     figure, panels = _wrapped(len(data), across, _panel_size(data.axes, len(data)))
     for panel, stimulus in zip(panels, np.asarray(data.X), strict=True):
         _draw(panel, stimulus, data.axes)
-    for panel, title in zip(panels, () if titles is None else titles, strict=False):
-        panel.set_title(plain(title), fontsize=8)
+    if titles is not None:
+        for panel, title in zip(panels, titles, strict=False):
+            panel.set_title(plain(title), fontsize=8)
     return figure
 
 
 def plot_top_stimuli(table: pd.DataFrame, X: Any) -> "Figure":
-    """One row for each unit of a table from `top_stimuli`, with the examples of X that it names."""
-    data, units = examples(X), table.groupby("unit", sort=False)
-    if len(unknown := table["example"][~table["example"].isin(data.ids)]):
+    """One row for each unit of a table from `top_stimuli`, with the examples of X that it names.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What `top_stimuli` returns, or some units' rows of it.
+    X : array, DataFrame or Dataset, shape (examples, ...)
+        The examples that `top_stimuli` was given. For DNA whose letters are not in the order
+        ACGT, give a Dataset that names them.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from dimer.network import Builder
+    >>> from dimer.units import top_stimuli
+    >>> build = Builder((2,))
+    >>> model = Model(build.graph(build.dense("input", [[1], [-1]], name="gap")))
+    >>> X = [[0, 1], [5, 2], [2, 1]]
+    >>> len(plot_top_stimuli(top_stimuli(model, X, layer="gap", top=2), X).axes)
+    2
+    """
+    data = examples(X)
+    units = table.groupby("unit", sort=False)
+    unknown = table["example"][~table["example"].isin(data.ids)]
+    if len(unknown):
         raise InputError(f"X has no examples {listing(unknown)}. Give the X of `top_stimuli`.")
     figure, panels = figure_of(
         len(units), max(units.size(), default=0), _panel_size(data.axes, len(table))
@@ -129,7 +223,8 @@ def _panel_size(axes: Axes, count: int) -> tuple[float, float]:
 
 
 def _draw(panel: Any, stimulus: np.ndarray, axes: Axes) -> None:
-    spatial, names = spatial_axes(axes), list(axes)
+    spatial = spatial_axes(axes)
+    names = list(axes)
     if not spatial:
         largest = np.argsort(-np.abs(stimulus.ravel()), kind="stable")[:_MOST_BARS][::-1]
         panel.barh(range(len(largest)), stimulus.ravel()[largest])
@@ -137,17 +232,23 @@ def _draw(panel: Any, stimulus: np.ndarray, axes: Axes) -> None:
         return
     picture = np.moveaxis(stimulus.astype(float), spatial, range(len(spatial)))
     picture = picture.reshape(*picture.shape[: len(spatial)], -1)
-    reach, signed = np.abs(picture).max() or 1, picture.min() < 0
-    colours = {"cmap": "RdBu_r" if signed else "Greys", "vmin": -reach * signed, "vmax": reach}
+    reach = np.abs(picture).max() or 1
+    signed = picture.min() < 0
+    colours = {
+        "cmap": "RdBu_r" if signed else "Greys",
+        "vmin": -reach if signed else 0,
+        "vmax": reach,
+    }
     if len(spatial) == 2:
-        rgb = (picture / reach + signed) / (1 + signed)
+        rgb = (picture / reach + 1) / 2 if signed else picture / reach
         panel.imshow(rgb if picture.shape[2] == 3 else picture.mean(axis=2), **colours)
         panel.set(xticks=[], yticks=[])
         return
-    along, rows = axes[names[spatial[0]]], axes["track" if "track" in axes else "base"]
+    along = axes[names[spatial[0]]]
+    rows = axes["track" if "track" in axes else "base"]
     along = along if along.dtype.kind in "iuf" else np.arange(len(along))
-    end = along[-1] + (along[-1] - along[0]) / max(1, len(along) - 1) + (len(along) == 1)
-    extent = (along[0], end, picture.shape[1] - 0.5, -0.5)
+    step = (along[-1] - along[0]) / (len(along) - 1) if len(along) > 1 else 1
+    extent = (along[0], along[-1] + step, picture.shape[1] - 0.5, -0.5)
     panel.imshow(picture.T, aspect="auto", extent=extent, interpolation="nearest", **colours)
     panel.set_yticks(range(len(rows)), [plain(name) for name in rows])
     panel.tick_params(labelsize=7)

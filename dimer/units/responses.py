@@ -70,12 +70,13 @@ def by_unit(
 ) -> Iterator[np.ndarray]:
     """As `Units.activations`, for any function from flat inputs to `width` outputs."""
     count = sum(map(len, parts))
-    held, step = max(1, HELD_VALUES // count), max(1, _BLOCK_VALUES // count)
+    held = max(1, HELD_VALUES // count)
+    step = max(1, _BLOCK_VALUES // count)
     for start in range(0, len(numbers), held):
         group = numbers[start : start + held]
-        pieces = [
-            respond(x).take(group, axis=1) for data in parts for _, x in flat_pieces(data, width)
-        ]
+        pieces = []
+        for data in parts:
+            pieces += [respond(x).take(group, axis=1) for _, x in flat_pieces(data, width)]
         for at in range(0, len(group), step):
             yield np.concatenate([piece[:, at : at + step] for piece in pieces]).T.copy()
         del pieces

@@ -12,7 +12,8 @@ from dimer.errors import InputError, check_count, check_number, listing, warn
 from dimer.network import ACTIVATIONS, Builder, Model, is_monotone
 from dimer.units.responses import Units, examples, to_sphere
 
-_SMALLEST_STEP, _LARGEST_STEP = 1e-4, 1e6
+_SMALLEST_STEP = 1e-4
+_LARGEST_STEP = 1e6
 _CANDIDATES = 16
 _RELU = {"function": "relu", **ACTIVATIONS["relu"].defaults}
 
@@ -21,6 +22,19 @@ def top_stimuli(
     model: Model, X: Any, y: Any = None, *, layer: str, unit: Any = None, top: int = 10
 ) -> pd.DataFrame:
     """The `top` examples that each unit responds to most.
+
+    Parameters
+    ----------
+    model : Model
+    X : array, DataFrame or Dataset, shape (examples, ...)
+    y : array, shape (examples,), optional
+        Labels, to list beside the examples.
+    layer : str
+        One of ``model.layer_names``.
+    unit : int or list of int, optional
+        By default the whole layer.
+    top : int
+        The number of examples for each unit.
 
     Returns
     -------
@@ -45,14 +59,17 @@ def top_stimuli(
         "example": data.ids[rows.ravel()],
         "activation": values.ravel(),
     }
-    return pd.DataFrame(table if data.y is None else table | {"label": data.y[rows.ravel()]})
+    if data.y is not None:
+        table["label"] = data.y[rows.ravel()]
+    return pd.DataFrame(table)
 
 
 def strongest(units: Units, data: Dataset, top: int) -> tuple[np.ndarray, np.ndarray]:
     """Each unit's best row numbers and their activations, both (units, top), best first."""
     check_count("top", top)
     top = min(top, len(data))
-    rows, activations = [], []
+    rows = []
+    activations = []
     for values in units.activations(data):
         best = np.sort((-values).argpartition(top - 1, axis=1)[:, :top], axis=1)
         order = (-np.take_along_axis(values, best, axis=1)).argsort(axis=1, kind="stable")
@@ -103,7 +120,8 @@ def optimal_stimulus(
     check_count("starts", starts)
     check_count("steps", steps)
     check_count("seed", seed, 0)
-    units, radius = Units(model, layer, unit), float(radius)
+    units = Units(model, layer, unit)
+    radius = float(radius)
     # A ReLU or sigmoid has the same best input as what it is given, but flat parts on the way.
     graph = model.until(layer)
     for last in graph.layers[:0:-1]:
@@ -115,7 +133,9 @@ def optimal_stimulus(
     shape = (_CANDIDATES * starts, math.prod(model.input_shape))
     points = to_sphere(np.random.default_rng(seed).standard_normal(shape, np.float32), radius)
     merits = net.forward(points, graph.output)
-    found, flat, size = [], [], max(1, net.batch_size // (4 * starts))
+    found = []
+    flat = []
+    size = max(1, net.batch_size // (4 * starts))
     for group in np.split(units.numbers, range(size, len(units.numbers), size)):
         x = points[(-merits[:, group]).argsort(axis=0)[:starts].T.ravel()]
         value, moved = _ascend(net, graph.output, group.repeat(starts), x, radius, steps)
@@ -157,7 +177,9 @@ def _ascend(
         reached, onward = probe(trial, rows)
         rose = reached > value[rows]
         kept = rows[rose]
-        x[kept], value[kept], direction[kept] = trial[rose], reached[rose], onward[rose]
+        x[kept] = trial[rose]
+        value[kept] = reached[rose]
+        direction[kept] = onward[rose]
         step[kept] = np.minimum(2 * step[kept], _LARGEST_STEP)
         step[rows[~rose]] = np.minimum(step[rows[~rose]], 2) / 4
     return value, moved
@@ -171,6 +193,22 @@ def unit_model(
     It is an ordinary model, cut at the unit, so `dimer.extract` finds the least input that turns
     the unit on. The logit of "on" is ``(activation − threshold) / scale``; under a ReLU it goes on
     falling below zero, which gives the search a gradient and changes no label.
+
+    Parameters
+    ----------
+    model : Model
+    layer : str
+        One of ``model.layer_names``.
+    unit : int
+        Its place in the layer's flattened output.
+    threshold : float
+        The activation above which the unit is on, such as one from `selectivity`.
+    scale : float
+        The rise in activation that raises the logit of "on" by 1.
+
+    Returns
+    -------
+    Model
 
     Examples
     --------

@@ -95,17 +95,23 @@ def _scores(
     small = targets.astype(np.min_scalar_type(targets.max()))
     found = []
     for values in activations:
-        order = values[:, : None if on_all else fitted].argsort(axis=1)
-        ranked, labels = np.take_along_axis(values, order, axis=1), small[order]
+        choosing = values if on_all else values[:, :fitted]
+        order = choosing.argsort(axis=1)
+        ranked = np.take_along_axis(values, order, axis=1)
+        labels = small[order]
         row = {}
         if on_all:
             row["threshold"], row["accuracy"] = best_thresholds(ranked, labels)
             keep = np.flatnonzero(order < fitted)
-            ranked, labels = (a.take(keep).reshape(len(a), -1) for a in (ranked, labels))
+            ranked = ranked.take(keep).reshape(len(values), -1)
+            labels = labels.take(keep).reshape(len(values), -1)
         thresholds, row["fitted"] = best_thresholds(ranked, labels)
         row["held_out"] = _accuracy(values[:, fitted:], targets[fitted:], thresholds)
         found.append(row)
-    return {name: np.concatenate([row[name] for row in found]) for name in found[0]}
+    scores = {}
+    for name in found[0]:
+        scores[name] = np.concatenate([row[name] for row in found])
+    return scores
 
 
 def best_thresholds(ranked: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,12 +121,15 @@ def best_thresholds(ranked: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray,
     with b values of any label below, m − j + b − j examples are right. So each value is tried
     once, for its own label, however many labels there are.
     """
-    (count, n), sizes = ranked.shape, np.bincount(labels[0])
+    count, n = ranked.shape
+    sizes = np.bincount(labels[0])
     below = np.zeros(ranked.shape, np.int32)
     below[:, 1:] = (ranked[:, 1:] > ranked[:, :-1]) * np.arange(1, n, dtype=np.int32)
     np.maximum.accumulate(below, axis=1, out=below)
     below = np.take_along_axis(below, labels.argsort(axis=1, kind="stable"), axis=1)
-    thresholds, right, each = np.empty((count, len(sizes))), [], np.arange(count)
+    thresholds = np.empty((count, len(sizes)))
+    right = []
+    each = np.arange(count)
     for label, own in enumerate(np.split(below, sizes.cumsum()[:-1], axis=1)):
         m = own.shape[1]
         j = (own - 2 * np.arange(m, dtype=np.int32)).argmax(axis=1)
@@ -146,7 +155,8 @@ def _controls(
     rest: Dataset, held: Dataset, targets: np.ndarray, count: int, seed: int
 ) -> dict[str, np.ndarray]:
     """Each label's held-out accuracy from detectors that no training made."""
-    n, random = len(rest), np.random.default_rng(seed)
+    n = len(rest)
+    random = np.random.default_rng(seed)
 
     def best(filters: np.ndarray, cosine: bool) -> np.ndarray:
         def respond(x: np.ndarray) -> np.ndarray:
@@ -172,6 +182,19 @@ def histograms(
 ) -> pd.DataFrame:
     """Count each label's examples by a unit's activation, in equal bins over that unit's range.
 
+    Parameters
+    ----------
+    model : Model
+    X : array, DataFrame or Dataset, shape (examples, ...)
+    y : array, shape (examples,), optional
+        Any labels; they need not be the model's classes.
+    layer : str
+        One of ``model.layer_names``.
+    unit : int or list of int, optional
+        By default the whole layer.
+    bins : int
+        The number of bins for each unit.
+
     Returns
     -------
     DataFrame
@@ -192,16 +215,20 @@ def histograms(
     units = Units(model, layer, unit, data)
     y = as_column(["all"] * len(data)) if data.y is None else data.y
     targets, labels = pd.factorize(y, sort=True)
-    cells, counts, edges = len(labels) * bins, [], []
+    cells = len(labels) * bins
+    counts = []
+    edges = []
     for values in units.activations(data):
-        low, high = (end(axis=1, keepdims=True).astype(float) for end in (values.min, values.max))
+        low = values.min(axis=1, keepdims=True).astype(float)
+        high = values.max(axis=1, keepdims=True).astype(float)
         width = np.where(high > low, high - low, 1) / bins
         cell = np.minimum(((values - low) / width).astype(np.intp), bins - 1)
         cell += targets * bins
         cell += np.arange(len(values))[:, None] * cells
         counts.append(np.bincount(cell.ravel(), minlength=len(values) * cells))
         edges.append(low + width * np.arange(bins + 1))
-    edge, shape = np.concatenate(edges)[:, None], (len(units.numbers), len(labels), bins)
+    edge = np.concatenate(edges)[:, None]
+    shape = (len(units.numbers), len(labels), bins)
     return pd.DataFrame(
         {
             "unit": units.numbers.repeat(cells),
