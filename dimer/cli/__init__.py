@@ -12,7 +12,11 @@ from dimer.cli.parser import flags_of, make_parser
 from dimer.errors import DimerError
 from dimer.files.pipes import read_once
 
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+# A word of the form name=value. Of a value other than True or False, it takes the first character.
+_KEYWORD = re.compile(r"(?<![^ ])(?P<name>[a-z_0-9]+)=(?P<value>True|False|[^\s,.]?)")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,7 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     parser, subparsers = make_parser()
     options = vars(parser.parse_args(arguments))
-    if (name := options.pop("command")) is None:
+    name = options.pop("command")
+    if name is None:
         parser.print_help(sys.stderr)
         return 2
     flags = flags_of(subparsers[name])
@@ -53,14 +58,15 @@ def _report(level: str, message: Any, flags: Collection[str]) -> None:
     """Print one line, in which the library's keyword arguments are spelled as options."""
 
     def as_option(match: re.Match[str]) -> str:
-        flag = "--" + match[1].replace("_", "-")
-        if match[2] == "False" and (refusal := f"--no-{flag[2:]}") in flags:
-            return refusal
-        if match[2] == "True" and flag in flags:
-            return flag
-        return flag + " " * bool(match[2]) + match[2] if flag in flags else match[0]
+        name = match["name"].replace("_", "-")
+        value = match["value"]
+        if value == "False" and f"--no-{name}" in flags:
+            return f"--no-{name}"
+        if f"--{name}" not in flags:
+            return match[0]
+        if value in ("True", ""):
+            return f"--{name}"
+        return f"--{name} {value}"
 
-    line = re.sub(
-        r"(?<![^ ])([a-z_0-9]+)=(True|False|[^\s,.]?)", as_option, " ".join(str(message).split())
-    )
+    line = _KEYWORD.sub(as_option, " ".join(str(message).split()))
     print(f"dimer: {level}: {line}", file=sys.stderr)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import fields, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,8 +33,17 @@ Options = dict[str, Any]
 _READING = [field.name for field in fields(inputs.Reading)]
 _LOADING = ("classes", "head", "architecture", "input_shape", "custom_layers", "backend")
 _SEARCH = (
-    *("question", "reference", "require_signal", "method", "solver", "effort", "cohort_size"),
-    *("device", "n_jobs", "checkpoint", "seed"),
+    "question",
+    "reference",
+    "require_signal",
+    "method",
+    "solver",
+    "effort",
+    "cohort_size",
+    "device",
+    "n_jobs",
+    "checkpoint",
+    "seed",
 )
 _WINDOWS = ("anchor", "upstream", "downstream", "bin_size", "value", "absent", "check", "n_jobs")
 _LABELLING = {
@@ -41,22 +51,36 @@ _LABELLING = {
     "fold_change": ("padj", "induced", "contrast", "columns"),
     "expression": ("column", "quantile", "threshold"),
 }
+# The options that may name a file to read.
 _FILES = (
-    *("model", "data", "architecture", "baseline", "evaluate", "test", "genes", "tracks"),
-    *("label_file", "group_file", "genome", "database", *_LABELLING),
+    "model",
+    "data",
+    "architecture",
+    "baseline",
+    "evaluate",
+    "test",
+    "genes",
+    "tracks",
+    "label_file",
+    "group_file",
+    "genome",
+    "database",
+    *_LABELLING,
 )
 
 
 def extract(options: Options) -> None:
     """`dimer extract`."""
     folder = Path(options["out"])
-    model, how = _model(options["model"], options), _reading(options["data"], options)
-    data = _examples(options["data"], how, model, _needs_labels(options, model))
-    others = {
-        name: _examples(options[name], replace(how, label_file=None), model, True)
-        for name in ("evaluate", "test")
-        if options.get(name)
-    }
+    model = _model(options["model"], options)
+    how = _reading(options["data"], options)
+    data = _examples(options["data"], how, model, labelled=_needs_labels(options, model))
+    others = {}
+    for name in ("evaluate", "test"):
+        if options.get(name):
+            others[name] = _examples(
+                options[name], replace(how, label_file=None), model, labelled=True
+            )
     search = _only(options, _SEARCH) | _question(options, how, model, data)
     _check_further(options, data)
     shaping, test, note = holdout.divide(model, data, others.get("test"), options)
@@ -109,7 +133,7 @@ def _question(options: Options, how: inputs.Reading, model: "Model", data: Datas
         gates["groups"] = inputs.read_labels(options["group_file"])
     question: Options = {"gates": dimer.Gates(**gates)}
     if "epsilon" in options:
-        question["epsilon"] = [value for values in options["epsilon"] for value in values]
+        question["epsilon"] = list(chain.from_iterable(options["epsilon"]))
     if "labels" in options:
         groups = pd.unique(data.y).tolist() if model.is_number and data.y is not None else []
         question["labels"] = _as_classes(options["labels"], model.classes or groups)
@@ -125,8 +149,10 @@ def _baseline(given: str, how: inputs.Reading, model: "Model") -> Any:
         return float(given)
     if given in NAMES or (given.isalpha() and not os.path.exists(given)):
         return given
-    if inputs.format_of(given) == "numpy" and len(arrays := inputs.read_arrays(given)) == 1:
-        return next(iter(arrays.values()))
+    if inputs.format_of(given) == "numpy":
+        arrays = inputs.read_arrays(given)
+        if len(arrays) == 1:
+            return next(iter(arrays.values()))
     unlabelled = replace(how, label_file=None, label_column=None, ignore=(), negatives=0)
     return inputs.read_data([given], unlabelled, model.input_axes)
 
@@ -154,7 +180,8 @@ def motifs(options: Options) -> None:
     """`dimer motifs`."""
     source = Path(options["result"])
     source = source / outputs.RESULT if source.is_dir() else source
-    result, folder = dimer.load_result(source), Path(options.get("out", source.parent))
+    result = dimer.load_result(source)
+    folder = Path(options.get("out", source.parent))
     outputs.prepare(folder, _files_read(options))
     spelled = {str(label): label for label in result.labels.tolist()}
     labels = [spelled.get(label, label) for label in options.get("labels", ())] or None
@@ -166,8 +193,10 @@ def motifs(options: Options) -> None:
 
 def inspect(options: Options) -> None:
     """`dimer inspect`."""
-    path, kind = options["file"], "model"
-    if h5py.is_hdf5(source := rereadable(path)):
+    path = options["file"]
+    kind = "model"
+    source = rereadable(path)
+    if h5py.is_hdf5(source):
         with storage.open_hdf5(source, path) as file:
             kind = "dataset" if is_h5ad(file) else storage.stored_kind(file) or kind
     elif is_zarr(path) or _holds_examples(path):
@@ -192,14 +221,17 @@ def _holds_examples(path: str) -> bool:
 
 def dataset(options: Options) -> None:
     """`dimer dataset`."""
-    tracks, windows = _tracks(options["tracks"]), _only(options, _WINDOWS)
-    ones, zeros = options.get("one_based", ()), options.get("zero_based", ())
-    if both := set(ones) & set(zeros):
+    tracks = _tracks(options["tracks"])
+    windows = _only(options, _WINDOWS)
+    ones = options.get("one_based", ())
+    zeros = options.get("zero_based", ())
+    both = set(ones) & set(zeros)
+    if both:
         raise InputError(f"{listing(both)} cannot be both --one-based and --zero-based.")
     if ones or zeros:
         windows["one_based"] = dict.fromkeys(ones, True) | dict.fromkeys(zeros, False)
     if "value" in windows:
-        (windows["value"],) = _typed([windows["value"]])
+        windows["value"] = _name_or_number(windows["value"])
     _check_targets(_only(options, ("out", "dropped")).values(), options)
     data = dimer.genomics.build_dataset(options["genes"], tracks, _gene_labels(options), **windows)
     data.save(options["out"])
@@ -264,10 +296,10 @@ def _model(path: str, options: Options) -> "Model":
     if "custom_layers" in loading:
         loading["custom_layers"] = dict(loading["custom_layers"])
     if "output_layer" in options:
-        (loading["output"],) = _typed([options["output_layer"]])
+        loading["output"] = _name_or_number(options["output_layer"])
     model = dimer.load_model(path, **loading)
     if "task" in options:
-        model = model.task(*_typed([options["task"]]))
+        model = model.task(_name_or_number(options["task"]))
     if "restrict" in options:
         model = model.restrict(_as_classes(options["restrict"], model.classes).tolist())
     if "readout" in options:
@@ -312,6 +344,10 @@ def _typed(words: list[str]) -> list[Any]:
     return [int(word) for word in words] if whole else words
 
 
+def _name_or_number(word: str) -> str | int:
+    return _typed([word])[0]
+
+
 def _single(value: Any) -> Any:
     if not isinstance(value, list):
         return value
@@ -323,8 +359,13 @@ def _only(options: Options, names: Iterable[str]) -> Options:
 
 
 def _files_read(options: Options) -> list[str]:
-    given = filter(None, map(options.get, _FILES))
-    words = [word for value in given for word in (value if isinstance(value, list) else [value])]
+    words = []
+    for name in _FILES:
+        value = options.get(name)
+        if isinstance(value, list):
+            words += value
+        elif value:
+            words.append(value)
     return [word.partition("=")[2] if inputs.is_named(word) else word for word in words]
 
 

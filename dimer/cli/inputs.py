@@ -84,8 +84,13 @@ def read_data(sources: Sequence[str], how: Reading, like: Axes | None = None) ->
 def check_reading(sources: Sequence[str], how: Reading) -> None:
     """Refuse an option that would have no effect on this DATA."""
     named = any(map(is_named, sources))
-    usable = {"axes", "genome", "negatives", *(() if named else ["label_file"])}
-    usable.update(["length"] if named or how.genome else _OPTIONS.get(format_of(sources[0]), ()))
+    usable = {"axes", "genome", "negatives"}
+    if not named:
+        usable.add("label_file")
+    if named or how.genome:
+        usable.add("length")
+    else:
+        usable.update(_OPTIONS.get(format_of(sources[0]), ()))
     if how.label_file:
         usable.add("label_column")
     for name, value in vars(how).items():
@@ -118,7 +123,8 @@ def format_of(path: PathLike) -> str:
     """One of the keys of `_READERS`."""
     if is_zarr(path):
         return "hdf5"
-    with open(storage.existing_file(source := rereadable(path)), "rb") as file:
+    source = rereadable(path)
+    with open(storage.existing_file(source), "rb") as file:
         start = file.read(6)
     if suffix_of(path) in WORKBOOKS:
         return "table"
@@ -128,7 +134,11 @@ def format_of(path: PathLike) -> str:
         return "hdf5"
     lines = (line.lstrip() for _, line in text.lines(source))
     first = next((line for line in lines if line[0] not in "#;"), "")
-    return "fasta" if first.startswith(">") else "matrix" if first.startswith("@{") else "table"
+    if first.startswith(">"):
+        return "fasta"
+    if first.startswith("@{"):
+        return "matrix"
+    return "table"
 
 
 def read_arrays(path: PathLike) -> dict[str, np.ndarray]:
@@ -169,7 +179,8 @@ def _check_archive(path: PathLike) -> None:
 def _from_arrays(path: PathLike, how: Reading) -> Dataset:
     arrays = read_arrays(path)
     names = ("X", *arrays) if len(arrays) == 1 else ("X",)
-    if (inputs := find_column(arrays, *names)) is None:
+    inputs = find_column(arrays, *names)
+    if inputs is None:
         raise InputError(
             f"{path} holds the arrays {listing(arrays)}. Call the examples X and their labels y, "
             "as in np.savez(path, X=X, y=y)."
@@ -251,7 +262,8 @@ def _counts_rows(column: pd.Series) -> bool:
 
 
 def _complete(labels: pd.Series, path: PathLike) -> np.ndarray:
-    if (missing := labels.isna() | labels.isin(["", "NA"])).any():
+    missing = labels.isna() | labels.isin(["", "NA"])
+    if missing.any():
         raise InputError(
             f"{path}, row {missing.argmax() + 1}: the column {labels.name!r} has no label. Fill it "
             f"in or remove the row ({missing.sum():,} in all)."
@@ -260,7 +272,8 @@ def _complete(labels: pd.Series, path: PathLike) -> np.ndarray:
     usual = {spelling(label): label for label in counts.index[::-1] if isinstance(label, str)}
     # Common ones, such as the genotypes Aa and AA, are classes of their own.
     for label, count in counts.items():
-        if (other := usual.get(spelling(label), label)) != label and count <= _SLIP_ROWS:
+        other = usual.get(spelling(label), label)
+        if other != label and count <= _SLIP_ROWS:
             raise InputError(
                 f"{path}, row {(labels == label).argmax() + 1}: the label {label!r} seems to be a "
                 f"slip for {other!r}. Spell them alike, or give it a name of its own."
@@ -279,7 +292,8 @@ def read_labels(
     table = text.read_table(path)
     indexed = not table.index.equals(pd.RangeIndex(len(table)))
     name = _column(table, column, _LABELS, path)
-    if name is None and table.shape[1] + indexed > 2:
+    most_columns = 1 if indexed else 2
+    if name is None and table.shape[1] > most_columns:
         raise InputError(f"{path} has the columns {listing(table)}. Call the labels' one `label`.")
     labels = _complete(table.pop(table.columns[-1] if name is None else name), path)
     if ids is not None or (table.shape[1] and not indexed):

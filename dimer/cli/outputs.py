@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,13 +25,25 @@ if TYPE_CHECKING:
 
 Writers = dict[str, Callable[[Path], Any]]
 
-RESULT, RECORD = "result.h5", "run.json"
-_TABLES = "summary features regions runs rollup certificate evaluation hidden".split()  # noqa: SIM905
+RESULT = "result.h5"
+RECORD = "run.json"
+_TABLES = (
+    "summary",
+    "features",
+    "regions",
+    "runs",
+    "rollup",
+    "certificate",
+    "evaluation",
+    "hidden",
+)
 _FIGURES = ("png", "pdf", "svg")
-_MOTIFS = {"sites.tsv", "sites.bed", *(f"motifs.{kind}" for kind in ("tsv", "meme", *_FIGURES))}
-_NAMES = {RESULT, "features.bed", "runs.fa", *_MOTIFS}
-_NAMES |= {f"{name}.{kind}" for name in _TABLES for kind in ("tsv", "parquet")}
-_NAMES |= {f"{name}.{kind}" for name in ("features", "sweep", "matrix") for kind in _FIGURES}
+_MOTIFS = {"sites.tsv", "sites.bed", "motifs.tsv", "motifs.meme"}
+_MOTIFS |= {f"motifs.{kind}" for kind in _FIGURES}
+# With `_BED`, every name that a run can write, and so the only ones that a later run removes.
+_NAMES = {RESULT, "features.bed", "runs.fa"} | _MOTIFS
+_NAMES |= {f"{name}.{kind}" for name, kind in product(_TABLES, ("tsv", "parquet"))}
+_NAMES |= {f"{name}.{kind}" for name, kind in product(("features", "sweep", "matrix"), _FIGURES)}
 _BED = re.compile(r"features\.[-+.e0-9]+\.bed")
 _DPI = 200
 
@@ -50,8 +63,10 @@ def contents(
         tables["runs"] = result.runs(gap=options.get("gap"))
         writers["runs.fa"] = partial(result.write_fasta, gap=options.get("gap"))
     if result.mode == "example":
-        tables["rollup"], plots["matrix"] = result.rollup(), result.plot_matrix
-    figures, kind = options.get("figures", "png"), options.get("tables", "tsv")
+        tables["rollup"] = result.rollup()
+        plots["matrix"] = result.plot_matrix
+    figures = options.get("figures", "png")
+    kind = options.get("tables", "tsv")
     writers |= {f"{name}.{kind}": partial(text.write_table, rows) for name, rows in tables.items()}
     if figures != "none":
         writers |= {f"{name}.{figures}": partial(_save, plot) for name, plot in plots.items()}
@@ -67,7 +82,8 @@ def motif_files(motifs: "Motifs", options: Mapping[str, Any]) -> Writers:
     }
     if "chrom" in motifs.sites:
         writers["sites.bed"] = motifs.write_bed
-    if (figures := options.get("figures", "png")) != "none":
+    figures = options.get("figures", "png")
+    if figures != "none":
         writers[f"motifs.{figures}"] = partial(_save, motifs.plot)
     return writers
 
@@ -112,7 +128,10 @@ def check_apart(targets: Iterable[Path], inputs: Iterable[str]) -> None:
 
 def prepare(folder: Path, inputs: Sequence[str] = ()) -> None:
     """Find out before the work, not after it, whether the folder can take the result."""
-    names = [*_NAMES, RECORD, *(name for path in inputs if _BED.fullmatch(name := Path(path).name))]
+    names = _NAMES | {RECORD}
+    for path in map(Path, inputs):
+        if _BED.fullmatch(path.name):
+            names.add(path.name)
     check_apart((folder / name for name in names), inputs)
     with _writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -127,9 +146,14 @@ def write(folder: Path, writers: Writers, options: Mapping[str, Any], beside: bo
     go `beside` the run that they were made of, replace only earlier motifs, and leave with it.
     """
     record, earlier = _earlier_run(folder)
-    stale = earlier & _MOTIFS if beside else {RESULT} | earlier
-    record = record | {"motifs": options} if beside else {"options": options}
-    record |= {"dimer": dimer.__version__, "files": sorted(earlier - stale | writers.keys())}
+    if beside:
+        stale = earlier & _MOTIFS
+        record["motifs"] = options
+    else:
+        stale = earlier | {RESULT}
+        record = {"options": options}
+    record["dimer"] = dimer.__version__
+    record["files"] = sorted((earlier - stale) | writers.keys())
     with _writing_to(folder), tempfile.TemporaryDirectory(".part", ".dimer.", folder) as draft:
         try:
             for name, writer in writers.items():
@@ -138,9 +162,11 @@ def write(folder: Path, writers: Writers, options: Mapping[str, Any], beside: bo
             raise FileError(str(error).replace(draft, str(folder))) from error
         with text.writing_text(Path(draft, RECORD)) as file:
             file.write(storage.to_json(record) + "\n")
-        for name in sorted(stale, key=RESULT.__ne__):
+        result_first = sorted(stale, key=lambda name: name != RESULT)
+        for name in result_first:
             (folder / name).unlink(missing_ok=True)
-        for name in (RECORD, *sorted(writers, key=RESULT.__eq__)):
+        result_last = sorted(writers, key=lambda name: name == RESULT)
+        for name in (RECORD, *result_last):
             os.replace(Path(draft, name), folder / name)
 
 

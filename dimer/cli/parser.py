@@ -61,16 +61,18 @@ def parse_readout(text: str) -> Any:
             return {named(name): float(weight) for name, weight in map(_pair, parts)}
         if not re.fullmatch(r"[-\d:,]*[:,][-\d:,]*", text):
             return named(text)
-        return tuple(
-            slice(*(int(end) if end else None for end in part.split(":")))
-            if ":" in part
-            else int(part)
-            for part in parts
-        )
+        return tuple(_index(part) for part in parts)
     except (TypeError, ValueError):
         raise ArgumentTypeError(
             f"{text!r} is not an index, as 0,400:600, or weights, as a=1,b=-1"
         ) from None
+
+
+def _index(text: str) -> int | slice:
+    if ":" not in text:
+        return int(text)
+    ends = [int(end) if end else None for end in text.split(":")]
+    return slice(*ends)
 
 
 def _checked_readout(text: str) -> str:
@@ -107,7 +109,8 @@ def _data_options(parser: ArgumentParser) -> None:
     add("--negatives", type=int, metavar="N", help="add N shuffles of each sequence, as a class")
 
 
-def _refusal(add: Any, name: str, help: str) -> None:
+def _switch_off(add: Any, name: str, help: str) -> None:
+    """Add --no-NAME, which passes NAME=False."""
     add(f"--no-{name.replace('_', '-')}", dest=name, action="store_false", help=help)
 
 
@@ -138,11 +141,11 @@ def _extract(parser: ArgumentParser) -> None:
     add("--whole", action=BooleanOptionalAction, help="each gate is 0 or 1, as on DNA by default")
     add("--direction", help="up or down: only inputs above, or below, the baseline")
     add("--within", nargs=2, type=int, metavar=("START", "STOP"), help="search only this stretch")
-    _refusal(add, "require_signal", "study a model that is not shown to beat chance")
+    _switch_off(add, "require_signal", "study a model that is not shown to beat chance")
     regions = parser.add_argument_group("regions of tracks, and sites of DNA")
     add = regions.add_mutually_exclusive_group().add_argument
     add("--test", nargs="+", metavar="DATA", help="genes to test on (those the model never saw)")
-    _refusal(add, "test", "extract from all of DATA, and test nothing")
+    _switch_off(add, "test", "extract from all of DATA, and test nothing")
     regions.add_argument("--gap", type=int, metavar="BP", help="merge across this many bases")
     add = parser.add_argument_group("search").add_argument
     add("--device", help="where PyTorch runs the search on DNA, such as cuda")
@@ -197,7 +200,7 @@ def _dataset(parser: ArgumentParser) -> None:
     add("--absent", help="for genes on a chromosome that a track lacks: drop or zero")
     add("--one-based", nargs="+", metavar="NAME", help="tracks, or genes, that count from 1")
     add("--zero-based", nargs="+", metavar="NAME", help="tracks, or genes, that count from 0")
-    _refusal(add, "check", "insist on files that seem not to belong together")
+    _switch_off(add, "check", "insist on files that seem not to belong together")
     add("--n-jobs", type=int, metavar="N", help="processes (all cores, for a large job)")
     labels = parser.add_argument_group("labels")
     add = labels.add_mutually_exclusive_group().add_argument

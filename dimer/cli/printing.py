@@ -17,8 +17,10 @@ def describe_data(data: Dataset) -> None:
     print(repr(data))
     print(f"ids: {listing(data.ids, 4)}")
     for name, values in data.axes.items():
-        numbered = values.dtype.kind in "iuf"
-        print(f"{name}: {f'{values[0]} to {values[-1]}' if numbered else listing(values, 12)}")
+        if values.dtype.kind in "iuf":
+            print(f"{name}: {values[0]} to {values[-1]}")
+        else:
+            print(f"{name}: {listing(values, 12)}")
     if data.dropped is not None:
         for reason, count in data.dropped["reason"].value_counts().items():
             print(f"dropped {count:,}: {reason}")
@@ -32,8 +34,9 @@ def describe_model(model: "Model", layers: bool = True) -> None:
     figures = {name: value for name, value in model.metrics.items() if isinstance(value, float)}
     p_value = figures.pop("signal_p_value", None)
     for name in {"auc", "correlation"} & figures.keys():
-        low, high = (figures.pop(f"{name}_{end}", np.nan) for end in ("low", "high"))
-        interval = f" (95% interval {low:.3f} to {high:.3f})" * bool(np.isfinite(low))
+        low = figures.pop(f"{name}_low", np.nan)
+        high = figures.pop(f"{name}_high", np.nan)
+        interval = f" (95% interval {low:.3f} to {high:.3f})" if np.isfinite(low) else ""
         print(f"held out: {name} {figures.pop(name):.3f}{interval}")
     if figures:
         print("held out:", ", ".join(f"{name} {value:.3g}" for name, value in figures.items()))
@@ -41,7 +44,8 @@ def describe_model(model: "Model", layers: bool = True) -> None:
         verdict = "beats chance" if p_value < 0.05 else "is not shown to beat chance"
         print(f"On examples that it never saw, the net {verdict} (p = {p_value:.2g}).")
     each = zip(model.classes, model.metrics.get("label_p_values", ()), strict=False)
-    if unshown := [label for label, own in each if own >= 0.05]:
+    unshown = [label for label, own in each if own >= 0.05]
+    if unshown:
         print(f"It is not shown to tell these from their rivals: {listing(unshown, 20)}.")
 
 
