@@ -1,0 +1,132 @@
+"""Every public name explains itself, and signatures and folders stay small enough to read."""
+
+import ast
+import doctest
+import inspect
+import re
+from collections import Counter
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from dimer.api.motifs import Motifs
+from tests.face.test_reference import SECTIONS, owner
+
+ROOT = Path(__file__).parents[2]
+SOURCES = sorted(
+    path for folder in ("dimer", "genomics", "solvers") for path in (ROOT / folder).rglob("*.py")
+)
+MOST_POSITIONAL = 7
+MOST_FILES = 16
+
+
+def documented():
+    """The functions and classes that docs/api.md names."""
+    found = [Motifs, import_module("dimer.network").Builder, owner("dimer.units").FilterClusters]
+    plots = import_module("dimer.plots")
+    found += [getattr(plots, name) for name in plots.__all__]
+    for title, text in SECTIONS.items():
+        if title[0].isupper():
+            found.append(owner(title))
+            continue
+        for cell in re.findall(r"^\| (`.*?`) \|", text, re.MULTILINE):
+            found += [getattr(owner(title), name) for name in re.findall(r"`(\w+)", cell)]
+    return found
+
+
+def methods_of(kind):
+    """The public methods that dimer defines, inherited ones included."""
+    methods = {}
+    for name in dir(kind):
+        is_property = isinstance(inspect.getattr_static(kind, name), property | cached_property)
+        if name.startswith("_") or is_property:
+            continue
+        method = getattr(kind, name)
+        if inspect.isroutine(method) and getattr(method, "__module__", "").startswith("dimer"):
+            methods[f"{kind.__name__}.{name}"] = method
+    return methods
+
+
+PUBLIC = {}
+for each in documented():
+    PUBLIC[f"{each.__module__}.{each.__name__}"] = each
+    if inspect.isclass(each):
+        PUBLIC |= methods_of(each)
+
+
+def sections_of(docstring):
+    """The text under each heading of a NumPy-style docstring."""
+    parts = re.split(r"^(\w[\w ]*)\n-{3,}\n", docstring, flags=re.MULTILINE)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+def names_in(section):
+    """The names that a section lists, as in `a, b : int`."""
+    names = set()
+    for line in section.splitlines():
+        if line and not line.startswith(" "):
+            names.update(re.findall(r"\w+", line.partition(":")[0]))
+    return names
+
+
+def faults_of(thing):
+    sections = sections_of(inspect.getdoc(thing) or "")
+    signature = inspect.signature(thing)
+    faults = []
+    explained = names_in(sections.get("Parameters", ""))
+    # A class that only dimer constructs lists its attributes, and its maker has the example.
+    is_returned = inspect.isclass(thing) and "Parameters" not in sections
+    if is_returned:
+        return [] if "Attributes" in sections else ["has neither Parameters nor Attributes"]
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            faults.append(f"hides its signature behind **{name}")
+        elif name != "self" and name not in explained:
+            faults.append(f"does not explain {name}")
+    gives_nothing = inspect.isclass(thing) or signature.return_annotation in (None, "None")
+    if not gives_nothing and not sections.keys() & {"Returns", "Yields"}:
+        faults.append("has no Returns")
+    # test_examples.py runs them.
+    examples = doctest.DocTestParser().get_examples(sections.get("Examples", ""))
+    if all(example.options.get(doctest.SKIP) for example in examples):
+        faults.append("has no example that runs")
+    return faults
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_name_has_parameters_returns_and_an_example(name):
+    assert faults_of(PUBLIC[name]) == []
+
+
+def test_each_fault_is_noticed():
+    def careless(told, untold, **options):
+        """Parameters
+        ----------
+        told : int
+            Not to be confused with untold.
+        """
+
+    assert faults_of(careless) == [
+        "does not explain untold",
+        "hides its signature behind **options",
+        "has no Returns",
+        "has no example that runs",
+    ]
+
+
+def test_no_function_takes_too_many_positional_arguments():
+    too_long = []
+    for path in SOURCES:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.FunctionDef):
+                names = {argument.arg for argument in node.args.posonlyargs + node.args.args}
+                if len(names - {"self", "cls"}) > MOST_POSITIONAL:
+                    too_long.append(f"{path.relative_to(ROOT)}: {node.name}")
+    assert too_long == []
+
+
+def test_no_folder_holds_too_many_files():
+    counts = Counter(str(path.parent.relative_to(ROOT)) for path in SOURCES)
+    assert {folder: count for folder, count in counts.items() if count > MOST_FILES} == {}
