@@ -26,8 +26,9 @@ from dimer.search.local import last_lp
 # Less time than this proves little, so with many features some get it and the others none.
 _LEAST_SECONDS = 0.1
 _COMPARED_TASKS = 8
-# Costs are cut down to this many times the area, which keeps a bound valid and the others in sight.
-_DEAREST = 1e4
+# Costs are capped at this many times the area. A lower cost keeps a lower bound valid, and without
+# the cap the other costs would fall below the solvers' tolerances.
+_COST_CAP = 1e4
 
 
 def certify(
@@ -76,91 +77,124 @@ def certify(
     graph = bounded_graph(model)
     _check_same_model(model, result)
 
-    ledger = _Ledger(model, result)
-    bar = progress_bar(progress, "features", total=len(ledger.unproved()))
+    bounds = _AreaBounds(model, result)
+    bar = progress_bar(progress, "features", total=len(bounds.unproved()))
     # What overflows bounds nothing: infinite and NaN bounds are passed over.
     with bar, suppress(OutOfTime), one_blas_thread(), np.errstate(all="ignore"):
-        if len(ledger.unproved()):
-            _share_out(ledger, circuit_of(graph, deadline), deadline, bar)
-    return ledger.table()
+        if len(bounds.unproved()):
+            _share_time(bounds, circuit_of(graph, deadline), deadline, bar)
+    return bounds.table()
 
 
-def _share_out(ledger: "_Ledger", network: Circuit, deadline: Deadline, bar: tqdm) -> None:
+def _share_time(bounds: "_AreaBounds", network: Circuit, deadline: Deadline, bar: tqdm) -> None:
     """Give each feature an even share of the time left, and what is saved to those cut short."""
-    rows, given = ledger.unproved(), np.zeros(ledger.bound.size)
-    while len(rows):
+    rows = bounds.unproved().tolist()
+    seconds_given = np.zeros(len(bounds.area))
+    while rows:
         cut_short = []
-        for done, row in enumerate(rows.tolist()):
+        for done, row in enumerate(rows):
             deadline.check()
-            seconds = min(max(deadline.left / (len(rows) - done), _LEAST_SECONDS), deadline.left)
+            even_share = deadline.left / (len(rows) - done)
+            seconds = min(max(even_share, _LEAST_SECONDS), deadline.left)
             # A proof starts afresh, so it needs well more time than it had to get further.
-            if seconds > 1.5 * given[row] and not ledger.proved(row):
-                share = Deadline(seconds)
-                ledger.prove(row, network, share, deadline)
-                bar.update(int(given[row] == 0))
-                given[row] = seconds
-                cut_short += [row] * (share.left < seconds / 4 and not ledger.proved(row))
-        rows = np.array(cut_short, int)
+            if seconds <= 1.5 * seconds_given[row] or bounds.proved(row):
+                continue
+            share = Deadline(seconds)
+            bounds.prove(row, network, share, deadline)
+            if seconds_given[row] == 0:
+                bar.update()
+            seconds_given[row] = seconds
+            if share.left < seconds / 4 and not bounds.proved(row):
+                cut_short.append(row)
+        rows = cut_short
 
 
-class _Ledger:
-    """The proved bound and the least confirmed area of each row of a result."""
+class _AreaBounds:
+    """What is known of the least area in each row of a result.
+
+    `area` is what the search found, `lower` what is proved, and `upper` the least area that the
+    network has confirmed. The rows of one task are adjacent, from the tightest ε to the loosest.
+    """
 
     def __init__(self, model: Model, result: Sweep) -> None:
-        self._model, self._sweep = model, result
-        figures = result.found.figures
-        self.area, self.least = figures["area"], figures["area"].copy()
-        self.bound = self.area * (figures["status"] == features.OPTIMAL) * (1 - last_lp.GAP)
-        self._gates = np.full(len(self.area), None)
+        self._model = model
+        self._sweep = result
         self._slacks = len(result.epsilons)
+        figures = result.found.figures
+        self.area = figures["area"]
+        self.upper = self.area.copy()
+        # A row without a feature has the area NaN, and so has NaN for both bounds.
+        share_proved = np.where(figures["status"] == features.OPTIMAL, 1 - last_lp.GAP, 0)
+        self.lower = self.area * share_proved
+        self._smaller_gates = np.full(len(self.area), None)
 
     def proved(self, row: int | slice) -> np.ndarray:
-        return ~(self.bound[row] < self.least[row] * (1 - GAP))
+        """Whether nothing is left to prove, as in a row without a feature."""
+        return ~(self.lower[row] < self.upper[row] * (1 - GAP))
 
     def unproved(self) -> np.ndarray:
         """The rows to work on, in an order of which any beginning is spread over the slacks."""
         rows = np.flatnonzero(~self.proved(slice(None)))
         tightness = self._slacks - 1 - rows % self._slacks
-        spacing = np.where(tightness > 0, tightness & -tightness, 2 * self._slacks)
-        return rows[np.argsort(-spacing, kind="stable")]
+        # The loosest ε comes first. Each of the others comes by the greatest power of 2 that
+        # divides its distance from there, as in a bisection.
+        power_of_two = tightness & -tightness
+        priority = np.where(tightness > 0, power_of_two, 2 * self._slacks)
+        return rows[np.argsort(-priority, kind="stable")]
 
     def prove(self, row: int, network: Circuit, share: Deadline, deadline: Deadline) -> None:
-        sweep, (task, place) = self._sweep, divmod(row, self._slacks)
-        problem = posed(sweep, self._model, np.array([task]))
-        capped = replace(problem, cost=np.minimum(problem.cost, _DEAREST * self.least[row]))
-        batch, unit = capped.batch(np.zeros(1, int), sweep.epsilons[[place]]), capped.cost_unit[0]
-        known = self.bound[row] / unit, self.least[row] / unit
-        provers = [Prover(batch, case, *known) for case in cases_of(batch)]
+        """Work on one row, and keep what was shown even if the time runs out."""
+        task, place = divmod(row, self._slacks)
+        problem = posed(self._sweep, self._model, np.array([task]))
+        capped = replace(problem, cost=np.minimum(problem.cost, _COST_CAP * self.upper[row]))
+        batch = capped.batch(np.zeros(1, int), self._sweep.epsilons[[place]])
+        unit = capped.cost_unit[0]
+        lower = self.lower[row] / unit
+        upper = self.upper[row] / unit
+        provers = [Prover(batch, case, lower, upper) for case in cases_of(batch)]
         try:
             for done, prover in enumerate(provers):
                 prover.area = min(each.area for each in provers)
                 prover.run(network, Deadline(share.left / (len(provers) - done)), deadline)
         finally:
-            # Solvers are told that a free gate costs a trifle, which is no part of the area.
-            trifles = batch.cost[capped.cost == 0].sum()
-            bound = (min(prover.bound for prover in provers) - trifles) * unit
-            # A bound holds at every tighter ε, and a feature at every looser one.
-            tighter, looser = slice(row - place, row + 1), slice(row, row - place + self._slacks)
-            np.maximum(self.bound[tighter], bound, out=self.bound[tighter])
-            for gate in (prover.gate for prover in provers if prover.gate is not None):
-                if (area := problem.cost[0] @ gate) < self.least[row] * (1 - GAP / 10):
-                    self._offer(looser, area, sweep.input_gates(np.array([task]), gate[None]))
+            # Solvers are given a tiny cost for each free gate, which is no part of the area.
+            added_cost = batch.cost[capped.cost == 0].sum()
+            least_bound = min(prover.bound for prover in provers)
+            self._keep_bound(row, (least_bound - added_cost) * unit)
+            for prover in provers:
+                if prover.gate is not None:
+                    self._keep_feature(row, problem.cost[0] @ prover.gate, prover.gate)
 
-    def _offer(self, rows: slice, area: float, gate: np.ndarray) -> None:
-        for row in rows.start + np.flatnonzero(area < self.least[rows]):
-            self.least[row], self._gates[row] = area, gate.reshape(shape_of(self._sweep.axes))
+    def _keep_bound(self, row: int, bound: float) -> None:
+        """A bound also holds at every tighter ε."""
+        tighter = slice(row - row % self._slacks, row + 1)
+        self.lower[tighter] = np.maximum(self.lower[tighter], bound)
+
+    def _keep_feature(self, row: int, area: float, gate: np.ndarray) -> None:
+        """A feature is also one at every looser ε."""
+        if not area < self.upper[row] * (1 - GAP / 10):
+            return
+        task = row // self._slacks
+        input_gates = self._sweep.input_gates(np.array([task]), gate[None])
+        for looser in range(row, (task + 1) * self._slacks):
+            if area < self.upper[looser]:
+                self.upper[looser] = area
+                self._smaller_gates[looser] = input_gates.reshape(shape_of(self._sweep.axes))
 
     def table(self) -> pd.DataFrame:
-        bound = np.minimum(self.bound, self.least)
-        # A result does not keep its gates' shape, which a smaller feature would have to have.
-        smaller = (self.least < self.area) & (not self._sweep.settings.get("shaped"))
+        """What `certify` returns."""
+        bound = np.minimum(self.lower, self.upper)
+        smaller = self.upper < self.area
+        if self._sweep.settings.get("shaped"):
+            # The proofs ignore whole gates, smoothness and constraints, which a feature must meet.
+            smaller[:] = False
         columns = {
             "area": self.area,
             "lower_bound": bound,
             "ratio": np.divide(bound, self.area, out=np.ones(len(bound)), where=self.area != 0),
             "optimal": bound >= self.area * (1 - GAP),
-            "smaller_area": np.where(smaller, self.least, np.nan),
-            "smaller_gate": np.where(smaller, self._gates, np.array(None)),
+            "smaller_area": np.where(smaller, self.upper, np.nan),
+            "smaller_gate": np.where(smaller, self._smaller_gates, np.array(None)),
         }
         return pd.DataFrame(self._sweep.keys(np.arange(len(bound))) | columns)
 
@@ -185,25 +219,36 @@ def _check_result(result: Sweep) -> None:
 
 
 def _check_same_model(model: Model, result: Sweep) -> None:
-    """Compare the models by what they compute, so that a saved and loaded one is the same."""
-    known = result.model
-    same = model.is_number == result.numeric and (known is None or known.classes == model.classes)
-    tasks = np.unique(np.linspace(0, len(result.tasks) - 1, _COMPARED_TASKS, dtype=int))
-    if same:
-        problem = posed(result, model, tasks)
-        name = "reference_output" if result.numeric else "reference_cross_entropy"
-        measured = problem.target.figures(np.arange(len(tasks)), problem.target.opened)[name]
-        recorded = result.found.figures[name][tasks * len(result.epsilons)]
-        same = np.allclose(measured, recorded, 1e-6, 1e-300, True)
-    if same and known is not None:
-        task = np.arange(len(tasks)).repeat(2)
-        gate = np.random.default_rng(0).random((len(task), problem.size))
-        gate[::2] = gate[::2] > 0.8
-        ours = problem.achieved(task, gate)
-        theirs = replace(problem, backend=NumpyBackend(known)).achieved(task, gate)
-        same = np.allclose(ours, theirs, 1e-6, 1e-6, True)
-    if not same:
+    if not _is_same_model(model, result):
         raise InputError(
             "model is not the one that this result was made with: their classes or outputs differ. "
             "Pass that model, with the same restrict, task or readout, or result.model."
         )
+
+
+def _is_same_model(model: Model, result: Sweep) -> bool:
+    """Compare the models by what they compute, so that a saved and loaded one is the same."""
+    if model.is_number != result.numeric:
+        return False
+    if result.model is not None and result.model.classes != model.classes:
+        return False
+
+    # The summary's columns on the references do not depend on the gates.
+    tasks = np.unique(np.linspace(0, len(result.tasks) - 1, _COMPARED_TASKS, dtype=int))
+    problem = posed(result, model, tasks)
+    measured = problem.target.figures(np.arange(len(tasks)), problem.target.opened)
+    for name, values in measured.items():
+        if name.startswith("reference_"):
+            recorded = result.found.figures[name][tasks * len(result.epsilons)]
+            if not np.allclose(values, recorded, rtol=1e-6, atol=1e-300, equal_nan=True):
+                return False
+    if result.model is None:
+        return True
+
+    # Each task is tried with one sparse gate and one dense gate.
+    task = np.arange(len(tasks)).repeat(2)
+    gate = np.random.default_rng(0).random((len(task), problem.size))
+    gate[::2] = gate[::2] > 0.8
+    given = problem.achieved(task, gate)
+    stored = replace(problem, backend=NumpyBackend(result.model)).achieved(task, gate)
+    return np.allclose(given, stored, rtol=1e-6, atol=1e-6, equal_nan=True)

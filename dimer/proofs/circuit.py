@@ -72,14 +72,22 @@ class UnitLayer(NamedTuple):
         return self.curve.value(z) if self.curve else np.where(z > 0, z, self.leak * z)
 
 
+class Pool(NamedTuple):
+    """A max pool: its output, and the cells of all its windows, one window after another."""
+
+    output: Affine
+    cells: Affine
+
+
 class Circuit:
     """Layers of units, in order, and the logits."""
 
     def __init__(self, inputs: int) -> None:
-        self.inputs = self.size = inputs
+        self.inputs = inputs
+        self.size = inputs  # the length of v
         self.layers: list[UnitLayer] = []
         self.logits = self.values(slice(0, inputs))
-        self.last_pool: tuple[Affine, Affine] | None = None  # its output, and its cells
+        self.last_pool: Pool | None = None
 
     @property
     def entries(self) -> int:
@@ -101,7 +109,9 @@ class Circuit:
     ) -> Affine:
         """Add a layer of units, and give their values."""
         place = slice(self.size, self.size + len(z.offset))
-        cells = self.last_pool[1] if self.last_pool and self.last_pool[0] is z else None
+        cells = None
+        if self.last_pool is not None and self.last_pool.output is z:
+            cells = self.last_pool.cells
         leaks = leak + np.zeros(len(z.offset))
         self.layers.append(UnitLayer(z, place, leaks, curve, greater_of, cells))
         self.size = place.stop
@@ -117,9 +127,11 @@ class Circuit:
     def gated(self, inputs: Affine) -> "Circuit":
         """The circuit whose inputs are the gates, from which `inputs` gives this one's."""
         circuit = Circuit(inputs.matrix.shape[1])
-        for z, _, leak, curve, greater_of, cells in self.layers:
-            z = z.substituted(inputs)
-            circuit.last_pool = cells and (z, cells.substituted(inputs))
-            circuit.add(z, leak, curve, tuple(rival.substituted(inputs) for rival in greater_of))
+        for units in self.layers:
+            z = units.z.substituted(inputs)
+            if units.cells is not None:
+                circuit.last_pool = Pool(z, units.cells.substituted(inputs))
+            greater_of = tuple(rival.substituted(inputs) for rival in units.greater_of)
+            circuit.add(z, units.leak, units.curve, greater_of)
         circuit.logits = self.logits.substituted(inputs)
         return circuit

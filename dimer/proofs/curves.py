@@ -21,8 +21,10 @@ class Curve(NamedTuple):
 
     def slopes(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest slope that is worth trying in each range."""
-        inner = [np.clip(point, low, high) for point in (-_TINY, _TINY)]
-        slopes = self.derivative(np.stack([low, high, *inner]))
+        # Each of these curves is steepest at an end of the range, or on one side of 0.
+        below_zero = np.clip(-_TINY, low, high)
+        above_zero = np.clip(_TINY, low, high)
+        slopes = self.derivative(np.stack([low, high, below_zero, above_zero]))
         return slopes.min(axis=0), slopes.max(axis=0)
 
     def line(

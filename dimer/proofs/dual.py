@@ -16,12 +16,21 @@ import numpy as np
 from dimer.proofs.relaxation import Relaxation, chord
 
 # The weight of the newest gradient in Adam's two means. They are short, as the lines keep moving.
-_NEW_MEAN, _NEW_SQUARE = 0.4, 0.05
+_NEW_MEAN = 0.4
+_NEW_SQUARE = 0.05
 # Keeps γ and its products within float32.
 _MOST_LOG_GAMMA = 30
 
 # Given v and z, a layer's values on its lines. It also notes the gradient by its multipliers.
-Rise = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Forward = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Substitution(NamedTuple):
+    """What takes the place of a layer's weighted values: at most on_z·z + constant."""
+
+    on_z: np.ndarray
+    constant: np.ndarray | float
+    forward: Forward
 
 
 class Linear(NamedTuple):
@@ -29,7 +38,7 @@ class Linear(NamedTuple):
 
     weight: np.ndarray  # (size, Q): on the gates, and on each unit as the walk passed it
     constant: np.ndarray  # (Q,)
-    rise: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # gates to v and the gradient
+    walk_up: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # gates to v and the gradient
 
 
 class Multipliers:
@@ -40,26 +49,31 @@ class Multipliers:
     """
 
     def __init__(self, values: np.ndarray, units: int) -> None:
-        self.values, self.units = values.astype(np.float32), units
-        self._mean, self._square = np.zeros((2, *values.shape), np.float32)
+        self.values = values.astype(np.float32)
+        self.units = units
+        self._mean = np.zeros(values.shape, np.float32)
+        self._square = np.zeros(values.shape, np.float32)
         self._steps = 0
 
     @classmethod
     def first(cls, relaxation: Relaxation) -> "Multipliers":
         """A guess for one objective."""
         gates = relaxation.circuit.inputs
-        slope = (relaxation.high + relaxation.low > 0)[gates:] * 0.5 + 0.25
-        rivals = np.zeros(2 * len(relaxation.goal.leads.offset))
-        return cls(np.r_[slope, np.full(len(slope), 0.5), rivals][:, None], len(slope))
+        mostly_on = (relaxation.high + relaxation.low > 0)[gates:]
+        slope = np.where(mostly_on, 0.75, 0.25)
+        hull_share = np.full(len(slope), 0.5)
+        log_gamma = np.zeros(2 * len(relaxation.goal.leads.offset))
+        return cls(np.concatenate([slope, hull_share, log_gamma])[:, None], len(slope))
 
     @property
     def log_gamma(self) -> np.ndarray:
         return self.values[2 * self.units :]
 
     def keep(self, columns: np.ndarray) -> None:
-        self.values, self._mean, self._square = (
-            array.compress(columns, axis=1) for array in (self.values, self._mean, self._square)
-        )
+        """Go on with only the objectives that are flagged."""
+        self.values = self.values.compress(columns, axis=1)
+        self._mean = self._mean.compress(columns, axis=1)
+        self._square = self._square.compress(columns, axis=1)
 
     def descend(self, gradient: np.ndarray, rate: float, gamma_rate: float) -> None:
         """One step of Adam."""
@@ -79,47 +93,60 @@ def walk_down(
     relaxation: Relaxation,
     multipliers: Multipliers,
     dtype: type,
-    seeds: tuple[np.ndarray, np.ndarray] | None = None,
+    *,
+    unit: np.ndarray | None = None,
+    side: np.ndarray | None = None,
     constrained: bool = True,
 ) -> Linear:
-    """Bound γ·(leads − needs), plus side·z for the (unit, side) that `seeds` gives each column."""
-    circuit, goal = relaxation.circuit, relaxation.goal
-    values: np.ndarray = multipliers.values.astype(dtype, copy=False)
-    count, rivals = values.shape[1], len(goal.leads.offset)
-    gradient = np.zeros_like(values)
-    lines, by_lines = (a[: 2 * multipliers.units].reshape(2, -1, count) for a in (values, gradient))
+    """Bound γ·(leads − needs), plus side·z if each objective is given a `unit` and a `side`.
 
+    Unless it is `constrained`, γ is 0, and the bound holds for all gates within the budget.
+    """
+    circuit = relaxation.circuit
+    goal = relaxation.goal
+    values: np.ndarray = multipliers.values.astype(dtype, copy=False)
+    gradient = np.zeros_like(values)
+    count = values.shape[1]
+    line_rows = 2 * multipliers.units
+    lines = values[:line_rows].reshape(2, -1, count)
+    by_lines = gradient[:line_rows].reshape(2, -1, count)
+
+    # Each lead has two γ: one for its part in the log-sum-exp, and one for its own bound.
+    log_gamma = values[line_rows:].reshape(2, len(goal.leads.offset), count)
+    gamma = np.exp(log_gamma) if constrained else np.zeros_like(log_gamma)
+    needs = np.full_like(log_gamma, goal.lead)
     # For any shares p of the rivals, the bound implies p·leads ≥ level + entropy(p).
-    log_gamma = values[2 * multipliers.units :].reshape(2, rivals, count)
-    gamma, needs = np.exp(log_gamma) * constrained, np.full_like(log_gamma, goal.lead)
-    needs[0] = goal.level - (log_gamma[0] - np.logaddexp.reduce(log_gamma[0], axis=0))
+    log_shares = log_gamma[0] - np.logaddexp.reduce(log_gamma[0], axis=0)
+    needs[0] = goal.level - log_shares
     needs -= goal.leads.offset[:, None]
     weight: np.ndarray = np.zeros((circuit.size, count), dtype)
     relaxation.leads.back(gamma.sum(axis=0), weight)
     constant = -(gamma * needs).sum(axis=(0, 1))
 
-    rises = []
-    for number, units in reversed(list(enumerate(circuit.layers))):
+    offsets = [units.z.offset.astype(dtype) for units in circuit.layers]
+    forwards: dict[int, Forward] = {}
+    for number in reversed(range(len(circuit.layers))):
         relaxation.deadline.check()
+        units = circuit.layers[number]
         own = slice(units.place.start - circuit.inputs, units.place.stop - circuit.inputs)
-        arguments = (relaxation, number, weight, lines[:, own], by_lines[:, own])
-        on_z, extra, rise = (_curves if units.curve else _kinks)(*arguments)
-        if seeds:
-            unit, side = seeds
+        substitute = _curves if units.curve else _kinks
+        substitution = substitute(relaxation, number, weight, lines[:, own], by_lines[:, own])
+        on_z = substitution.on_z
+        if unit is not None and side is not None:
             here = np.flatnonzero((unit >= units.place.start) & (unit < units.place.stop))
             on_z[unit[here] - units.place.start, here] += side[here]
-        offset = units.z.offset.astype(dtype)
-        constant += extra + offset @ on_z
+        constant += substitution.constant + offsets[number] @ on_z
         relaxation.matrices[number].back(on_z, weight)
-        rises.append((units, relaxation.matrices[number], offset, rise))
+        forwards[number] = substitution.forward
 
     def walk_up(gates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         v = np.empty_like(weight)
         v[: circuit.inputs] = gates
-        for units, matrix, offset, rise in reversed(rises):
-            v[units.place] = rise(v, matrix.forward(v) + offset[:, None])
+        for number, units in enumerate(circuit.layers):
+            z = relaxation.matrices[number].forward(v) + offsets[number][:, None]
+            v[units.place] = forwards[number](v, z)
         by_gamma = gamma * (relaxation.leads.forward(v) - needs)
-        gradient[2 * multipliers.units :] = by_gamma.reshape(-1, count)
+        gradient[line_rows:] = by_gamma.reshape(-1, count)
         return v, gradient
 
     return Linear(weight, constant, walk_up)
@@ -127,57 +154,72 @@ def walk_down(
 
 def _kinks(
     relaxation: Relaxation, number: int, weight: np.ndarray, lines: np.ndarray, gradient: np.ndarray
-) -> tuple[np.ndarray, np.ndarray | float, Rise]:
-    """The weight on z, the constant, and the way back up. Hull cuts add to `weight` directly."""
-    units, cuts = relaxation.circuit.layers[number], relaxation.cuts[number]
+) -> Substitution:
+    """The lines for a layer of kinks. Its hull cuts add to `weight` directly.
+
+    A ReLU with a positive weight gets its upper line, a blend of the chord and the hull cut. One
+    with a negative weight gets its lower line, α·z.
+    """
+    units = relaxation.circuit.layers[number]
+    cuts = relaxation.cuts[number]
     on_value = weight[units.place]
     if cuts is None:
-        return on_value.copy(), 0.0, lambda v, z: z
+        return Substitution(on_value.copy(), 0.0, lambda v, z: z)
+
+    def column(values: np.ndarray) -> np.ndarray:
+        return values.astype(weight.dtype)[:, None]
+
     slope, intercept = chord(relaxation.low[units.place], relaxation.high[units.place])
-    leak, slope, intercept, lift, kinked = (
-        array.astype(weight.dtype)[:, None]
-        for array in (units.leak, slope, intercept, cuts[0].offset, intercept > 0)
-    )
+    kinked = (intercept > 0)[:, None]
+    slope = column(slope)
+    intercept = column(intercept)
+    cut_offset = column(cuts.affine.offset)
+    leak = column(units.leak)
     leaks = leak.any()
+
     on_relu = on_value * (1 - leak) if leaks else on_value
-    above = np.maximum(on_relu, 0)
-    below = on_relu - above
+    on_upper = np.maximum(on_relu, 0)
+    on_lower = on_relu - on_upper
     lower_slope = np.where(kinked, lines[0], slope)
     # With no kink the chord is exact. A pool's cut is of use even then, as it skips the pool's.
-    hull_share = lines[1] if units.cells else lines[1] * kinked
-    on_hull = above * hull_share
-    on_chord = above - on_hull
-    on_z = below * lower_slope + on_chord * slope
+    hull_share = lines[1] if units.cells else np.where(kinked, lines[1], 0)
+    on_hull = on_upper * hull_share
+    on_chord = on_upper - on_hull
+    on_z = on_lower * lower_slope + on_chord * slope
     if leaks:
         on_z += leak * on_value
-    cuts[1].back(on_hull, weight)
+    cuts.matrix.back(on_hull, weight)
 
-    def rise(v: np.ndarray, z: np.ndarray) -> np.ndarray:
-        upper = slope * z + intercept
-        to_hull = cuts[1].forward(v) + lift - upper
-        # The line that is not in use learns too, to be ready when the weight changes its sign.
-        strength = above - below
+    def forward(v: np.ndarray, z: np.ndarray) -> np.ndarray:
+        on_the_chord = slope * z + intercept
+        to_hull = cuts.matrix.forward(v) + cut_offset - on_the_chord
+        # Both lines get a gradient, since the weight may change its sign in a later step.
+        strength = on_upper - on_lower
         np.multiply(strength, -z, out=gradient[0])
         np.multiply(strength, to_hull, out=gradient[1])
-        relu = np.where(on_relu > 0, upper + hull_share * to_hull, lower_slope * z)
+        relu = np.where(on_relu > 0, on_the_chord + hull_share * to_hull, lower_slope * z)
         return leak * z + (1 - leak) * relu if leaks else relu
 
-    return on_z, intercept[:, 0] @ on_chord + lift[:, 0] @ on_hull, rise
+    constant = intercept[:, 0] @ on_chord + cut_offset[:, 0] @ on_hull
+    return Substitution(on_z, constant, forward)
 
 
 def _curves(
     relaxation: Relaxation, number: int, weight: np.ndarray, lines: np.ndarray, gradient: np.ndarray
-) -> tuple[np.ndarray, np.ndarray | float, Rise]:
-    """As `_kinks`. A line of any slope will do, once it is moved to touch the curve."""
+) -> Substitution:
+    """The lines for a layer of curves. Any slope will do, once the line touches the curve."""
     units = relaxation.circuit.layers[number]
     assert units.curve
-    low, high = relaxation.low[units.place, None], relaxation.high[units.place, None]
-    on_value, (least, most) = weight[units.place], units.curve.slopes(low, high)
+    low = relaxation.low[units.place, None]
+    high = relaxation.high[units.place, None]
+    on_value = weight[units.place]
+    least, most = units.curve.slopes(low, high)
     slope = least + lines[0] * (most - least)
     intercept, touch = units.curve.line(slope, np.sign(on_value), low, high)
 
-    def rise(v: np.ndarray, z: np.ndarray) -> np.ndarray:
+    def forward(v: np.ndarray, z: np.ndarray) -> np.ndarray:
         gradient[0] = on_value * (z - touch)
         return slope * z + intercept
 
-    return (on_value * slope).astype(weight.dtype), (on_value * intercept).sum(axis=0), rise
+    on_z = (on_value * slope).astype(weight.dtype)
+    return Substitution(on_z, (on_value * intercept).sum(axis=0), forward)

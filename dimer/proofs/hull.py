@@ -6,7 +6,7 @@ that raises z. For any shares 0 ≤ θ_i ≤ 1,
     relu(z) ≤ Σ θ_i·d_i·t_i + relu(z_max − Σ θ_i·d_i)
 
 since the right side is at least 0, and at least z. The lowest cuts have Σ θ_i·d_i = z_max. Unlike
-the chord, such a cut can pass through the baseline, so that a unit earns nothing for free.
+the chord, such a cut can pass through the baseline, where it is then exact.
 """
 
 import numpy as np
@@ -32,7 +32,8 @@ class Hull:
 
     def turn(self, least: np.ndarray, most: np.ndarray, point: np.ndarray, step: float) -> Affine:
         """Shift the shares toward the inputs whose t is low at this point, and give the cuts."""
-        weight, column = self._z.matrix.data, self._z.matrix.indices
+        weight = self._z.matrix.data
+        column = self._z.matrix.indices
         width = most - least
         middle = np.clip((point - least) / np.maximum(width, 1e-300), 0, 1) - 0.5
         share = self._share - (step * middle).astype(np.float32)[column] * np.sign(weight)
@@ -47,55 +48,71 @@ class Hull:
         self, share: np.ndarray, rise: np.ndarray, top: np.ndarray, reach: float
     ) -> np.ndarray:
         """The shares, each unit's moved alike and clipped, so that Σ θ·d comes to `top`."""
-        rise, share = rise.astype(np.float32), share.astype(np.float32)
-        starts = self._z.matrix.indptr[:-1][self._counts > 0]
+        rise = rise.astype(np.float32)
+        share = share.astype(np.float32)
+        has_inputs = self._counts > 0
+        starts = self._z.matrix.indptr[:-1][has_inputs]
 
         def moved(shift: np.ndarray) -> np.ndarray:
             return np.clip(share + shift.astype(np.float32).repeat(self._counts), 0, 1)
 
         def excess(shift: np.ndarray) -> np.ndarray:
             total = -top
-            total[self._counts > 0] += np.add.reduceat(moved(shift) * rise, starts)
+            total[has_inputs] += np.add.reduceat(moved(shift) * rise, starts)
             return total
 
-        shifts = np.outer([-reach, reach], np.ones(len(top)))
-        excesses = np.stack([-top, excess(shifts[1])])
+        # Bisect each unit's shift, from one that makes all its shares 0.
+        low = np.full(len(top), -reach)
+        high = np.full(len(top), reach)
+        low_excess = -top
+        high_excess = excess(high)
         for _ in range(_HALVINGS):
-            middle = shifts.mean(axis=0)
-            value = excess(middle)
-            place = ((value > 0).astype(int), np.arange(len(top)))
-            shifts[place], excesses[place] = middle, value
-        mix = np.clip(-excesses[0] / np.maximum(excesses[1] - excesses[0], 1e-30), 0, 1)
-        below = moved(shifts[0])
-        mixed = below + mix.astype(np.float32).repeat(self._counts) * (moved(shifts[1]) - below)
-        return np.clip(mixed, 0, 1)
+            middle = (low + high) / 2
+            middle_excess = excess(middle)
+            too_high = middle_excess > 0
+            low = np.where(too_high, low, middle)
+            low_excess = np.where(too_high, low_excess, middle_excess)
+            high = np.where(too_high, middle, high)
+            high_excess = np.where(too_high, middle_excess, high_excess)
+
+        # The excess is linear in the shares, so a blend of the two ends makes it 0.
+        blend = np.clip(-low_excess / np.maximum(high_excess - low_excess, 1e-30), 0, 1)
+        below = moved(low)
+        blended = below + blend.astype(np.float32).repeat(self._counts) * (moved(high) - below)
+        return np.clip(blended, 0, 1)
 
 
 class PoolHull:
     """One cut for each ReLU of a max pool: a slope g for each input that its window reads.
 
     Any slopes make a cut, with the intercept at which g·t just clears 0 and each cell's z on the
-    whole box. Through the pool's own kinks, an input would earn in every cell that it reaches.
+    whole box. Bounding the pool's kinks one by one would count an input once for each cell.
     """
 
     def __init__(self, cells: Affine, count: int) -> None:
-        self._cells, self._count = cells, count
-        self._cell = cells.matrix.tocoo().row.astype(np.int64)
+        self._cells = cells
+        self._count = count
+        cells_per_unit = len(cells.offset) // count
         width = cells.matrix.shape[1]
-        keys = self._cell // (len(cells.offset) // count) * width + cells.matrix.indices
+        # For each weight of `cells`: its cell, and its slot, which is the place of its slope.
+        self._cell = cells.matrix.tocoo().row.astype(np.int64)
+        keys = self._cell // cells_per_unit * width + cells.matrix.indices
         keys, self._slot = np.unique(keys, return_inverse=True)
+        # For each slope: its unit, its input, and the range of that input's weights and 0.
         self._unit, self._column = np.divmod(keys, width)
-        self._least, self._most = np.zeros((2, len(keys)))
+        self._least = np.zeros(len(keys))
+        self._most = np.zeros(len(keys))
         np.minimum.at(self._least, self._slot, cells.matrix.data)
         np.maximum.at(self._most, self._slot, cells.matrix.data)
         self._slope: np.ndarray | None = None
-        self._preference = np.zeros((count, len(cells.offset) // count + 1))
+        self._preference = np.zeros((count, cells_per_unit + 1))
 
     def turn(self, least: np.ndarray, most: np.ndarray, point: np.ndarray, step: float) -> Affine:
         """Move each slope until its input is as open in the point as in the cells that bind."""
         width = most - least
         opening = np.clip((point - least) / np.maximum(width, 1e-300), 0, 1)[self._column]
-        start, width = self._cells.at(least), width[self._column]
+        start = self._cells.at(least)
+        width = width[self._column]
         if self._slope is None:
             # The greatest weights give the cut that is exact where all inputs are at their least.
             self._slope = self._most
@@ -131,7 +148,7 @@ class PoolHull:
         shares = special.softmax(self._preference, axis=1)[:, 1:].ravel()
 
         # A cell binds at the corner where the inputs whose weights pass their slopes are open.
-        absent = (slope < 0) * 1.0
+        absent = (slope < 0).astype(float)
         present = (self._cells.matrix.data > slope[self._slot]) - absent[self._slot]
         binding = absent + np.bincount(self._slot, shares[self._cell] * present, len(slope))
         return np.clip(slope + step / 10 * span * (binding - opening), self._least, self._most)

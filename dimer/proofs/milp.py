@@ -29,47 +29,53 @@ class Statement:
 
     def __init__(self, relaxation: Relaxation, exact: bool) -> None:
         circuit = relaxation.circuit
-        self._relaxation, self._gates, size = relaxation, circuit.inputs, circuit.size
-        self._open = np.flatnonzero(relaxation.open_kinks() & exact)
+        gates = circuit.inputs
+        self._relaxation = relaxation
+        self._gates = gates
+        self._open = np.flatnonzero(relaxation.open_kinks()) if exact else np.zeros(0, int)
         self.binaries = len(self._open)
-        variables = sparse.eye_array(2 * size - self._gates + self.binaries, format="csr")
-        self._all = Affine(variables, np.zeros(variables.shape[0]))
-        # z is numbered as v is, with the gates standing for themselves.
-        self._r = self._all.take(np.arange(size))
-        self._z = self._all.take(np.r_[: self._gates, size : 2 * size - self._gates])
-        leak = np.concatenate([np.zeros(self._gates), *(units.leak for units in circuit.layers)])
+
+        # Each of r, z and v is a map of all the variables. All three are numbered as v is, with
+        # the gates in the first places.
+        continuous = 2 * circuit.size - gates
+        identity = sparse.eye_array(continuous + self.binaries, format="csr")
+        self._all = Affine(identity, np.zeros(continuous + self.binaries))
+        self._r = self._all.take(np.arange(circuit.size))
+        self._z = self._all.take(np.r_[:gates, circuit.size : continuous])
+        leak = np.concatenate([np.zeros(gates)] + [units.leak for units in circuit.layers])
         self._v = _times(leak, self._z).plus(_times(1 - leak, self._r))
 
         room = _ROOM * (1 + relaxation.magnitude)
-        low, high = self._low, self._high = relaxation.low - room, relaxation.high + room
-        least, most = np.maximum(low, 0), np.maximum(high, 0)
+        self._low = relaxation.low - room
+        self._high = relaxation.high + room
+        least_r = np.maximum(self._low, 0)
+        most_r = np.maximum(self._high, 0)
         for units in circuit.layers:
             if units.curve:
-                least[units.place], most[units.place] = (
-                    units.value(end[units.place]) for end in (low, high)
-                )
-        most[: self._gates] = np.minimum(most[: self._gates], 1)
-        self._lower = np.r_[least, low[self._gates :], np.zeros(self.binaries)]
-        self._upper = np.r_[most, high[self._gates :], np.ones(self.binaries)]
+                least_r[units.place] = units.value(self._low[units.place])
+                most_r[units.place] = units.value(self._high[units.place])
+        most_r[:gates] = np.minimum(most_r[:gates], 1)
+        self._lower = np.concatenate([least_r, self._low[gates:], np.zeros(self.binaries)])
+        self._upper = np.concatenate([most_r, self._high[gates:], np.ones(self.binaries)])
+
+        # An equality is a map that must be 0, and an inequality one that must be 0 or more.
         self._equalities = [
             _minus(self._z.take(units.place), self._of_v(units.z)) for units in circuit.layers
         ]
-        self._rows = [*self._lines(), *self._switches()]
+        self._inequalities = list(self._lines()) + list(self._switches())
 
     def program(self, shares: np.ndarray) -> LP:
         """The program, with one tangent of the log-sum-exp for each row of `shares`."""
         goal = self._relaxation.goal
         leads = self._of_v(goal.leads)
-        needs = goal.level + special.entr(shares).sum(axis=1)
-        bound = [
-            leads.scaled(1, -goal.lead),
-            leads.then(sparse.csr_array(shares)).scaled(1, -needs),
-        ]
-        matrices, offsets = zip(*self._equalities, *self._rows, *bound, strict=True)
-        need = -np.concatenate(offsets)
+        each_lead = leads.scaled(1, -goal.lead)
+        levels = goal.level + special.entr(shares).sum(axis=1)
+        tangents = leads.then(sparse.csr_array(shares)).scaled(1, -levels)
+        blocks = self._equalities + self._inequalities + [each_lead, tangents]
+        rows = sparse.vstack([block.matrix for block in blocks], format="csr")
+        need = -np.concatenate([block.offset for block in blocks])
         equal = np.arange(len(need)) < self._relaxation.circuit.size - self._gates
-        cost = np.r_[goal.cost, np.zeros(len(self._lower) - self._gates)]
-        rows = sparse.vstack(matrices, format="csr")
+        cost = np.concatenate([goal.cost, np.zeros(len(self._lower) - self._gates)])
         return LP(cost, rows, need, self._lower, self._upper, equal, self.binaries)
 
     def values(self, x: np.ndarray) -> np.ndarray:
@@ -81,24 +87,30 @@ class Statement:
 
     def _lines(self) -> Iterator[Affine]:
         """Each unit's lines, as maps that are 0 or more."""
-        relaxation, kinked = self._relaxation, self._relaxation.open_kinks()
+        relaxation = self._relaxation
+        kinked = self._relaxation.open_kinks()
         for units, cuts in zip(relaxation.circuit.layers, relaxation.cuts, strict=True):
-            r, z = self._r.take(units.place), self._z.take(units.place)
-            low, high = self._low[units.place], self._high[units.place]
+            r = self._r.take(units.place)
+            z = self._z.take(units.place)
+            low = self._low[units.place]
+            high = self._high[units.place]
             if units.curve:
                 yield from _around(units, r, z, low, high)
             elif cuts:
                 slope, intercept = chord(low, high)
                 yield _minus(r, z)
                 yield _minus(_times(slope, z), r).scaled(1, intercept)
-                cut = _minus(self._of_v(cuts[0]), r)
+                cut = _minus(self._of_v(cuts.affine), r)
                 yield cut.scaled(1, _ROOM).take(np.flatnonzero(kinked[units.place]))
 
     def _switches(self) -> Iterator[Affine]:
+        """The big-M rows, by which δ makes an open kink's r either 0 or z."""
         count = len(self._all.offset)
         switch = self._all.take(slice(count - self.binaries, count))
-        r, z = self._r.take(self._open), self._z.take(self._open)
-        low, high = self._low[self._open], self._high[self._open]
+        r = self._r.take(self._open)
+        z = self._z.take(self._open)
+        low = self._low[self._open]
+        high = self._high[self._open]
         yield _minus(_times(high, switch), r)
         yield _minus(z, r).plus(_times(low, switch.scaled(1, -1)))
 
@@ -106,11 +118,13 @@ class Statement:
 def _around(
     units: UnitLayer, r: Affine, z: Affine, low: np.ndarray, high: np.ndarray
 ) -> Iterator[Affine]:
+    """Lines of several slopes above and below a curve."""
     assert units.curve
     secant = (units.value(high) - units.value(low)) / (high - low)
-    for slope in (secant, *np.linspace(*units.curve.slopes(low, high), _SLOPES)):
+    least, most = units.curve.slopes(low, high)
+    for slope in np.vstack([secant, np.linspace(least, most, _SLOPES)]):
         for side in (1, -1):
-            intercept = units.curve.line(slope, side, low, high)[0]
+            intercept, _ = units.curve.line(slope, side, low, high)
             yield _minus(_times(slope, z), r).scaled(side, side * intercept + _ROOM)
 
 

@@ -1,4 +1,4 @@
-"""The proof for one feature: tighten, branch on what is left, and then settle for less.
+"""The proof for one feature: tighten the relaxation, give it to HiGHS, then lower the budget.
 
 The area in hand is a budget, since only smaller features are of interest. Whatever is shown under
 a budget B proves min(B, the relaxation's least area). A smaller B gives closer lines, so where the
@@ -26,15 +26,20 @@ from dimer.solvers.highs import bound_below
 # A feature is called optimal once no feature can be smaller by this share of its area.
 GAP = 1e-3
 # HiGHS gets programs up to these sizes. Beyond them the time is better spent on tightening.
-_MOST_ENTRIES, _MOST_UNITS, _MOST_BINARIES = 60_000, 1000, 60
+_MOST_ENTRIES = 60_000
+_MOST_UNITS = 1000
+_MOST_BINARIES = 60
 _MOST_TANGENTS = 12
 _CVXPY_IMPORT_SECONDS = 2.0
 # Tightening has stalled once this many rounds close less than this share of the gap.
-_STALL_ROUNDS, _STALL_SHARE = 5, 0.05
+_STALL_ROUNDS = 5
+_STALL_SHARE = 0.05
 _FIRST_DESCENT_ROUNDS = 128
 _POLISH = steps.shrinking(tuning.WIDE_RADIUS, 0.01, 24)
 # The box around HiGHS's point in which a feature is sought, the margin aimed at, and the tries.
-_NEAR, _INSIDE, _MOST_SIDES = 1e-3, 1e-6, 12
+_NEAR = 1e-3
+_INSIDE = 1e-6
+_MOST_SIDES = 12
 
 
 class Prover:
@@ -53,7 +58,10 @@ class Prover:
     """
 
     def __init__(self, batch: Batch, case: Case, bound: float, area: float) -> None:
-        self._batch, self._case, self.bound, self.area = batch, case, bound, area
+        self._batch = batch
+        self._case = case
+        self.bound = bound
+        self.area = area
         self.gate: np.ndarray | None = None
 
     @property
@@ -66,7 +74,8 @@ class Prover:
         root = Tightening(Relaxation(circuit, goal, self.area, deadline))
         root.survey()
         self._advance(root)
-        self._tighten(root, Deadline(share.left / (3 if _is_small(circuit) else 10)))
+        parts = 3 if _is_small(circuit) else 10
+        self._tighten(root, Deadline(share.left / parts))
         if not self.proved and share.left > 0:
             self._polish(root.point[: circuit.inputs])
         for exact in (False, True):
@@ -74,13 +83,16 @@ class Prover:
                 self._solve(root, exact, Deadline(share.left / 2))
 
         # The first descent goes on from the root, and later ones from a copy of it, more slowly.
-        trial, root, rounds = root, root.branch(self.area), _FIRST_DESCENT_ROUNDS
+        saved = root.branch(self.area)
+        trial = root
+        rounds = _FIRST_DESCENT_ROUNDS
         while not self.proved and share.left > 0:
             reached = self.bound
             self._descend(trial, rounds, share)
             if self.bound - reached < GAP * self.area / 10 and rounds > _FIRST_DESCENT_ROUNDS:
                 return
-            trial, rounds = root.branch((2 * self.bound + self.area) / 3), 2 * rounds
+            trial = saved.branch((2 * self.bound + self.area) / 3)
+            rounds *= 2
 
     def _advance(self, tightening: Tightening) -> None:
         try:
@@ -89,7 +101,7 @@ class Prover:
             self.bound = max(self.bound, tightening.bound)
 
     def _tighten(self, root: Tightening, share: Deadline) -> None:
-        """Rounds under the whole budget, for as long as they pay."""
+        """Rounds under the whole budget, until they stall."""
         gaps = [np.inf] * _STALL_ROUNDS
         while not self.proved and share.left > 0:
             self._advance(root)
@@ -99,19 +111,26 @@ class Prover:
 
     def _descend(self, trial: Tightening, rounds: int, share: Deadline) -> None:
         """Lower the budget just fast enough to meet the bound as the rounds or the time run out."""
-        relaxation, last = trial.relaxation, trial.rounds + rounds
+        relaxation = trial.relaxation
+        last = trial.rounds + rounds
         while not self.proved and relaxation.budget > self.bound and share.left > 0:
-            before, left = self.bound, share.left
+            before = self.bound
+            left = share.left
             self._advance(trial)
-            pace = max(1 / max(last - trial.rounds, 1), (left - share.left) / max(left, 1e-9))
+            # The gap must shrink by the share that this round took of the rounds or the time left.
+            share_of_rounds = 1 / max(last - trial.rounds, 1)
+            share_of_time = (left - share.left) / max(left, 1e-9)
+            pace = max(share_of_rounds, share_of_time)
             due = min(1.5 * pace, 1) * (relaxation.budget - before)
-            relaxation.budget -= max(due - (self.bound - before), 0)
+            gained = self.bound - before
+            relaxation.budget -= max(due - gained, 0)
         if not self.proved and share.left > 0:
             self._polish(trial.point[: relaxation.circuit.inputs])
 
     def _solve(self, root: Tightening, exact: bool, share: Deadline) -> None:
         """HiGHS's LP or MILP, with tangents added until its solution meets the log-sum-exp."""
-        statement, goal = Statement(root.relaxation, exact), root.relaxation.goal
+        statement = Statement(root.relaxation, exact)
+        goal = root.relaxation.goal
         tuned = root.multipliers.log_gamma[: len(goal.leads.offset), 0].astype(float)
         shares = [special.softmax(-goal.leads.at(root.point)), special.softmax(tuned)]
         for _ in range(_MOST_TANGENTS):
@@ -156,8 +175,10 @@ class Prover:
     def _offer(self, gate: np.ndarray) -> None:
         """Keep these gates (1, G) if they are smaller, and the network confirms them."""
         batch = self._batch
-        if (area := np.vecdot(batch.cost, gate)[0]) < self.area and batch.meets(gate)[0]:
-            self.area, self.gate = area, gate[0]
+        area = np.vecdot(batch.cost, gate)[0]
+        if area < self.area and batch.meets(gate)[0]:
+            self.area = area
+            self.gate = gate[0]
 
 
 def cases_of(batch: Batch) -> list[Case]:
@@ -181,8 +202,9 @@ def _is_small(circuit: Circuit) -> bool:
 
 
 def _suits_highs(relaxation: Relaxation, exact: bool, share: Deadline) -> bool:
-    return (
-        _is_small(relaxation.circuit)
-        and share.left > (0.1 if "cvxpy" in sys.modules else _CVXPY_IMPORT_SECONDS)
-        and (not exact or 0 < relaxation.open_kinks().sum() <= _MOST_BINARIES)
-    )
+    if not _is_small(relaxation.circuit):
+        return False
+    seconds_needed = 0.1 if "cvxpy" in sys.modules else _CVXPY_IMPORT_SECONDS
+    if share.left <= seconds_needed:
+        return False
+    return not exact or 0 < relaxation.open_kinks().sum() <= _MOST_BINARIES

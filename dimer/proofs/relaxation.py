@@ -50,6 +50,13 @@ class FastMatrix:
         into[self.columns] += self._form(weight.dtype).T @ weight
 
 
+class Cuts(NamedTuple):
+    """A layer's hull cuts: each unit's ReLU is at most `affine` of v."""
+
+    affine: Affine
+    matrix: FastMatrix  # the affine map's matrix
+
+
 class Relaxation:
     """The ranges of z, `low` and `high`, and the box of v, `least` and `most`; each (size,).
 
@@ -57,25 +64,37 @@ class Relaxation:
     """
 
     def __init__(self, circuit: Circuit, goal: Goal, budget: float, deadline: Deadline) -> None:
-        self.circuit, self.goal, self.budget, self.deadline = circuit, goal, budget, deadline
+        self.circuit = circuit
+        self.goal = goal
+        self.budget = budget
+        self.deadline = deadline
         self.matrices = [FastMatrix(units.z.matrix) for units in deadline.each(circuit.layers)]
         self.leads = FastMatrix(goal.leads.matrix)
         self.hulls = [hull_of(units) for units in deadline.each(circuit.layers)]
-        self.cuts: list[tuple[Affine, FastMatrix] | None] = [None] * len(circuit.layers)
-        self.low, self.high = np.full(circuit.size, -np.inf), np.full(circuit.size, np.inf)
-        self.least, self.most = np.zeros((2, circuit.size))
-        self.low[: circuit.inputs], self.high[: circuit.inputs] = 0, 1
-        self.empty, self._noise = False, _rounding_noise(circuit)
+        self.cuts: list[Cuts | None] = [None] * len(circuit.layers)
+        self.low = np.full(circuit.size, -np.inf)
+        self.high = np.full(circuit.size, np.inf)
+        self.low[: circuit.inputs] = 0
+        self.high[: circuit.inputs] = 1
+        self.least = np.zeros(circuit.size)
+        self.most = np.zeros(circuit.size)
+        # Whether it is proved that no feature within the budget meets the goal.
+        self.empty = False
+        self._noise = _rounding_noise(circuit)
         self._propagate()
         self.magnitude = np.maximum(-self.low, self.high)
-        self.recut(circuit.at(np.zeros(circuit.inputs)), 4.0)
+        self.recut(circuit.at(np.zeros(circuit.inputs)), step=4.0)
 
     def within(self, budget: float) -> "Relaxation":
         """A copy to tighten under a smaller budget, for which all that is known still holds."""
         other = copy(self)
-        other.budget, other.hulls = budget, list(map(copy, self.hulls))
-        for name in ("cuts", "low", "high", "least", "most"):
-            setattr(other, name, getattr(self, name).copy())
+        other.budget = budget
+        other.hulls = [copy(hull) for hull in self.hulls]
+        other.cuts = self.cuts.copy()
+        other.low = self.low.copy()
+        other.high = self.high.copy()
+        other.least = self.least.copy()
+        other.most = self.most.copy()
         return other
 
     def narrow(self, unit: np.ndarray, side: np.ndarray, bound: np.ndarray) -> None:
@@ -87,7 +106,7 @@ class Relaxation:
         self._propagate()
 
     def confine(self, reduced_cost: np.ndarray, spare: float) -> None:
-        """Take in that moving the gates off their cheap ends, at these costs, spends `spare`."""
+        """Reduced-cost fixing: moving a gate off its cheap end may cost `spare` at the most."""
         gate = np.flatnonzero(np.abs(reduced_cost) > spare)
         side = np.sign(reduced_cost[gate])
         cheap = np.where(side > 0, self.low[gate], self.high[gate])
@@ -105,13 +124,17 @@ class Relaxation:
                 low, high = np.max(rivals, axis=0)
             low, high = self._intersect(units.place, low, high)
             values = units.value(np.stack([low, high, np.clip(0, low, high)]))
-            self.least[units.place], self.most[units.place] = values.min(0), values.max(0)
+            self.least[units.place] = values.min(0)
+            self.most[units.place] = values.max(0)
 
     def _intersect(self, place: slice, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Ends that cross prove that there is no such feature, unless rounding explains it."""
-        low, high = np.fmax(self.low[place], low), np.fmin(self.high[place], high)
+        low = np.fmax(self.low[place], low)
+        high = np.fmin(self.high[place], high)
         self.empty |= bool((low - high > self._noise[place]).any())
-        ends = self.low[place], self.high[place] = np.sort([low, high], axis=0)
+        ends = np.sort([low, high], axis=0)
+        self.low[place] = ends[0]
+        self.high[place] = ends[1]
         return ends
 
     def recut(self, point: np.ndarray, step: float) -> None:
@@ -119,7 +142,7 @@ class Relaxation:
         for number, hull in enumerate(self.deadline.each(self.hulls)):
             if hull:
                 cut = hull.turn(self.least, self.most, point, step)
-                self.cuts[number] = cut, FastMatrix(cut.matrix)
+                self.cuts[number] = Cuts(cut, FastMatrix(cut.matrix))
 
     def open_kinks(self) -> np.ndarray:
         """Whether each value is a kink whose range holds both of its sides."""
@@ -132,7 +155,8 @@ class Relaxation:
         """How far each value can lie from its chord; 0 where it is linear in its range."""
         gaps = np.zeros(self.circuit.size)
         for units in self.circuit.layers:
-            low, high = self.low[units.place], self.high[units.place]
+            low = self.low[units.place]
+            high = self.high[units.place]
             if units.curve:
                 least, most = units.curve.slopes(low, high)
                 rise = self.most[units.place] - self.least[units.place]
@@ -155,6 +179,7 @@ def _rounding_noise(circuit: Circuit) -> np.ndarray:
 
 def chord(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The slope and intercept of a ReLU's chord, which is exact where the range has no kink."""
-    low, high = np.minimum(low, 0), np.maximum(high, 0)
+    low = np.minimum(low, 0)
+    high = np.maximum(high, 0)
     slope = high / np.maximum(high - low, 1e-300)
     return slope, -slope * low

@@ -10,7 +10,7 @@ from dimer.errors import InputError
 from dimer.network import ACTIVATIONS, INPUT, RULES, Graph, Layer, Model, simplify
 from dimer.network.layers.matrices import matrices_of, offset_of, pooled_cells
 from dimer.proofs import curves
-from dimer.proofs.circuit import Affine, Circuit
+from dimer.proofs.circuit import Affine, Circuit, Pool
 from dimer.proofs.clock import Deadline
 
 # Each multiply-add becomes an entry of several sparse matrices.
@@ -25,26 +25,33 @@ def _linear(circuit: Circuit, graph: Graph, layer: Layer, *inputs: Affine) -> Af
 
 def _greater(circuit: Circuit, a: Affine, b: Affine) -> Affine:
     """max(a, b) = a + relu(b − a)"""
-    return circuit.add(a.plus(circuit.add(b.plus(a.scaled(-1)))), 1.0, greater_of=(a, b))
+    excess = circuit.add(b.plus(a.scaled(-1)))
+    # With a leak of 1 the unit passes z on. It exists to give the maximum a range of its own.
+    return circuit.add(a.plus(excess), leak=1.0, greater_of=(a, b))
 
 
 def _max_pool(circuit: Circuit, graph: Graph, layer: Layer, x: Affine) -> Affine:
-    """A knock-out in each window. Padding, and a cell with no partner, meet a cell of their own."""
+    """Each window's maximum, as a tree of maxima of two."""
     cells = pooled_cells(graph, layer)
+    # Padding is marked by −1. A copy of a real cell in its place leaves the maximum as it is.
     cells = np.where(cells < 0, cells.max(axis=1, keepdims=True), cells)
     windows = x.take(cells.ravel())
     while cells.shape[1] > 1:
-        cells = np.c_[cells, cells[:, -1]] if cells.shape[1] % 2 else cells
+        if cells.shape[1] % 2:
+            cells = np.column_stack([cells, cells[:, -1]])
         x = _greater(circuit, x.take(cells[:, ::2].ravel()), x.take(cells[:, 1::2].ravel()))
         cells = np.arange(len(x.offset)).reshape(len(cells), -1)
-    circuit.last_pool = x.take(cells[:, 0]), windows
-    return circuit.last_pool[0]
+    output = x.take(cells[:, 0])
+    circuit.last_pool = Pool(output, windows)
+    return output
 
 
 def _extreme(sign: int, circuit: Circuit, graph: Graph, layer: Layer, *inputs: Affine) -> Affine:
+    """The inputs' maximum, or with the sign −1 their minimum: min(a, b) = −max(−a, −b)."""
     places = [np.arange(math.prod(shape)).reshape(shape) for shape in graph.input_shapes(layer)]
-    terms = zip(inputs, np.broadcast_arrays(*places), strict=True)
-    signed = (x.take(place.ravel()).scaled(sign) for x, place in terms)
+    signed = []
+    for x, place in zip(inputs, np.broadcast_arrays(*places), strict=True):
+        signed.append(x.take(place.ravel()).scaled(sign))
     return reduce(partial(_greater, circuit), signed).scaled(sign)
 
 
@@ -54,8 +61,12 @@ def _prelu(circuit: Circuit, graph: Graph, layer: Layer, x: Affine) -> Affine:
 
 def _clip(circuit: Circuit, x: Affine, low: float | None, high: float | None) -> Affine:
     if low is not None:
+        # max(x, low) = low + relu(x − low)
         x = circuit.add(x.scaled(1, -low)).scaled(1, low)
-    return x if high is None else circuit.add(x.scaled(-1, high)).scaled(-1, high)
+    if high is not None:
+        # min(x, high) = high − relu(high − x)
+        x = circuit.add(x.scaled(-1, high)).scaled(-1, high)
+    return x
 
 
 def _relu(circuit: Circuit, x: Affine, slope: float, cap: float | None, threshold: float) -> Affine:
@@ -71,11 +82,23 @@ def _selu(circuit: Circuit, x: Affine) -> Affine:
     return _elu(circuit, x, -floor / scale).scaled(scale)
 
 
-def _of_one(rule: Callable[..., Affine]) -> Callable[..., Affine]:
-    """An activation's rule, which takes its settings by name."""
-    return lambda circuit, graph, layer, x: rule(
-        circuit, x, **{name: value for name, value in layer.config.items() if name != "function"}
-    )
+def _hard_sigmoid(circuit: Circuit, x: Affine, slope: float, offset: float) -> Affine:
+    return _clip(circuit, x.scaled(slope, offset), 0, 1)
+
+
+def _sigmoid(circuit: Circuit, x: Affine) -> Affine:
+    """sigmoid(x) = (tanh(x / 2) + 1) / 2"""
+    return circuit.add(x.scaled(0.5), curve=curves.TANH).scaled(0.5, 0.5)
+
+
+def _activation(rule: Callable[..., Affine]) -> Callable[..., Affine]:
+    """A layer's rule, from that of an activation, which takes its settings by name."""
+
+    def layer_rule(circuit: Circuit, graph: Graph, layer: Layer, x: Affine) -> Affine:
+        settings = {name: value for name, value in layer.config.items() if name != "function"}
+        return rule(circuit, x, **settings)
+
+    return layer_rule
 
 
 BOUND_RULES: dict[str, Callable[..., Affine]] = {
@@ -84,16 +107,16 @@ BOUND_RULES: dict[str, Callable[..., Affine]] = {
     "maximum": partial(_extreme, 1),
     "minimum": partial(_extreme, -1),
     "prelu": _prelu,
-    "relu": _of_one(_relu),
-    "clip": _of_one(_clip),
-    "abs": _of_one(lambda c, x: c.add(x, -1.0)),
-    "hard_sigmoid": _of_one(lambda c, x, slope, offset: _clip(c, x.scaled(slope, offset), 0, 1)),
-    "sigmoid": _of_one(lambda c, x: c.add(x.scaled(0.5), curve=curves.TANH).scaled(0.5, 0.5)),
-    "tanh": _of_one(lambda c, x: c.add(x, curve=curves.TANH)),
-    "softsign": _of_one(lambda c, x: c.add(x, curve=curves.SOFTSIGN)),
-    "softplus": _of_one(lambda c, x: c.add(x, curve=curves.SOFTPLUS)),
-    "elu": _of_one(_elu),
-    "selu": _of_one(_selu),
+    "relu": _activation(_relu),
+    "clip": _activation(_clip),
+    "abs": _activation(partial(Circuit.add, leak=-1.0)),
+    "hard_sigmoid": _activation(_hard_sigmoid),
+    "sigmoid": _activation(_sigmoid),
+    "tanh": _activation(partial(Circuit.add, curve=curves.TANH)),
+    "softsign": _activation(partial(Circuit.add, curve=curves.SOFTSIGN)),
+    "softplus": _activation(partial(Circuit.add, curve=curves.SOFTPLUS)),
+    "elu": _activation(_elu),
+    "selu": _activation(_selu),
 }
 
 

@@ -11,15 +11,19 @@ from dimer.proofs.relaxation import Relaxation
 from dimer.solvers import Programs, solve_knapsack, spend
 
 # The steps of one round, on the bound and on the ranges.
-_BOUND_STEPS, _RANGE_STEPS = 10, 4
+_BOUND_STEPS = 10
+_RANGE_STEPS = 4
 # Where not all units fit at once, each choice of them gets this many rounds.
 _ROUNDS_PER_CHOICE = 3
 # Ranges are narrowed for as many units at once as keep a step within these sizes.
-_VALUES_AT_ONCE, _WORK_AT_ONCE = 2**20, 2**27
+_VALUES_AT_ONCE = 2**20
+_WORK_AT_ONCE = 2**27
 # Adam's first rate for the lines, and the rounds after which it has halved: for the bound, and for
 # the ranges, which get fewer steps. Then its first rate for log γ.
-_BOUND_RATE, _BOUND_ROUNDS = 0.1, 30
-_RANGE_RATE, _RANGE_ROUNDS = 0.25, 20
+_BOUND_RATE = 0.1
+_BOUND_ROUNDS = 30
+_RANGE_RATE = 0.25
+_RANGE_ROUNDS = 20
 _GAMMA_RATE = 0.3
 # The first step of the hull cuts, which falls with the square root of the rounds.
 _CUT_STEP = 0.7
@@ -30,10 +34,13 @@ class Tightening:
     """A relaxation on its way to a proof. No feature has less area than `bound`."""
 
     def __init__(self, relaxation: Relaxation) -> None:
-        self.relaxation, self.bound, self.rounds = relaxation, 0.0, 0
+        self.relaxation = relaxation
+        self.bound = 0.0
+        self.rounds = 0
         self.multipliers = Multipliers.first(relaxation)
         # The mean of the latest relaxed optima, and what each value is worth to the bound there.
-        self.point, self.weight = np.zeros((2, relaxation.circuit.size))
+        self.point = np.zeros(relaxation.circuit.size)
+        self.weight = np.zeros(relaxation.circuit.size)
         self._ranges: RangeBounds | None = None
         self._visits = np.zeros(relaxation.circuit.size)
         work = relaxation.circuit.entries
@@ -73,39 +80,49 @@ class Tightening:
     def _narrow(self) -> None:
         """Work on the units whose lines cost the bound most; on all for good, if they fit."""
         gaps = self.relaxation.gaps()
-        units, ranges = np.flatnonzero(gaps), self._ranges
-        if ranges:
+        units = np.flatnonzero(gaps)
+        ranges = self._ranges
+        if ranges is not None:
             ranges.keep(gaps > 0)
-        if not ranges or (
-            len(ranges.unit) < 2 * len(units) and ranges.rounds >= _ROUNDS_PER_CHOICE
-        ):
+            # `ranges.unit` names each unit twice, once for each end of its range.
+            others_wait = len(ranges.unit) < 2 * len(units)
+            if others_wait and ranges.rounds >= _ROUNDS_PER_CHOICE:
+                ranges = None
+        if ranges is None:
             harm = (np.abs(self.weight) * gaps / 4**self._visits)[units]
-            units = units[np.argsort(-harm, kind="stable")[: self._at_once]]
-            self._visits[units] += 1
-            ranges = self._ranges = RangeBounds(self, units)
+            chosen = units[np.argsort(-harm, kind="stable")[: self._at_once]]
+            self._visits[chosen] += 1
+            ranges = RangeBounds(self, chosen)
+            self._ranges = ranges
         if len(ranges.unit):
             ranges.improve()
 
     def _raise_bound(self) -> None:
         """Some steps on the multipliers, and then one on the hull cuts."""
-        relaxation, cost = self.relaxation, self.relaxation.goal.cost
-        gates, slow = slice(len(cost)), 1 / (1 + self.rounds / _BOUND_ROUNDS)
+        relaxation = self.relaxation
+        cost = relaxation.goal.cost
+        gates = slice(len(cost))
+        decay = 1 / (1 + self.rounds / _BOUND_ROUNDS)
         total = np.zeros(relaxation.circuit.size)
         for _ in range(_BOUND_STEPS):
             linear = walk_down(relaxation, self.multipliers, np.float64)
             self.weight = linear.weight[:, 0]
-            box = relaxation.least[None, gates], relaxation.most[None, gates]
-            row = self.weight[None, None, gates], -linear.constant[None]
-            knapsack = Programs(cost[None], *row, *box, _MOST_PRICE)
+            # Every feature has weight·m + constant ≥ 0. The cheapest such m is a knapsack's.
+            row = self.weight[None, None, gates]
+            need = -linear.constant[None]
+            lower = relaxation.least[None, gates]
+            upper = relaxation.most[None, gates]
+            knapsack = Programs(cost[None], row, need, lower, upper, _MOST_PRICE)
             gate, price = solve_knapsack(knapsack)
             least = knapsack.dual_bound(price)[0]
             self.bound = min(np.fmax(self.bound, least), relaxation.budget)
-            v, gradient = linear.rise(gate.T)
-            self.multipliers.descend(gradient, _BOUND_RATE * slow, _GAMMA_RATE * slow)
+            v, gradient = linear.walk_up(gate.T)
+            self.multipliers.descend(gradient, _BOUND_RATE * decay, _GAMMA_RATE * decay)
             total += v[:, 0]
         self.point = total / _BOUND_STEPS
         if self.gap > 0:
-            relaxation.confine(cost - knapsack.worth(price)[0], relaxation.budget - least)
+            reduced_cost = cost - knapsack.worth(price)[0]
+            relaxation.confine(reduced_cost, relaxation.budget - least)
             relaxation.recut(self.point, _CUT_STEP / np.sqrt(self.rounds))
 
 
@@ -113,8 +130,11 @@ class RangeBounds:
     """Both ends of the ranges of some units, each end with multipliers of its own."""
 
     def __init__(self, tightening: Tightening, units: np.ndarray) -> None:
-        self._relaxation = relaxation = tightening.relaxation
-        self.unit, self._side, self.rounds = units.repeat(2), np.tile([1, -1], len(units)), 0
+        relaxation = tightening.relaxation
+        self._relaxation = relaxation
+        self.unit = units.repeat(2)
+        self._side = np.tile([1, -1], len(units))
+        self.rounds = 0
         start = tightening.multipliers
         self._multipliers = Multipliers(start.values.repeat(len(self.unit), axis=1), start.units)
         # γ starts where the label's bound weighs a little less than the unit's own range.
@@ -127,7 +147,8 @@ class RangeBounds:
         """Go on with only the units that are flagged."""
         kept = wanted[self.unit]
         if not kept.all():
-            self.unit, self._side = self.unit[kept], self._side[kept]
+            self.unit = self.unit[kept]
+            self._side = self._side[kept]
             self._multipliers.keep(kept)
 
     def survey(self) -> None:
@@ -136,18 +157,26 @@ class RangeBounds:
 
     def improve(self) -> None:
         """Some steps in float32, and one in float64, whose bounds are the only ones believed."""
-        for dtype in [np.float32] * _RANGE_STEPS + [np.float64]:
-            self._step(dtype)
+        for _ in range(_RANGE_STEPS):
+            self._step(np.float32)
+        self._step(np.float64)
         self.rounds += 1
 
     def _step(self, dtype: type, constrained: bool = True) -> None:
-        relaxation, seeds = self._relaxation, (self.unit, self._side)
+        relaxation = self._relaxation
         cost: np.ndarray = relaxation.goal.cost.astype(dtype)
-        linear = walk_down(relaxation, self._multipliers, dtype, seeds, constrained)
+        linear = walk_down(
+            relaxation,
+            self._multipliers,
+            dtype,
+            unit=self.unit,
+            side=self._side,
+            constrained=constrained,
+        )
         gate, most = spend(linear.weight[: len(cost)].T.copy(), cost, relaxation.budget)
         if constrained:
-            slow = 1 / (1 + self.rounds / _RANGE_ROUNDS)
-            gradient = linear.rise(gate.T)[1]
-            self._multipliers.descend(gradient, _RANGE_RATE * slow, _GAMMA_RATE * slow**0.5)
+            decay = 1 / (1 + self.rounds / _RANGE_ROUNDS)
+            _, gradient = linear.walk_up(gate.T)
+            self._multipliers.descend(gradient, _RANGE_RATE * decay, _GAMMA_RATE * decay**0.5)
         if dtype is np.float64:
-            relaxation.narrow(*seeds, most + linear.constant)
+            relaxation.narrow(self.unit, self._side, most + linear.constant)
