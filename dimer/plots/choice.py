@@ -72,6 +72,7 @@ class Choice:
     counts: np.ndarray  # (S,): the examples behind an average, or 0
     rows: pd.DataFrame  # (S × E) of the summary
     verb: str  # what an open gate does to its input: "kept" or "removed"
+    side: str | None  # "above" or "below", if the gates were given a direction
     against: list[str]  # (S,): for tracks, what each baseline stands for
     regions: pd.DataFrame | None = None  # of tracks; with `q_value` if they were tested
     notes: list[str] = field(default_factory=list)
@@ -168,6 +169,8 @@ class Choice:
             return "empty: no effect to lose"
         if status == "baseline_suffices" and self.verb == "removed":
             return "empty: the baseline has the label too"
+        if status == "reference_misclassified" and self.side and self.verb == "kept":
+            return f"no feature: inputs {self.side} the baseline do not give the label"
         return NO_FEATURE.get(status)
 
     def laid_out(self, axes: Axes, inputs: np.ndarray) -> "Choice":
@@ -227,11 +230,22 @@ def verb_of(result: Sweep) -> str:
     return "removed" if result.question == "necessary" else "kept"
 
 
+def _side_of(result: Sweep) -> str | None:
+    """The side of the baseline to which the features were confined, if any."""
+    direction = result.tasks.gate_map.direction
+    if direction is None:
+        return None
+    return "above" if direction == "up" else "below"
+
+
 def provenance(result: Sweep) -> list[str]:
-    """What a reader of any figure should know: simulated data, and how well the model does."""
+    """What any figure should say: simulated data, a direction, and how well the model does."""
     notes = []
     if result.attrs.get("simulated"):
         notes.append("Simulated data.")
+    side = _side_of(result)
+    if side:
+        notes.append(f"Only inputs {side} the baseline could be {verb_of(result)}.")
     metrics = result.model.metrics if result.model else {}
     for key, name in (("auc", "AUC"), ("correlation", "correlation")):
         if np.isfinite(metrics.get(key, np.nan)):
@@ -314,6 +328,7 @@ def _choice_of(result: Sweep, tasks: np.ndarray, places: np.ndarray, notes: list
         counts=counts,
         rows=table,
         verb=verb_of(result),
+        side=_side_of(result),
         against=compared_with,
         notes=notes,
     )

@@ -280,3 +280,15 @@ def test_a_notebook_shows_each_figure_once(monkeypatch):
     NotebookClient(notebook, resources={"metadata": {"path": ROOT}}).execute()
     shown = [sum("image/png" in out.get("data", {}) for out in c.outputs) for c in notebook.cells]
     assert shown == [1, 1, 2]
+
+
+def test_a_direction_is_named_and_the_reference_is_not_blamed():
+    # "low" is told by its first input lying below the baseline, which "up" does not permit.
+    X = pd.DataFrame([[3.0, 1], [-3, 1]], columns=["a", "b"])
+    model = linear([[1, 0], [-1, 0]], ["high", "low"], bias=[1, 0])
+    gates = dimer.Gates(direction="up")
+    result = extract(model, X, ["high", "low"], epsilon=0.1, baseline="zero", gates=gates)
+    assert model.classify(X).tolist() == ["high", "low"]
+    for figure in (result.plot(), result.plot_sweep(), result.plot_matrix()):
+        assert "Only inputs above the baseline could be kept." in written(figure)
+    assert "inputs above the baseline do not give the label" in written(result.plot())
