@@ -9,7 +9,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from dimer.plots import style
-from dimer.plots.choice import Choice, grid_of, input_names
+from dimer.plots.axes import input_names
+from dimer.plots.choice import Choice, grid_of
 
 MOST_BARS = 15
 _WHISKER: dict[str, Any] = {"color": style.INK, "linewidth": 0.7}

@@ -12,6 +12,8 @@ from dimer.data.axes import Axes, as_column, shape_of
 from dimer.errors import InputError
 from dimer.genomics.tracks.compared import against, difference_error
 from dimer.genomics.tracks.merging import keys_of
+from dimer.plots.axes import inputs_along
+from dimer.plots.notes import provenance, side_of, verb_of
 from dimer.plots.style import plain, three_digits
 from dimer.result import Sweep
 
@@ -47,12 +49,7 @@ class Limits(NamedTuple):
     slacks: int
 
 
-class DistanceAxis(NamedTuple):
-    """The axis along which tracks are drawn."""
-
-    edges: np.ndarray  # of the bins
-    name: str
-    has_origin: bool  # whether its 0 is a landmark, such as the TSS
+# whether its 0 is a landmark, such as the TSS
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,83 +187,6 @@ class Choice:
         return self.laid_out(self.axes, inputs_along(self.axes, first, second))
 
 
-def inputs_along(axes: Axes, first: str, second: str) -> np.ndarray:
-    """The flat inputs' numbers in the shape (first, second, all other axes in one)."""
-    shape = shape_of(axes)
-    names = list(axes)
-    grid = np.arange(np.prod(shape)).reshape(shape)
-    grid = np.moveaxis(grid, (names.index(first), names.index(second)), (0, 1))
-    return grid.reshape(*grid.shape[:2], -1)
-
-
-def input_names(axes: Axes, inputs: np.ndarray) -> list[str]:
-    """What to call these flat inputs on an axis of a figure."""
-    places = np.unravel_index(inputs, shape_of(axes))
-    coordinates = [values[at] for values, at in zip(axes.values(), places, strict=True)]
-    # An axis of length 1 tells no inputs apart.
-    telling = [coordinates[axis] for axis, length in enumerate(shape_of(axes)) if length > 1]
-    names = []
-    for parts in zip(*(telling or coordinates[:1]), strict=True):
-        names.append(plain(", ".join(map(str, parts)), 36))
-    return names
-
-
-def distance_axis(offsets: np.ndarray, attrs: dict[str, Any]) -> DistanceAxis:
-    """The axis for bins that start at these offsets."""
-    if offsets.dtype.kind not in "iuf" or (np.diff(offsets.astype(float)) <= 0).any():
-        return DistanceAxis(np.arange(len(offsets) + 1), "bin", has_origin=False)
-    step = offsets[-1] - offsets[-2] if len(offsets) > 1 else attrs.get("bin_size", 1)
-    edges = np.append(offsets, offsets[-1] + step)
-    if "bin_size" not in attrs:
-        return DistanceAxis(edges, "offset", has_origin=False)
-    origin = "scaled body's start" if "body" in attrs else plain(attrs.get("origin", "TSS"))
-    if edges[-1] - edges[0] >= 2000:
-        return DistanceAxis(edges / 1000, f"distance from the {origin} (kb)", has_origin=True)
-    return DistanceAxis(edges.astype(float), f"distance from the {origin} (bp)", has_origin=True)
-
-
-def verb_of(result: Sweep) -> str:
-    """What an open gate does to its input."""
-    return "removed" if result.question == "necessary" else "kept"
-
-
-def _side_of(result: Sweep) -> str | None:
-    """The side of the baseline to which the features were confined, if any."""
-    direction = result.tasks.gate_map.direction
-    if direction is None:
-        return None
-    return "above" if direction == "up" else "below"
-
-
-def provenance(result: Sweep) -> list[str]:
-    """What any figure should say: simulated data, a direction, and how well the model does."""
-    notes = []
-    if result.attrs.get("simulated"):
-        notes.append("Simulated data.")
-    side = _side_of(result)
-    if side:
-        notes.append(f"Only inputs {side} the baseline could be {verb_of(result)}.")
-    metrics = result.model.metrics if result.model else {}
-    for key, name in (("auc", "AUC"), ("correlation", "correlation")):
-        if np.isfinite(metrics.get(key, np.nan)):
-            notes.append(_held_out(metrics, key, name))
-    return notes
-
-
-def _held_out(metrics: dict[str, Any], key: str, name: str) -> str:
-    text = f"Held-out {name} {metrics[key]:.2f}"
-    low = metrics.get(f"{key}_low", np.nan)
-    high = metrics.get(f"{key}_high", np.nan)
-    if np.isfinite(low):
-        text += f" (95% interval {low:.2f} to {high:.2f})"
-    if "examples" in metrics:
-        text += f" on {metrics['examples']:,} examples"
-    linear = metrics.get(f"linear_{key}", np.nan)
-    if np.isfinite(linear):
-        text += f"; linear model {linear:.2f}"
-    return f"{text}."
-
-
 def choose(result: Sweep, label: Any, epsilon: Any, example: Any, most: Limits) -> Choice:
     """What was asked for; where that is left open, at `most` so many subjects and slacks."""
     notes = provenance(result)
@@ -328,7 +248,7 @@ def _choice_of(result: Sweep, tasks: np.ndarray, places: np.ndarray, notes: list
         counts=counts,
         rows=table,
         verb=verb_of(result),
-        side=_side_of(result),
+        side=side_of(result),
         against=compared_with,
         notes=notes,
     )

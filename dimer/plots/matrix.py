@@ -10,14 +10,9 @@ from matplotlib.ticker import MaxNLocator
 
 from dimer.data.axes import Axes, shape_of
 from dimer.plots import style
-from dimer.plots.choice import (
-    distance_axis,
-    input_names,
-    inputs_along,
-    provenance,
-    subject_names,
-    verb_of,
-)
+from dimer.plots.axes import distance_axis, input_names, inputs_along
+from dimer.plots.choice import subject_names
+from dimer.plots.notes import provenance, verb_of
 from dimer.plots.sweep import MOST_LABELS
 from dimer.result import Sweep
 from dimer.result.tables import kept_inputs

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from dimer.errors import InputError, listing
 from dimer.genomics.tracks.merging import keys_of
 from dimer.plots import style
-from dimer.plots.choice import provenance, verb_of
+from dimer.plots.notes import provenance, verb_of
 from dimer.result import Sweep
 
 MOST_LABELS = 10

@@ -11,12 +11,14 @@ from matplotlib.patches import Patch
 from dimer.genomics.tracks.edges import EDGES
 from dimer.genomics.tracks.evidence import LEVEL
 from dimer.plots import style
-from dimer.plots.choice import Choice, DistanceAxis, distance_axis, grid_of
+from dimer.plots.axes import DistanceAxis, distance_axis
+from dimer.plots.choice import Choice, grid_of
 
 MOST_TRACKS = 12
-# In inches: the tallest range of curves, the lowest, and what a lane has under and over them.
+# The most and the least height of a lane's curves, in inches.
 _TALLEST = 0.7
 _LOWEST = 0.25
+# The space under and over those curves.
 _UNDER = 0.17
 _OVER = 0.04
 # Where the marks of regions lie, in inches from a lane's floor.

@@ -211,7 +211,8 @@ def _check_result(result: Sweep) -> None:
             'Extract with reference="mean" or "example".'
         )
     baselines = result.tasks.baselines
-    if (count := baselines.count) > 1:
+    count = baselines.count
+    if count > 1:
         raise InputError(
             "certify has no rule for a mean over several baselines, and "
             f'baseline="{baselines.name}" gave {count}. Extract with one, such as baseline="mean".'

@@ -123,7 +123,7 @@ def walk_down(
     relaxation.leads.back(gamma.sum(axis=0), weight)
     constant = -(gamma * needs).sum(axis=(0, 1))
 
-    offsets = [units.z.offset.astype(dtype) for units in circuit.layers]
+    offsets: list[np.ndarray] = [units.z.offset.astype(dtype) for units in circuit.layers]
     forwards: dict[int, Forward] = {}
     for number in reversed(range(len(circuit.layers))):
         relaxation.deadline.check()

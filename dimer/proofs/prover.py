@@ -36,8 +36,9 @@ _STALL_ROUNDS = 5
 _STALL_SHARE = 0.05
 _FIRST_DESCENT_ROUNDS = 128
 _POLISH = steps.shrinking(tuning.WIDE_RADIUS, 0.01, 24)
-# The box around HiGHS's point in which a feature is sought, the margin aimed at, and the tries.
+# A feature is sought within this distance of HiGHS's point.
 _NEAR = 1e-3
+# That search aims at this margin, and takes at most this many tangents.
 _INSIDE = 1e-6
 _MOST_SIDES = 12
 

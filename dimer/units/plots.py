@@ -10,7 +10,7 @@ from dimer.data.axes import Axes, kind_of, spatial_axes
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, listing
 from dimer.network import Model
-from dimer.plots.choice import input_names
+from dimer.plots.axes import input_names
 from dimer.plots.style import legend, new_figure, plain
 from dimer.units.responses import examples
 
