@@ -9,12 +9,13 @@ from dimer.data.axes import shape_of, spatial_axes
 from dimer.errors import InputError, check_count, check_number, require
 from dimer.network import INPUT, Builder, Model, Windows
 from dimer.training.architectures import layer_sizes
-from dimer.training.regimen import Regimen
+from dimer.training.hyperparameters import Hyperparameters
 from dimer.units.coding import in_memory
 from dimer.units.responses import examples
 
 MAX_WEIGHTS = 2**26
-_STEPS, _BATCH = 1000, 64
+_STEPS = 1000
+_BATCH = 64
 _POOL = 3
 _EPSILON = 1e-4
 # The two terms of the loss are weighed as on inputs of this standard deviation. At 1, the penalty
@@ -77,19 +78,26 @@ def sparse_autoencoder(
     data = examples(X)
     epochs = math.ceil(_STEPS / math.ceil(len(data) / _BATCH)) if epochs is None else epochs
     check_count("epochs", epochs)
-    shape, spatial = shape_of(data.axes), spatial_axes(data.axes, needed=True)
+    shape = shape_of(data.axes)
+    spatial = spatial_axes(data.axes, needed=True)
     require("torch", "torch")
     from dimer.training.loop import seeded
 
-    rows, build, losses = in_memory(data), Builder(shape), {}
-    x = build.permute(INPUT, [*spatial, *(a for a in range(len(shape)) if a not in spatial)])
-    x = build.reshape(x, [*(shape[axis] for axis in spatial), -1])
-    regimen = Regimen(epochs, _BATCH, 5e-4, progress=progress)
+    rows = in_memory(data)
+    build = Builder(shape)
+    losses = {}
+    # The places come first, and all other axes become one axis of channels.
+    others = [axis for axis in range(len(shape)) if axis not in spatial]
+    x = build.permute(INPUT, spatial + others)
+    x = build.reshape(x, [shape[axis] for axis in spatial] + [-1])
+    settings = Hyperparameters(
+        epochs=epochs, batch_size=_BATCH, learning_rate=5e-4, progress=progress
+    )
     with seeded(seed):
         for number, count in enumerate(stages, 1):
             windows = _windows(build.shape(x), field, count)
             x, inputs = _standardized(build, x, rows)
-            kernel, losses[f"loss{number}"] = _learn(inputs, windows, count, sparsity, regimen)
+            kernel, losses[f"loss{number}"] = _learn(inputs, windows, count, sparsity, settings)
             x = build.add("local", x, {"kernel": kernel}, name=f"filters{number}", **windows.config)
             x = _l2_pool(build, x, name=f"pool{number}")
             if contrast_normalization:
@@ -104,7 +112,8 @@ def _windows(shape: tuple[int, ...], field: float, maps: int) -> Windows:
     overhang = (-(n - k) % stride for n, k, stride in zip(size, window, strides, strict=True))
     padding = tuple((extra // 2, extra - extra // 2) for extra in overhang)
     windows = Windows(size, window, strides, (1,) * len(size), padding)
-    if (weights := math.prod((*windows.output, *window, shape[-1], maps))) > MAX_WEIGHTS:
+    weights = math.prod(windows.output) * math.prod(window) * shape[-1] * maps
+    if weights > MAX_WEIGHTS:
         raise InputError(
             f"A stage on the shape {shape} would have {weights:,} weights, and the limit is "
             f"{MAX_WEIGHTS:,}. Use fewer maps or smaller inputs."
@@ -147,7 +156,7 @@ def _normalized(build: Builder, x: str, name: str) -> str:
 
 
 def _learn(
-    inputs: np.ndarray, windows: Windows, maps: int, sparsity: float, regimen: Regimen
+    inputs: np.ndarray, windows: Windows, maps: int, sparsity: float, settings: Hyperparameters
 ) -> tuple[np.ndarray, list[float]]:
     """One stage's kernel (*places, *window, channels, maps), and its loss in each epoch."""
     import torch
@@ -156,12 +165,15 @@ def _learn(
     from dimer.training.loop import descend
     from dimer.training.networks import POOLS
 
-    size, places = inputs[0].size, math.prod(windows.output)
+    size = inputs[0].size
+    places = math.prod(windows.output)
     # Which input each weight sees. Padding points at one extra input, which is zero.
     seen = windows.view(windows.pad(np.arange(size).reshape(1, *inputs.shape[1:]), size))[0]
-    index, window = torch.tensor(seen.ravel()), _pool_window(windows.output)
+    index = torch.tensor(seen.ravel())
+    window = _pool_window(windows.output)
     start = normalize(torch.randn(places, maps, seen.size // places, dtype=torch.float32), dim=2)
-    encoder, decoder = (0.01 * start).requires_grad_(), (0.1 * start).requires_grad_()
+    encoder = (0.01 * start).requires_grad_()
+    decoder = (0.1 * start).requires_grad_()
     pool = POOLS["average"][len(window)](window, stride=1)
 
     def loss_of(_: np.ndarray, batch: torch.Tensor) -> torch.Tensor:
@@ -175,5 +187,5 @@ def _learn(
         pooled = (pool(squares) * math.prod(window) + _EPSILON).sqrt()
         return (_SPREAD * error.square().sum() + sparsity * pooled.sum()) / len(batch)
 
-    losses = list(descend([encoder, decoder], loss_of, inputs, regimen))
+    losses = list(descend([encoder, decoder], loss_of, inputs, settings))
     return encoder.detach().mT.reshape(*seen.shape, maps).numpy(), losses
