@@ -17,14 +17,14 @@ _HOMES = {
     "DimerWarning": "errors",
     "Gates": "problem.gates",
     "Model": "network",
-    "Result": "api.result",
+    "Result": "result.result",
     "certify": "proofs",
     "extract": "api.extract",
     "from_sklearn": "formats.sklearn",
     "from_torch": "formats.torch.module",
     "load_dataset": "data.dataset",
     "load_model": "formats",
-    "load_result": "api.result",
+    "load_result": "result.result",
     "stability": "api.stability",
     "train": "training",
 }
@@ -34,7 +34,6 @@ __all__ = [*_HOMES, *_MODULES]
 if TYPE_CHECKING:
     from dimer import datasets, genomics, network, plots, training, units
     from dimer.api.extract import extract
-    from dimer.api.result import Result, load_result
     from dimer.api.stability import stability
     from dimer.data.dataset import Dataset, load_dataset
     from dimer.errors import DimerError, DimerWarning
@@ -44,6 +43,7 @@ if TYPE_CHECKING:
     from dimer.network import Model
     from dimer.problem.gates import Gates
     from dimer.proofs import certify
+    from dimer.result.result import Result, load_result
     from dimer.training import train
 
 

@@ -4,8 +4,8 @@ import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from itertools import islice
 from multiprocessing import parent_process
@@ -17,7 +17,7 @@ import numpy as np
 from tqdm import tqdm
 
 from dimer.api.checkpoint import Checkpoint
-from dimer.errors import DimerError, PathLike
+from dimer.errors import PathLike
 from dimer.network import Model
 from dimer.network.backend import backend_for
 from dimer.network.engine.threads import allowed_cores, share_out
@@ -26,9 +26,12 @@ from dimer.progress import progress_bar
 from dimer.search.blocks import Block, solve_block
 from dimer.search.local.tuning import THREADS
 from dimer.search.settings import Settings
+from dimer.workers import explaining_lost_workers
 
 # About what workers take to start, what any process takes to load the solvers, and a quick block.
-_START_SECONDS, _LOAD_SECONDS, _BLOCK_SECONDS = 1.5, 0.7, 0.1
+_START_SECONDS = 1.5
+_LOAD_SECONDS = 0.7
+_BLOCK_SECONDS = 0.1
 _WATCH_SECONDS = 0.1
 # A block takes about this share of its time on threads where no other contends for Python's lock.
 _UNSHARED = 0.85
@@ -46,16 +49,19 @@ class Job(NamedTuple):
         return number, solve_block(self.model, block, self.settings)
 
 
+class Running(NamedTuple):
+    """The arguments of `extract` that say how a job is run. They change no feature."""
+
+    n_jobs: int | None
+    progress: bool | None
+    checkpoint: PathLike | None
+
+
 def solve_blocks(
-    model: Model,
-    settings: Settings,
-    blocks: Iterable[Block],
-    count: int,
-    n_jobs: int | None,
-    progress: bool | None,
-    checkpoint: PathLike | None,
+    model: Model, settings: Settings, blocks: Iterable[Block], count: int, running: Running
 ) -> FeatureTable:
     """The features of so many blocks, which are made when needed."""
+    n_jobs, progress, checkpoint = running
     job = Job(model, settings)
     store = None if checkpoint is None else Checkpoint(checkpoint, model, settings)
     alone = count == 1 or not backend_for(model, settings.device).allows_threads
@@ -65,7 +71,8 @@ def solve_blocks(
     free = n_jobs is None and configured is None and parent_process() is None
 
     bar = progress_bar(progress, "features", total=job.settings.features)
-    with bar, _explaining_lost_workers(), closing(_Queue(blocks, store, bar)) as queue:
+    explaining = explaining_lost_workers("With checkpoint=, the next run keeps what is done.")
+    with bar, explaining, closing(_Queue(blocks, store, bar)) as queue:
         solved: Solved = iter(())
         if joblib.effective_n_jobs(n_jobs) > 1:
             solved = _in_workers(job, queue, n_jobs, backend)
@@ -81,31 +88,19 @@ def solve_blocks(
     return FeatureTable.joined([queue.parts[number] for number in range(count)])
 
 
-@contextmanager
-def _explaining_lost_workers() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        # Dask's error is known by its name, since Dask need not be installed.
-        if not isinstance(error, BrokenExecutor) and type(error).__name__ != "KilledWorker":
-            raise
-        raise DimerError(
-            "A worker process ended before it had finished. Most often the system or the "
-            "cluster's scheduler killed it for using too much memory. Ask for more memory, or use "
-            "fewer workers, such as n_jobs=1. With checkpoint=, the next run keeps what is done."
-        ) from error
-
-
 class _Queue:
     """Hands the unsolved blocks to any thread that asks, and keeps their features."""
 
     def __init__(self, blocks: Iterable[Any], store: Checkpoint | None, bar: tqdm) -> None:
-        self._blocks, self._store, self._bar = enumerate(blocks), store, bar
+        self._blocks = enumerate(blocks)
+        self._store = store
+        self._bar = bar
         self._lock = threading.RLock()
         self._paths: dict[int, Path] = {}
         self.parts: dict[int, FeatureTable] = {}
         # The blocks that were handed out, and those that were read from the checkpoint.
-        self.taken = self.read = 0
+        self.taken = 0
+        self.read = 0
         # Set once this process is to begin no further block.
         self.leaving = threading.Event()
 
@@ -118,7 +113,8 @@ class _Queue:
             for number, pairs in self._blocks:
                 if self._store:
                     path = self._store.path_for(pairs)
-                    if (features := self._store.read(path)) is not None:
+                    features = self._store.read(path)
+                    if features is not None:
                         self.keep(number, features)
                         self.read += 1
                         continue
@@ -138,8 +134,13 @@ class _Queue:
 def _on_threads(job: Job, queue: _Queue, threads: int) -> None:
     def work(_: int) -> None:
         try:
-            while not queue.leaving.is_set() and (block := queue.take()):
-                queue.keep(*job.run(*block))
+            while not queue.leaving.is_set():
+                taken = queue.take()
+                if taken is None:
+                    break
+                number, block = taken
+                _, features = job.run(number, block)
+                queue.keep(number, features)
         finally:
             queue.leaving.set()
 
@@ -151,12 +152,15 @@ def _hand_over(job: Job, queue: _Queue, count: int, threads: int, backend: Any) 
 
     The threads go on until the workers are up, so that no core waits for them.
     """
-    clock, work = time.perf_counter(), time.process_time()
+    clock = time.perf_counter()
+    work = time.process_time()
     while not queue.leaving.wait(_WATCH_SECONDS):
-        seconds, core_seconds = time.perf_counter() - clock, time.process_time() - work
+        seconds = time.perf_counter() - clock
+        core_seconds = time.process_time() - work
         # The share that a checkpoint held so far, it will hold of the rest.
         left = (count - queue.taken - queue.read) * queue.taken / max(queue.taken + queue.read, 1)
-        if (workers := _workers_that_pay(queue.taken, left, threads, seconds, core_seconds)) > 0:
+        workers = _workers_that_pay(queue.taken, left, threads, seconds, core_seconds)
+        if workers > 0:
             parallel = joblib.Parallel(workers, backend)
             parallel(joblib.delayed(_wake)() for _ in range(workers))
             if queue.leaving.is_set():
@@ -174,11 +178,12 @@ def _workers_that_pay(
     if workers < threads:
         return 0
     # The solvers load on one core, which says nothing of the pace. Blocks in hand count as done.
-    seconds, core_seconds = seconds - _LOAD_SECONDS, core_seconds - _LOAD_SECONDS
+    seconds -= _LOAD_SECONDS
+    core_seconds -= _LOAD_SECONDS
     each = max(core_seconds / taken, _BLOCK_SECONDS)
     busy = np.clip(core_seconds / seconds, 1, allowed_cores()) if seconds > 0 else threads
-    there = _START_SECONDS + _UNSHARED * each * math.ceil(left / workers)
-    return workers if there < each * left / busy else 0
+    in_workers = _START_SECONDS + _UNSHARED * each * math.ceil(left / workers)
+    return workers if in_workers < each * left / busy else 0
 
 
 def _wake() -> None:
@@ -189,8 +194,8 @@ def _in_workers(job: Job, queue: _Queue, n_jobs: int | None, backend: Any) -> So
     # Dask scatters large arguments to one worker, and loses them with it. What the function itself
     # holds stays with the scheduler, which hands it to another worker.
     calls = (
-        joblib.delayed(joblib.wrap_non_picklable_objects(partial(job.run, *block), False))()
-        for block in iter(queue.take, None)
+        joblib.delayed(joblib.wrap_non_picklable_objects(partial(job.run, number, block), False))()
+        for number, block in iter(queue.take, None)
     )
     if backend.supports_return_generator:
         return joblib.Parallel(n_jobs, backend, return_as="generator_unordered")(calls)

@@ -14,31 +14,49 @@ from dimer.network import Model
 from dimer.problem.features import FeatureTable
 from dimer.problem.problem import Pairs
 from dimer.problem.shuffling.shuffled import Shuffled
+from dimer.problem.targets import is_built_in
 from dimer.result.file import read_features, write_features
 from dimer.search.settings import Settings
 
 _PROBED_ROWS = 256
+_PROBED_DISTANCES = np.geomspace(1e-3, 1e3, 13)
 
 
 class Checkpoint:
     """A folder with a file for each solved block, named by a hash of all that decides it."""
 
     def __init__(self, folder: PathLike, model: Model, settings: Settings) -> None:
-        self._folder, self._model = Path(folder), model
+        self._folder = Path(folder)
+        self._model = model
+        self._settings = settings
         # The user's constraints are a function, which is known by the matrices that it makes.
         structure = settings.structure
         matrices = structure and structure.matrices()
-        settings = settings._replace(structure=structure and replace(structure, constraints=None))
-        self._key = joblib.hash((__version__, model.fingerprint, settings, matrices), "sha1")
+        plain = settings._asdict() | {
+            "structure": structure and replace(structure, constraints=None),
+            "target": settings.target.__name__,
+        }
+        self._key = joblib.hash((__version__, model.fingerprint, plain, matrices), "sha1")
         with trying_to(f"make the checkpoint folder {folder}", "Give another path."):
             self._folder.mkdir(parents=True, exist_ok=True)
 
-    def path_for(self, pairs: Pairs | Shuffled) -> Path:
-        # A module's code is no part of its fingerprint, but shows in its outputs on this data.
-        rows = pairs.reference.reshape(-1, pairs.reference.shape[-1])[:_PROBED_ROWS]
-        outputs = None if self._model.graph else self._model.forward(rows.astype(float))
-        seen = None if outputs is None else outputs.astype(np.float32)
-        return self._folder / f"{joblib.hash((self._key, pairs, seen), 'sha1')}.h5"
+    def path_for(self, block: Pairs | Shuffled) -> Path:
+        """The file of a block, whether or not it has been solved."""
+        return self._folder / f"{joblib.hash((self._key, block, self._probe(block)), 'sha1')}.h5"
+
+    def _probe(self, block: Pairs | Shuffled) -> list[np.ndarray]:
+        """What the user's own code, in a module or a target, does to this block's references.
+
+        Code is no part of the key, so this is what tells one version of it from the next.
+        """
+        built_in = is_built_in(self._settings.target, self._model.is_number)
+        if self._model.graph and built_in:
+            return []
+        rows = block.reference.reshape(-1, block.reference.shape[-1])[:_PROBED_ROWS]
+        outputs = self._model.forward(rows.astype(float))
+        with np.errstate(all="ignore"):
+            answers = [] if built_in else _target_answers(self._settings, block.label, outputs)
+            return [np.asarray(values, np.float32) for values in (outputs, *answers)]
 
     def read(self, path: Path) -> FeatureTable | None:
         """The block, or None where it is missing or damaged and must be solved again."""
@@ -51,3 +69,19 @@ class Checkpoint:
     def write(self, path: Path, features: FeatureTable) -> None:
         with storage.writing(path, "checkpoint") as file:
             write_features(file, features)
+
+
+def _target_answers(settings: Settings, label: np.ndarray, outputs: np.ndarray) -> list[np.ndarray]:
+    """What a target makes of these outputs (n, O), against others at small and large distances."""
+    opened = outputs.repeat(len(_PROBED_DISTANCES), axis=0)[:, None]
+    distance = np.tile(_PROBED_DISTANCES, len(outputs))[:, None, None]
+    shut = opened + distance * np.random.default_rng(0).normal(size=opened.shape)
+    halfway = (opened + shut) / 2
+    task = np.arange(len(opened))
+    labels = np.resize(label, len(task))
+    target = settings.target(labels, np.ones(1), np.ones(1, bool), opened, shut)
+    answers = [target.statuses(), target.achieved(task, halfway).value]
+    answers.extend(target.figures(task, halfway).values())
+    for epsilon in settings.epsilons:
+        answers.append(target.required(task, np.full(len(task), epsilon)))
+    return answers

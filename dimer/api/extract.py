@@ -1,5 +1,6 @@
 """`extract`: check the arguments, pose the problems, solve them, and wrap the answer."""
 
+import inspect
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,30 +11,24 @@ import numpy as np
 import pandas as pd
 
 from dimer.api import diagnosis
-from dimer.api.blocks import solve_blocks
-from dimer.api.result import Result
-from dimer.data.columns import with_columns
-from dimer.data.dataset import Dataset, as_dataset
-from dimer.errors import InputError, PathLike, check_choice, check_count
+from dimer.api.blocks import Running, solve_blocks
+from dimer.api.statuses import warn_of_statuses
+from dimer.errors import InputError, PathLike, check_choice, check_count, listing
 from dimer.network import Model
-from dimer.network.backend import NumpyBackend, device_for
+from dimer.network.backend import NumpyBackend, backend_for, device_for
 from dimer.problem.baselines.choices import Shuffles
-from dimer.problem.baselines.matched import suits_matched
+from dimer.problem.baselines.choosing import baseline_for_question
+from dimer.problem.cohorts import cohorts
+from dimer.problem.features import FeatureTable
 from dimer.problem.gates import Gates, gate_map_for
-from dimer.problem.problem import Pairs, pose
-from dimer.problem.shuffling.shuffled import Shuffled
+from dimer.problem.intake import take_in
+from dimer.problem.labels import cuts_of, labelled
+from dimer.problem.problem import pose
 from dimer.problem.target import Target
-from dimer.problem.targets import QUESTIONS, target_type
-from dimer.problem.tasks import (
-    MODES,
-    Tasks,
-    cohorts,
-    cuts_of,
-    default_baseline,
-    labelled,
-    model_for,
-    plan,
-)
+from dimer.problem.targets import QUESTIONS, is_built_in, question_of, target_type
+from dimer.problem.tasks import MODES, Tasks, plan
+from dimer.result.result import Result
+from dimer.search.blocks import Block
 from dimer.search.settings import METHODS, Settings
 
 GRID_POINTS = 20
@@ -43,8 +38,11 @@ MAX_EPSILONS = 10_000
 _BLOCK_VALUES = 2**19
 # The multiply-adds of one pass. Small blocks keep all cores busy to the end of a job, but a large
 # network is allowed more, as its weights must be read for several rows at once.
-_BLOCK_WORK, _MOST_BLOCK_WORK, _BLOCK_ROWS = 2**26, 2**28, 32
-_SHUFFLED_BLOCK_VALUES, _DEVICE_BLOCK_VALUES = 2**14, 2**21
+_BLOCK_WORK = 2**26
+_MOST_BLOCK_WORK = 2**28
+_BLOCK_ROWS = 32
+_SHUFFLED_BLOCK_VALUES = 2**14
+_DEVICE_BLOCK_VALUES = 2**21
 
 
 def extract(
@@ -91,8 +89,9 @@ def extract(
         The slacks. By default 20 that span the useful range for this model.
     labels : list, optional
         The labels to find features for; by default all in y but the control of tracks.
-    question : {"sufficient", "necessary"}
-        The least that must be kept to keep the label or the effect, or removed to lose it.
+    question : {"sufficient", "necessary"} or a subclass of Target
+        The least that must be kept to keep the label or the effect, or removed to lose it. A class
+        states a bound of your own; see `dimer.problem.target`.
     reference : {"mean", "cohort", "example"}, optional
         One feature for each label's average; one gate for each label that tells its examples from
         the others'; or one feature for each example. By default "mean", or "example" for one
@@ -145,27 +144,29 @@ def extract(
     >>> result.array(4, 0.05).shape
     (28, 28)
     """
-    given = as_dataset(X, y, getattr(model, "input_axes", None))
-    given = with_columns(given, getattr(model, "input_axes", None))
-    model = model_for(model, given.axes)
-    model.check_labels(given.y)
+    # 1. Read and check the arguments.
+    [model], given = take_in([model], X, y)
     mode = default_mode(model, given.y) if reference is None else reference
     _check_choices(mode, question, method, solver, effort, seed)
-    device = device_for(model, device)
     _check_running(n_jobs, cohort_size)
     epsilons = None if epsilon is None else _checked_epsilons(epsilon)
     target = target_type(question, model.is_number)
-    data = labelled(model, given, mode, dtype=np.float64 if device is None else np.float32)
+    device = device_for(model, device)
+    backend = backend_for(model, device)
+
+    # 2. Plan the tasks: each is a reference with its baselines.
+    data = labelled(backend, given, mode)
     gate_map, structure = gate_map_for(gates, data.axes, removes=target.removes)
-    if baseline is None and target.removes:
-        baseline = _to_remove(model, data, mode)
-    if baseline is None and gate_map.direction and mode != "example" and suits_matched(model, data):
-        baseline = "matched"
-    tasks, baselines = plan(model, data, mode, labels, baseline, gate_map, seed, effort)
-    signal = diagnosis.has_signal(model, given, require_signal, mode)
-    doubted = diagnosis.doubted_labels(model, given, tasks.labels, signal) if require_signal else ()
+    if baseline is None:
+        baseline = baseline_for_question(model, data, mode, target, gate_map)
+    tasks, baselines = plan(model, data, mode, labels, baseline, gate_map, seed=seed, effort=effort)
     if epsilons is None:
         epsilons = _grid(model, tasks, target)
+
+    # 3. Find the labels for which the model does not beat chance.
+    doubted = diagnosis.doubted_labels(backend, given, tasks.labels, mode, require_signal)
+
+    # 4. Search, a block of tasks at a time.
     settings = Settings(
         target=target,
         epsilons=epsilons,
@@ -180,62 +181,80 @@ def extract(
         doubted=doubted,
         features=len(tasks) * len(epsilons),
     )
-    spreads = []
-    most = _block_values(model, tasks, settings)
-    runs = list(tasks.runs(1 if mode == "cohort" else most, drawn=False))
+    running = Running(n_jobs, progress, checkpoint)
+    if mode == "cohort":
+        drawn = cohorts(model, data, tasks, baselines, target.contrasts, cohort_size, seed)
+        tasks, found = _solve_cohorts(model, settings, tasks, drawn, running)
+    else:
+        found = _solve_tasks(model, settings, tasks, running)
 
-    def blocks() -> Iterator[Pairs | Shuffled]:
-        if mode != "cohort":
-            yield from (tasks.block(model, run) for run in runs)
-            return
-        for pairs in cohorts(model, data, tasks, baselines, target.contrasts, cohort_size, seed):
-            spreads.append(pairs.spread())
-            yield pairs
-
-    features = solve_blocks(model, settings, blocks(), len(runs), n_jobs, progress, checkpoint)
-    used = {
-        "mode": mode,
-        "question": "necessary" if target.removes else "sufficient",
-        "method": method,
-        "solver": solver,
-        "effort": settings.effort,
-        "seed": settings.seed,
-        "device": device,
-        "baseline": baselines.name,
-        "shaped": structure is not None,
-    }
-    used["smoothness"] = structure.smoothness if structure else 0.0
-    used["cuts"] = cuts_of(given.y) if model.is_number else None
-    tasks = replace(tasks, spread=np.concatenate(spreads)) if spreads else tasks
-    result = Result(tasks, epsilons, features, model, used, structure and structure.constraints)
-    diagnosis.check_statuses(result)
+    # 5. Wrap the answer, and warn of features that are empty or missing.
+    used = _settings_used(model, settings, baselines.name, given.y)
+    constraints = structure and structure.constraints
+    result = Result(tasks, epsilons, found, model, used, constraints=constraints, target=target)
+    warn_of_statuses(result)
     return result
 
 
-def _to_remove(model: Model, data: Dataset, mode: str) -> str | None:
-    """The other labels, where a label is to be lost and the default would be the mean.
+def _solve_tasks(model: Model, settings: Settings, tasks: Tasks, running: Running) -> FeatureTable:
+    """The features of label averages or of single examples."""
+    runs = list(tasks.runs(_block_values(model, tasks, settings), drawn=False))
+    blocks = (tasks.block(model, run) for run in runs)
+    return solve_blocks(model, settings, blocks, len(runs), running)
 
-    The mean has one of the labels itself, which no removal could then lose.
-    """
-    of_labels = not model.is_number and mode != "example"
-    pooled = default_baseline(data, mode) == "mean"
-    return "others" if of_labels and pooled and len(pd.unique(data.y)) > 1 else None
+
+def _solve_cohorts(
+    model: Model, settings: Settings, tasks: Tasks, drawn: Iterator[Block], running: Running
+) -> tuple[Tasks, FeatureTable]:
+    """The features of cohorts, each a block. Of their examples, the tasks keep only the spread."""
+    spreads = []
+
+    def blocks() -> Iterator[Block]:
+        for cohort in drawn:
+            spreads.append(cohort.spread())
+            yield cohort
+
+    found = solve_blocks(model, settings, blocks(), len(tasks), running)
+    return replace(tasks, spread=np.concatenate(spreads)), found
+
+
+def _settings_used(
+    model: Model, settings: Settings, baseline: str, y: np.ndarray | None
+) -> dict[str, Any]:
+    """What `Result.settings` records of a call, as plain values that a file can hold."""
+    used = {
+        "mode": settings.mode,
+        "question": question_of(settings.target),
+        "method": settings.method,
+        "solver": settings.solver,
+        "effort": settings.effort,
+        "seed": settings.seed,
+        "device": settings.device,
+        "baseline": baseline,
+        "shaped": settings.structure is not None,
+        "smoothness": settings.structure.smoothness if settings.structure else 0.0,
+        "cuts": cuts_of(y) if model.is_number else None,
+    }
+    if not is_built_in(settings.target, model.is_number):
+        used["target"] = settings.target.__name__
+        used["numeric"] = bool(model.is_number)
+    return used
 
 
 def _block_values(model: Model, tasks: Tasks, settings: Settings) -> int:
     """About how many values a block's references and fixed baselines are to hold."""
-    epsilons = settings.epsilons
-    structure = settings.structure
     work = max(1, model.work)
     afforded = np.clip(_BLOCK_ROWS, _BLOCK_WORK / work, _MOST_BLOCK_WORK / work) * tasks.inputs
+    slacks = len(settings.epsilons)
     if not isinstance(tasks.baselines, Shuffles):
-        shares = len(epsilons) * (16 if structure and structure.constraints else 1)
+        constrained = settings.structure and settings.structure.constraints
+        shares = 16 * slacks if constrained else slacks
         return max(1, int(min(_BLOCK_VALUES, afforded) / shares))
     # An accelerator is only kept busy by hundreds of sequences at once.
-    here = settings.device in (None, "cpu")
-    values = min(_SHUFFLED_BLOCK_VALUES, afforded) if here else _DEVICE_BLOCK_VALUES
+    on_processor = settings.device in (None, "cpu")
+    values = min(_SHUFFLED_BLOCK_VALUES, afforded) if on_processor else _DEVICE_BLOCK_VALUES
     # Slacks share most of their work.
-    return max(1, int(values / math.sqrt(len(epsilons))))
+    return max(1, int(values / math.sqrt(slacks)))
 
 
 def default_mode(model: Model, y: np.ndarray | None) -> str:
@@ -249,6 +268,9 @@ def _check_choices(
     check_choice("reference", mode, MODES)
     if not (isinstance(question, type) and issubclass(question, Target)):
         check_choice("question", question, QUESTIONS)
+    elif inspect.isabstract(question):
+        lacking = listing(sorted(question.__abstractmethods__))
+        raise InputError(f"question={question.__name__} lacks the methods {lacking}. Define them.")
     check_choice("method", method, METHODS)
     check_choice("solver", solver, ("auto", "highs"))
     check_count("seed", seed, 0)

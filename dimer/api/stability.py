@@ -9,9 +9,8 @@ import pandas as pd
 
 from dimer.api.diagnosis import judged
 from dimer.api.extract import default_mode, extract
-from dimer.data.columns import with_columns
 from dimer.data.control import has_control
-from dimer.data.dataset import Dataset, as_dataset
+from dimer.data.dataset import Dataset
 from dimer.data.stores.rows import subset
 from dimer.errors import (
     DimerWarning,
@@ -23,12 +22,16 @@ from dimer.errors import (
     warn,
 )
 from dimer.network import Model
+from dimer.network.backend import backend_for, device_for
 from dimer.problem.baselines.choices import is_paired
 from dimer.problem.features import STATUSES
 from dimer.problem.gates import Gates
-from dimer.problem.tasks import labelled, model_for
+from dimer.problem.intake import take_in
+from dimer.problem.labels import labelled
+from dimer.problem.target import Target
 from dimer.progress import progress_bar
-from dimer.result import Sweep, tables
+from dimer.result import tables
+from dimer.result.result import Result
 
 
 def stability(
@@ -40,7 +43,7 @@ def stability(
     n: int = 20,
     epsilon: Any = None,
     labels: Any = None,
-    question: str = "sufficient",
+    question: str | type[Target] = "sufficient",
     reference: str | None = None,
     baseline: Any = None,
     gates: Gates | None = None,
@@ -92,35 +95,27 @@ def stability(
     1.0
     """
     listed = model if isinstance(model, list | tuple) else [model]
-    data = as_dataset(X, y, getattr(next(iter(listed), None), "input_axes", None))
-    data = with_columns(data, *(getattr(each, "input_axes", None) for each in listed))
-    models = [model_for(each, data.axes) for each in listed]
-    for each in models:
-        each.check_labels(data.y)
-    if not models:
+    if not listed:
         raise InputError("model is an empty list. Give a model, or two or more to compare.")
+    models, data = take_in(listed, X, y)
     mode = reference or default_mode(models[0], data.y)
-    over = over or ("models" if len(models) > 1 else "starts" if mode == "example" else "bootstrap")
-    check_choice("over", over, ("bootstrap", "starts", "models"))
+    over = _checked_over(over, len(models), mode)
     check_count("n", n, 2)
     check_count("seed", seed, 0)
-    if (over == "models") != (len(models) > 1):
-        raise InputError(
-            f"over={over!r} got {len(models)} models. Give a list of two or more for "
-            '"models", and one model otherwise.'
-        )
-    if over == "bootstrap" and mode == "example":
-        raise InputError('An example\'s feature has no sample to redraw. Use over="starts".')
+    backends = [backend_for(each, device_for(each, device)) for each in models]
 
     # All runs must explain the same label, whatever each model makes of the example.
-    grouped, random, sweeps = labelled(models[0], data, mode), np.random.default_rng(seed), []
+    grouped = labelled(backends[0], data, mode)
+    random = np.random.default_rng(seed)
+    results = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DimerWarning)
         if require_signal:
-            models = [judged(each, data, mode) for each in models]
-        runs = models * (1 if over == "models" else n)
+            models = [judged(backend, data, mode) for backend in backends]
+        runs = models if over == "models" else models * n
         for run, each in enumerate(progress_bar(progress, "runs", runs)):
-            sample, sample_baseline = grouped, baseline
+            sample = grouped
+            sample_baseline = baseline
             if over == "bootstrap":
                 sample, sample_baseline = _redrawn(grouped, baseline, random)
             result = extract(
@@ -145,9 +140,26 @@ def stability(
             )
             epsilon = result.epsilons
             labels = result.labels
-            sweeps.append(result)
-    _warn_once(sweeps, caught)
-    return tables.frequencies(sweeps, by_label=False)
+            results.append(result)
+    _warn_once(results, caught)
+    return tables.frequencies(results, by_label=False)
+
+
+def _checked_over(over: str | None, models: int, mode: str) -> str:
+    """What changes between the runs of so many models."""
+    if not over:
+        if models > 1:
+            return "models"
+        return "starts" if mode == "example" else "bootstrap"
+    check_choice("over", over, ("bootstrap", "starts", "models"))
+    if (over == "models") != (models > 1):
+        raise InputError(
+            f"over={over!r} got {models} models. Give a list of two or more for "
+            '"models", and one model otherwise.'
+        )
+    if over == "bootstrap" and mode == "example":
+        raise InputError('An example\'s feature has no sample to redraw. Use over="starts".')
+    return over
 
 
 def _redrawn(data: Dataset, baseline: Any, random: np.random.Generator) -> tuple[Dataset, Any]:
@@ -163,19 +175,22 @@ def _redrawn(data: Dataset, baseline: Any, random: np.random.Generator) -> tuple
     return sample, np.asarray(baseline)[rows] if paired else baseline
 
 
-def _warn_once(sweeps: Sequence[Sweep], caught: list[warnings.WarningMessage]) -> None:
+def _warn_once(results: Sequence[Result], caught: list[warnings.WarningMessage]) -> None:
     """One warning for all the runs: how many had no feature, and what they warned of."""
     ours = [str(w.message) for w in caught if issubclass(w.category, DimerWarning)]
     for other in caught:
         if not issubclass(other.category, DimerWarning):
             warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
-    status = np.array([sweep.found.figures["status"] for sweep in sweeps])
-    missed = ~np.array([sweep.found.present for sweep in sweeps])
+    status = np.array([result.found.figures["status"] for result in results])
+    missed = ~np.array([result.found.present for result in results])
     notes = ours[:1]
-    # A model gets the same examples wrong in every run, and that is no instability.
-    if (missed.any(axis=0) & (~missed.all(axis=0) | (sweeps[0].mode != "example"))).any():
+    unstable = missed.any(axis=0)
+    if results[0].mode == "example":
+        # A model gets the same examples wrong in every run, and that is no instability.
+        unstable &= ~missed.all(axis=0)
+    if unstable.any():
         why = listing(np.array(list(STATUSES))[np.unique(status[missed])])
-        count = f"{missed.any(axis=1).sum()} of {len(sweeps)} runs"
+        count = f"{missed.any(axis=1).sum()} of {len(results)} runs"
         notes.insert(0, f"In {count} a feature was missing ({why}), which counts as a miss.")
     if notes:
         warn(" ".join(notes))

@@ -112,6 +112,18 @@ class GateMap:
             return reference, np.where(permitted, baseline, reference)
         return np.where(permitted, reference, baseline), baseline
 
+    def gated(self, gate: np.ndarray, reference: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+        """The input that these gates give: what they keep, or what is left after their removal."""
+        if self.removes:
+            return reference + gate * (baseline - reference)
+        return baseline + gate * (reference - baseline)
+
+    def change(self, gate: np.ndarray, reference: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+        """What opening these gates does to each input."""
+        if self.removes:
+            return -gate * (reference - baseline)
+        return gate * (reference - baseline)
+
     def check_baseline(self, name: str) -> None:
         """Refuse a direction where the baseline has no level for an input to be above."""
         if self.direction and name == "shuffle":
@@ -159,9 +171,12 @@ def gate_map_for(
         raise InputError(f"gates must be a dimer.Gates(…), not a {type(gates).__name__}.")
     groups = "position" if gates.groups is None and kind_of(axes) == "dna" else gates.groups
     group, names = _grouping(groups, axes)
-    size, ids = int(group.max()) + 1, names if _axis_names(groups, axes) is None else None
+    size = int(group.max()) + 1
+    # Groups that are places on an axis need no ids beside their coordinates.
+    ids = names if _axis_names(groups, axes) is None else None
     cost = gates.cost if ids is None or size == len(group) else _by_id(gates.cost, ids)
-    prices, within = _prices(cost, axes, group, names), window(gates.within, axes)
+    prices = _prices(cost, axes, group, names)
+    within = window(gates.within, axes)
     shared = group if size < len(group) else None
     gate_map = GateMap(shared, ids, prices, within, gates.direction, removes)
     whole = kind_of(axes) == "dna" if gates.whole is None else bool(gates.whole)
@@ -188,7 +203,8 @@ def _grouping(groups: Any, axes: Axes) -> tuple[np.ndarray, np.ndarray | None]:
     shape = shape_of(axes)
     if groups is None:
         return np.arange(math.prod(shape)), None
-    if (named := _axis_names(groups, axes)) is not None:
+    named = _axis_names(groups, axes)
+    if named is not None:
         kept = [length if name in named else 1 for name, length in zip(axes, shape, strict=True)]
         group = np.broadcast_to(np.arange(math.prod(kept)).reshape(kept), shape).ravel()
         return group, axes[named[0]] if len(named) == 1 else None
@@ -213,7 +229,8 @@ def _memberships(given: pd.Series, axes: Axes) -> pd.Series:
             f"groups names {(~known).sum():,} inputs that X lacks: {listing(given.index[~known])}."
         )
     given = given[known & ~pd.MultiIndex.from_arrays([given.index, given]).duplicated()]
-    if (shared := given.index.duplicated()).any():
+    shared = given.index.duplicated()
+    if shared.any():
         raise InputError(
             f"groups puts {listing(given.index[shared].unique())} in several groups, but an input "
             "has one gate. Keep each in one group, or give the overlap a group of its own."
@@ -243,13 +260,17 @@ def _prices(
         return np.ones(size) if cost == "count" else None
     by_name = isinstance(cost, Mapping | pd.Series)
     if by_name and names is not None and pd.Series(cost).index.isin(names).all():
-        values, owner = per_input("cost", cost, {"group": names}), np.arange(size)
+        values = per_input("cost", cost, {"group": names})
+        owner = np.arange(size)
     elif not by_name and np.shape(cost) == (size,):
-        values, owner = np.asarray(cost), np.arange(size)
+        values = np.asarray(cost)
+        owner = np.arange(size)
     else:
-        values, owner = per_input("cost", cost, axes), group
+        values = per_input("cost", cost, axes)
+        owner = group
     numbers = np.asarray(pd.to_numeric(values, errors="coerce"), float)
-    if (bad := ~np.isfinite(numbers) | (numbers < 0)).any():
+    bad = ~np.isfinite(numbers) | (numbers < 0)
+    if bad.any():
         raise InputError(
             f"cost holds {listing(values[bad], 3)} (first at number {bad.argmax()}). Give a finite "
             "cost of 0 or more for every input, or for every group."

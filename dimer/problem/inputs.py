@@ -80,12 +80,12 @@ def window(within: Any, axes: Axes) -> np.ndarray | None:
 
 def _among(coordinates: np.ndarray, places: Any) -> np.ndarray:
     """Which coordinates are in a half-open span, in a mask, or in a list of any length."""
-    numeric = coordinates.dtype.kind in "iuf"
-    if numeric and isinstance(places, tuple) and len(places) == 2:
+    has_numbers = coordinates.dtype.kind in "iuf"
+    if has_numbers and isinstance(places, tuple) and len(places) == 2:
         places = slice(*places)
-    if numeric and isinstance(places, slice):
-        ends = (places.start, -np.inf), (places.stop, np.inf)
-        start, stop = (open_end if end is None else end for end, open_end in ends)
+    if has_numbers and isinstance(places, slice):
+        start = -np.inf if places.start is None else places.start
+        stop = np.inf if places.stop is None else places.stop
         if places.step is None and isinstance(start, Real) and isinstance(stop, Real):
             return (coordinates >= start) & (coordinates < stop)
     listed = as_column(places).ravel()

@@ -12,6 +12,7 @@ and none asks which target it has.
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -25,6 +26,9 @@ TOLERANCE = 1e-4
 _ROUNDING = 1e-13
 # The margin of a feature on which the network overflows.
 _HOPELESS = -1e30
+
+# Gives the network's outputs (P, O) on P baselines and on their references. It runs the network.
+EndOutputs = Callable[[], tuple[np.ndarray, np.ndarray]]
 
 
 class Values(NamedTuple):
@@ -65,6 +69,10 @@ class Target(ABC):
     removes: ClassVar[bool] = False
     # Whether a cohort also holds the other labels' examples.
     contrasts: ClassVar[bool] = False
+    # Whether the bound can be met only where the baseline has another label than the reference.
+    needs_other_label: ClassVar[bool] = False
+    # The columns in which `evaluate` reports on a trial of some gates.
+    trial_columns: ClassVar[tuple[str, ...]] = ("value",)
 
     def __init__(
         self,
@@ -160,6 +168,57 @@ class Target(ABC):
         offset = self.at_open()[task] - matrix @ self.opened[task, 0]
         return [Case(matrix, offset, required[0], required[0])]
 
+    # ---- What `evaluate` reports. A target with other `trial_columns` replaces the first two.
+
+    def trial_figures(self, task: np.ndarray, outputs: np.ndarray) -> list[np.ndarray]:
+        """The `trial_columns`, each (n,), of n trials against these tasks' own baselines."""
+        return [self.values(task, outputs).value @ self.weight]
+
+    @classmethod
+    def example_figures(
+        cls, label: int, wanted: np.ndarray, outputs: np.ndarray, ends: EndOutputs
+    ) -> np.ndarray:
+        """Figures (F, P) for a trial of one label's gates on P examples, given its outputs (P, O).
+
+        `wanted` (P,) marks the label's own examples. By default each example is a task of its own.
+        """
+        on_baselines, on_references = ends()
+        opened = on_baselines if cls.removes else on_references
+        shut = on_references if cls.removes else on_baselines
+        labels = np.full(len(outputs), label)
+        each = cls(labels, np.ones(1), np.ones(1, bool), opened[:, None], shut[:, None])
+        return each.values(np.arange(len(outputs)), outputs[:, None]).value.T
+
+    @classmethod
+    def from_example_means(cls, means: np.ndarray) -> np.ndarray:
+        """The `trial_columns` (columns, …) from the means (F, …) of `example_figures`."""
+        return means
+
+    # ---- What warnings say. `side` is "above" or "below" where the gates have a direction.
+
+    @classmethod
+    def why_empty(cls, who: str, side: str | None) -> str:
+        """Why these labels or examples have the status baseline_suffices."""
+        return f"The baseline alone meets the bound for {who}, so the feature is empty"
+
+    @classmethod
+    def why_missing(cls, who: str, side: str | None, cohort: bool) -> str:
+        """Why these labels have the status reference_misclassified, and what to try."""
+        if side is not None:
+            return (
+                f"The inputs {side} the baseline are together not enough for {who}, so there is no "
+                "feature (status reference_misclassified). Try the other direction, or none."
+            )
+        if cohort:
+            return (
+                f"On average the network gives the examples of {who} another label, so there is no "
+                'feature. Check the model, or use reference="example".'
+            )
+        return (
+            f"The network gives the average of {who} another label, so there is no feature. That "
+            'is usual with DNA and weak models: use reference="cohort" or reference="example".'
+        )
+
     # ---- What follows from those
 
     @property
@@ -191,8 +250,9 @@ class Target(ABC):
 
     def of_tasks(self, task: np.ndarray) -> Self:
         """The same target for some of the tasks."""
-        ends = self.opened[task], self.shut[task]
-        return type(self)(self.label[task], self.weight, self.wanted, *ends)
+        opened = self.opened[task]
+        shut = self.shut[task]
+        return type(self)(self.label[task], self.weight, self.wanted, opened, shut)
 
 
 def balanced_weights(wanted: np.ndarray) -> np.ndarray:

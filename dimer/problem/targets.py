@@ -8,7 +8,7 @@ from dimer.errors import InputError
 from dimer.problem import odds
 from dimer.problem.features import BASELINE_SUFFICES, MISCLASSIFIED, VERIFIED
 from dimer.problem.odds import cross_entropy
-from dimer.problem.target import TOLERANCE, Case, Target, Values
+from dimer.problem.target import TOLERANCE, Case, EndOutputs, Target, Values
 
 QUESTIONS = ("sufficient", "necessary")
 # The place of the lead among a label's conditions. The others are log-odds.
@@ -24,18 +24,26 @@ class KeepEffect(Target):
     """
 
     is_linear = True
+    trial_columns = ("output", "kept")
 
-    def __init__(self, *arguments: np.ndarray) -> None:
-        super().__init__(*arguments)
-        opened = self.opened[..., 0] @ self.weight
-        effect = opened - self.shut[..., 0] @ self.weight
+    def __init__(
+        self,
+        label: np.ndarray,
+        weight: np.ndarray,
+        wanted: np.ndarray,
+        opened: np.ndarray,
+        shut: np.ndarray,
+    ) -> None:
+        super().__init__(label, weight, wanted, opened, shut)
+        output = self.opened[..., 0] @ self.weight
+        effect = output - self.shut[..., 0] @ self.weight
         if not np.isfinite(effect).all():
             raise InputError(
                 "The network's output is not finite on a reference or its baseline. Check the "
                 "scaling of X, or choose a baseline that the network can take."
             )
         # What opening every gate does to each task's output; NaN where rounding could do as much.
-        self.effect = np.where(np.abs(effect) > 1e-9 * np.abs(opened), effect, np.nan)
+        self.effect = np.where(np.abs(effect) > 1e-9 * np.abs(output), effect, np.nan)
 
     def values(self, task: np.ndarray, outputs: np.ndarray) -> Values:
         scale = 1 / self.effect[task, None, None]
@@ -64,6 +72,28 @@ class KeepEffect(Target):
             "kept": (output - baseline) / effect,
         }
 
+    def trial_figures(self, task: np.ndarray, outputs: np.ndarray) -> list[np.ndarray]:
+        figures = KeepEffect.figures(self, task, outputs)
+        return [figures["output"], figures["kept"]]
+
+    @classmethod
+    def example_figures(
+        cls, label: int, wanted: np.ndarray, outputs: np.ndarray, ends: EndOutputs
+    ) -> np.ndarray:
+        on_baselines, on_references = ends()
+        return np.stack([outputs[:, 0], on_baselines[:, 0], on_references[:, 0]])
+
+    @classmethod
+    def from_example_means(cls, means: np.ndarray) -> np.ndarray:
+        # The share is that of the mean effect, since a single example may have none.
+        output, baseline, reference = means
+        effect = np.where(reference != baseline, reference - baseline, np.nan)
+        return np.stack([output, (output - baseline) / effect])
+
+    @classmethod
+    def why_empty(cls, who: str, side: str | None) -> str:
+        return f"Within ε, there is no effect to lose for {who}, so the feature is empty"
+
 
 class LoseEffect(KeepEffect):
     """At most the share ε of the effect is left, which is `KeepEffect` with the ends swapped."""
@@ -75,7 +105,7 @@ class KeepLabel(Target):
     """CE(x) ≤ CE(r) + ε, and the label is the most probable.
 
     A pair's value is its log-odds of the right answer, which for another label's example is "not
-    this label". Pairs are averaged by their cross-entropy. The second condition is the label's lead.
+    this label". Pairs are averaged by their cross-entropy. The second condition is the lead.
 
     Among many labels, another label's example can win this one with a probability of 0.3, which CE
     barely feels. So a cohort has a third condition, the same as the first but for those examples,
@@ -83,6 +113,7 @@ class KeepLabel(Target):
     """
 
     contrasts = True
+    trial_columns = ("own_share", "cross_entropy")
 
     def values(self, task: np.ndarray, outputs: np.ndarray) -> Values:
         return self._of_right_answer(odds.log_odds(outputs, self.label[task]))
@@ -164,6 +195,15 @@ class KeepLabel(Target):
         of_label = odds.log_odds(outputs, label).value
         return cross_entropy(np.where(self.wanted, of_label, -of_label)) @ self.weight
 
+    def trial_figures(self, task: np.ndarray, outputs: np.ndarray) -> list[np.ndarray]:
+        return list(_label_and_loss(outputs, self.label[task], self.wanted).mean(axis=2))
+
+    @classmethod
+    def example_figures(
+        cls, label: int, wanted: np.ndarray, outputs: np.ndarray, ends: EndOutputs
+    ) -> np.ndarray:
+        return _label_and_loss(outputs[None], np.array([label]), wanted)[:, 0]
+
     def slack_range(self, cohort: bool) -> tuple[float, float]:
         opened = self.at_open()
         shut = self.at_shut()
@@ -208,6 +248,7 @@ class LoseLabel(KeepLabel):
 
     removes = True
     contrasts = False
+    needs_other_label = True
 
     def statuses(self) -> np.ndarray:
         status = np.where(self.at_open()[:, _LEAD] > 0, VERIFIED, BASELINE_SUFFICES)
@@ -226,6 +267,24 @@ class LoseLabel(KeepLabel):
         least = max(required[0] - math.log(len(matrix)), required[_LEAD])
         return [Case(row[None], np.zeros(1), least, least) for row in matrix]
 
+    @classmethod
+    def why_empty(cls, who: str, side: str | None) -> str:
+        if side is not None:
+            return f"Removing all inputs {side} the baseline does not lose the label for {who}"
+        return f"The baseline has the label too for {who}, so no removal can lose it"
+
+    @classmethod
+    def why_missing(cls, who: str, side: str | None, cohort: bool) -> str:
+        # Removal starts from the whole reference, whatever the direction.
+        return super().why_missing(who, None, cohort)
+
+
+def _label_and_loss(logits: np.ndarray, label: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Whether each pair has the label, and its cross-entropy; shape (2, n, P)."""
+    has_label = odds.lead(logits, label).value > 0
+    of_right_answer = np.where(wanted, 1, -1) * odds.log_odds(logits, label).value
+    return np.stack([has_label, cross_entropy(of_right_answer)])
+
 
 def target_type(question: str | type[Target], numeric: bool) -> type[Target]:
     """The target that a question sets, for a model of one number or else of classes."""
@@ -234,3 +293,13 @@ def target_type(question: str | type[Target], numeric: bool) -> type[Target]:
     if question == "necessary":
         return LoseEffect if numeric else LoseLabel
     return KeepEffect if numeric else KeepLabel
+
+
+def question_of(target: type[Target]) -> str:
+    """The question whose features have this target's form: what is kept, or what is removed."""
+    return "necessary" if target.removes else "sufficient"
+
+
+def is_built_in(target: type[Target], numeric: bool) -> bool:
+    """Whether the name of a question gives this target again, for this kind of model."""
+    return target is target_type(question_of(target), numeric)

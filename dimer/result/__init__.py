@@ -1,5 +1,1 @@
-"""What `extract` finds, as arrays, tables and files."""
-
-from dimer.result.sweep import Sweep
-
-__all__ = ["Sweep"]
+"""What `extract` finds: `Result` in result.py, over one module of functions for each job."""

@@ -2,7 +2,7 @@
 
 import json
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -17,9 +17,12 @@ from dimer.problem.shuffling.places import FIRST_RULE, Places
 from dimer.problem.shuffling.shuffled import MOST_SHUFFLES
 from dimer.problem.targets import QUESTIONS
 from dimer.problem.tasks import MODES, Tasks
-from dimer.result.index import Index
+
+if TYPE_CHECKING:
+    from dimer.result.result import Result
 
 _ENTRIES = ("number", "gate", "score")
+_OF_LPS = ("height", "end", "length", "value", "gate")
 _LAYOUT = ("group", "names", "prices", "within")
 # The figures of a file that does not list its own.
 _UNORDERED = (
@@ -32,12 +35,22 @@ _UNORDERED = (
 )
 
 
-def write(file: h5py.Group, sweep: Index, model: Model | None, settings: dict[str, Any]) -> None:
+class Stored(NamedTuple):
+    """What a file holds of a result."""
+
+    tasks: Tasks
+    epsilons: np.ndarray
+    found: FeatureTable
+    model: Model | None
+    settings: dict[str, Any]
+
+
+def write(file: h5py.Group, result: "Result") -> None:
     """Store all that a result holds."""
-    tasks = sweep.tasks
+    tasks = result.tasks
     file.attrs["mode"] = tasks.mode
-    file.attrs["settings"] = storage.to_json(settings)
-    file["epsilons"] = sweep.epsilons
+    file.attrs["settings"] = storage.to_json(result.settings)
+    file["epsilons"] = result.epsilons
     if isinstance(tasks.baselines, Shuffles):
         file.attrs["shuffles"] = storage.to_json([tasks.baselines.seed, tasks.baselines.count])
         file.attrs["shuffle_rule"] = tasks.baselines.places.rule
@@ -50,60 +63,77 @@ def write(file: h5py.Group, sweep: Index, model: Model | None, settings: dict[st
     storage.write_columns(file, "layout", parts)
     if tasks.gate_map.direction:
         file.attrs["direction"] = tasks.gate_map.direction
-    write_features(file, sweep.found)
-    arrays = {"counts": tasks.counts, "errors": tasks.errors, "found/spread": tasks.spread}
-    arrays["control_error"] = tasks.control_error
+    write_features(file, result.found)
+    arrays = {
+        "counts": tasks.counts,
+        "errors": tasks.errors,
+        "found/spread": tasks.spread,
+        "control_error": tasks.control_error,
+    }
     file.update({name: values for name, values in arrays.items() if values is not None})
     if tasks.seen is not None:
         storage.write_column(file, "seen", tasks.seen)
     if tasks.checksums is not None and tasks.groups is not None:
         file["checksums"] = tasks.checksums
         storage.write_column(file, "groups", tasks.groups)
-    if model is not None and model.graph is not None:
-        model.write(file.create_group("model"))
+    if result.model is not None and result.model.graph is not None:
+        result.model.write(file.create_group("model"))
 
 
-def read(file: h5py.Group) -> tuple[Tasks, np.ndarray, FeatureTable, Model | None, dict[str, Any]]:
+def read(file: h5py.Group) -> Stored:
     """The inverse of `write`."""
+    settings = {"question": "sufficient"} | json.loads(file.attrs["settings"])
+    tasks = _read_tasks(file, settings)
+    epsilons = storage.read_array(file["epsilons"])
+    found = read_features(file)
+    known = settings["question"] in QUESTIONS and "method" in settings
+    if not (known and _fits_together(tasks, epsilons, found)):
+        raise ValueError("its parts do not fit together")
+    model = Model.read(file["model"]) if "model" in file else None
+    return Stored(tasks, epsilons, found, model, settings)
 
+
+def _read_tasks(file: h5py.Group, settings: dict[str, Any]) -> Tasks:
     def optional(name: str) -> np.ndarray | None:
         return storage.read_array(file[name]) if name in file else None
 
-    settings = {"question": "sufficient"} | json.loads(file.attrs["settings"])
-    mode, gate_map = str(file.attrs["mode"]), storage.read_columns(file["layout"])
-    # The paired baselines of averages and cohorts are kept as each label's mean.
-    name = settings["baseline"]
-    name = "array" if name == "paired" and mode != "example" else name
+    mode = str(file.attrs["mode"])
     references = Dataset.read(file["references"])
+    layout = storage.read_columns(file["layout"])
+    gate_map = GateMap(
+        group=layout.get("group"),
+        names=layout.get("names"),
+        prices=layout.get("prices"),
+        within=layout.get("within"),
+        direction=file.attrs.get("direction"),
+        removes=settings["question"] == "necessary",
+    )
+    name = settings["baseline"]
+    if name == "paired" and mode != "example":
+        # The paired baselines of averages and cohorts are kept as each label's mean.
+        name = "array"
     baselines: Baselines | Shuffles
     if "shuffles" in file.attrs:
         rule = int(file.attrs.get("shuffle_rule", FIRST_RULE))
-        places = Places.of(references.axes, gate_map.get("within"), rule)
-        baselines = Shuffles(places, *map(int, json.loads(file.attrs["shuffles"])))
+        places = Places.of(references.axes, gate_map.within, rule)
+        seed, count = json.loads(file.attrs["shuffles"])
+        baselines = Shuffles(places, int(seed), int(count))
     else:
         baselines = Baselines(name, storage.read_array(file["baselines"]))
-    tasks = Tasks(
-        mode,
-        storage.read_column(file["labels"]),
-        references,
-        baselines,
-        GateMap(
-            **{name: gate_map.get(name) for name in _LAYOUT},
-            direction=file.attrs.get("direction"),
-            removes=settings["question"] == "necessary",
-        ),
-        optional("counts"),
-        optional("errors"),
-        storage.read_column(file["seen"]) if "seen" in file else None,
-        optional("found/spread"),
-        optional("checksums"),
-        storage.read_column(file["groups"]) if "groups" in file else None,
-        optional("control_error"),
+    return Tasks(
+        mode=mode,
+        labels=storage.read_column(file["labels"]),
+        references=references,
+        baselines=baselines,
+        gate_map=gate_map,
+        counts=optional("counts"),
+        errors=optional("errors"),
+        seen=storage.read_column(file["seen"]) if "seen" in file else None,
+        spread=optional("found/spread"),
+        checksums=optional("checksums"),
+        groups=storage.read_column(file["groups"]) if "groups" in file else None,
+        control_error=optional("control_error"),
     )
-    parts = tasks, storage.read_array(file["epsilons"]), read_features(file)
-    if not _fits_together(Index(*parts, settings["question"])) or "method" not in settings:
-        raise ValueError("its parts do not fit together")
-    return *parts, Model.read(file["model"]) if "model" in file else None, settings
 
 
 def write_features(file: h5py.Group, features: FeatureTable) -> None:
@@ -147,58 +177,61 @@ def _write_lps(group: h5py.Group, lps: np.ndarray) -> None:
 def _read_lps(group: h5py.Group) -> np.ndarray:
     from scipy import sparse
 
-    height, end, length, value, gate = (
-        storage.read_array(group[name]) for name in ("height", "end", "length", "value", "gate")
-    )
-    lines = sparse.csr_array((value, gate, np.r_[0, length.cumsum()]))
+    stored = {name: storage.read_array(group[name]) for name in _OF_LPS}
+    end = stored["end"]
+    starts = np.r_[0, stored["length"].cumsum()]
+    lines = sparse.csr_array((stored["value"], stored["gate"], starts))
     lines.check_format()
-    lps = (
-        LastLP(lines[a + 1 : b], end[a + 1 : b], lines[a : a + 1].toarray()[0], end[a])
-        if b > a
-        else None
-        for a, b in pairwise(np.r_[0, height.cumsum()])
-    )
-    return np.fromiter(lps, object, len(height))
+    lps = np.full(len(stored["height"]), None)
+    for row, (first, stop) in enumerate(pairwise(np.r_[0, stored["height"].cumsum()])):
+        if stop > first:
+            lps[row] = LastLP(
+                rows=lines[first + 1 : stop],
+                need=end[first + 1 : stop],
+                centre=lines[first : first + 1].toarray()[0],
+                radius=end[first],
+            )
+    return lps
 
 
-def _fits_together(sweep: Index) -> bool:
+def _fits_together(tasks: Tasks, epsilons: np.ndarray, found: FeatureTable) -> bool:
     """Whether all shapes agree and all indices are in range, so that no later call can trip."""
-    tasks, found, count = sweep.tasks, sweep.found, sweep.tasks.baselines.count
+    count = tasks.baselines.count
     stacks = tasks.baselines.stacks if isinstance(tasks.baselines, Baselines) else None
-    size, features = tasks.inputs, len(tasks) * len(sweep.epsilons)
+    size = tasks.inputs
+    features = len(tasks) * len(epsilons)
     entries = (int(found.figures["n_gates"].sum()),)
     owners = len(tasks) if tasks.baselines.name == "paired" else len(tasks.labels)
     shapes = [
         *((values, (features,)) for values in found.figures.values()),
         *((values, entries) for values in (found.number, found.gate, found.score)),
         (tasks.spread, (len(tasks), size)),
-        (sweep.epsilons, (len(sweep.epsilons),)),
+        (epsilons, (len(epsilons),)),
         (tasks.checksums, None if tasks.seen is None else tasks.seen.shape),
         (tasks.control_error, (size,)),
         (tasks.counts, (len(tasks.labels),)),
         (tasks.errors, (len(tasks.labels), size)),
         (stacks, (1 if stacks is None or len(stacks) == 1 else owners, count, size)),
         (tasks.gate_map.group, (size,)),
-        (tasks.gate_map.prices, (sweep.size,)),
+        (tasks.gate_map.prices, (tasks.gate_count,)),
     ]
     indices = [
         (found.figures["status"], len(STATUSES)),
-        (found.figures["n_gates"], sweep.size + 1),
-        (found.number, sweep.size),
+        (found.figures["n_gates"], tasks.gate_count + 1),
+        (found.number, tasks.gate_count),
         (tasks.label_numbers(slice(None)), len(tasks.labels)),
         (tasks.gate_map.group, size),
         (stacks if tasks.baselines.name == "shuffle" else None, size),
     ]
     return (
         tasks.mode in MODES
-        and sweep.question in QUESTIONS
         and tasks.gate_map.direction in (None, *DIRECTIONS)
         and len(found.lps) == features
-        and all(lp is None or lp.rows.shape[1] <= sweep.size for lp in found.lps)
+        and all(lp is None or lp.rows.shape[1] <= tasks.gate_count for lp in found.lps)
         and (tasks.gate_map.within is None or tasks.gate_map.within.shape == (size,))
         and features * count * size > 0
         and (stacks is not None or count <= MOST_SHUFFLES)
-        and (tasks.gate_map.names is None or len(tasks.gate_map.names) == sweep.size)
+        and (tasks.gate_map.names is None or len(tasks.gate_map.names) == tasks.gate_count)
         and all(a is None or (a.shape == shape and a.dtype.kind in "iuf") for a, shape in shapes)
         and all(
             a is None or (a.dtype.kind == "i" and ((a >= 0) & (a < n)).all()) for a, n in indices

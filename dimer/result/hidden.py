@@ -2,46 +2,61 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from dimer.errors import InputError, listing, warn
+from dimer.errors import InputError, check_choice, listing, warn
 from dimer.network import Model
-from dimer.result.index import Index
+from dimer.result import lookup
+
+if TYPE_CHECKING:
+    from dimer.result.result import Result
 
 MAX_ROWS = 50_000_000
 
 
-def layers_that_fit(sweep: Index, model: Model) -> list[str]:
+def layers_that_fit(result: "Result") -> list[str]:
     """The hidden layers, less the widest for as long as the table would pass its limit."""
+    model = lookup.model_of(result)
     layers = model.layer_names[:-1]
     widths = _widths(model, layers)
-    rows = sweep.found.present.sum() * np.array([widths[widths <= w].sum() for w in widths])
+    # For each layer, the table's length with that layer and all that are no wider.
+    rows = result.found.present.sum() * np.array([widths[widths <= w].sum() for w in widths])
     wide = [layer for layer, count in zip(layers, rows, strict=True) if count > MAX_ROWS]
-    if 0 < len(wide) < len(layers):
-        warn(
-            f"With all layers the table would have {rows.max():,} rows, and the limit is "
-            f"{MAX_ROWS:,}, so it leaves out the widest: {listing(wide)}. For one of those, use "
-            "result.select(…).hidden_in(layer)."
-        )
-    return [layer for layer in layers if layer not in wide] or layers
+    if len(wide) in (0, len(layers)):
+        return list(layers)
+    warn(
+        f"With all layers the table would have {rows.max():,} rows, and the limit is "
+        f"{MAX_ROWS:,}, so it leaves out the widest: {listing(wide)}. For one of those, use "
+        "result.select(…).hidden_in(layer)."
+    )
+    return [layer for layer in layers if layer not in wide]
 
 
-def table(sweep: Index, model: Model, layers: Sequence[str]) -> pd.DataFrame:
+def table(result: "Result", layers: str | Sequence[str]) -> pd.DataFrame:
     """One row for each feature and unit of these layers."""
-    rows, widths = np.flatnonzero(sweep.found.present), _widths(model, layers)
-    if (count := len(rows) * widths.sum()) > MAX_ROWS:
+    model = lookup.model_of(result)
+    layers = [layers] if isinstance(layers, str) else list(layers)
+    for name in layers:
+        check_choice("layers", name, model.layer_names)
+    rows = np.flatnonzero(result.found.present)
+    widths = _widths(model, layers)
+    units = widths.sum()
+    if len(rows) * units > MAX_ROWS:
         raise InputError(
-            f"The table would have {count:,} rows, and the limit is {MAX_ROWS:,}. Narrow it with "
-            "result.select(…).hidden_in(layer)."
+            f"The table would have {len(rows) * units:,} rows, and the limit is {MAX_ROWS:,}. "
+            "Narrow it with result.select(…).hidden_in(layer)."
         )
-    columns = {name: key.repeat(widths.sum()) for name, key in sweep.keys(rows).items()}
+    keys = lookup.key_columns(result, rows)
+    columns: dict[str, Any] = {name: key.repeat(units) for name, key in keys.items()}
     layer = np.arange(len(layers)).repeat(widths)
+    first_unit = widths.cumsum() - widths
     columns["layer"] = pd.Index(layers, dtype=str)[np.tile(layer, len(rows))]
-    columns["unit"] = np.tile(np.arange(len(layer)) - (widths.cumsum() - widths)[layer], len(rows))
-    values = _activations(sweep, model, layers, widths.sum()).reshape(3, -1)
-    columns["activation"], columns["reference"], columns["baseline"] = values
+    columns["unit"] = np.tile(np.arange(units) - first_unit[layer], len(rows))
+    for name, values in _activations(result, model, layers, units).items():
+        columns[name] = values.ravel()
     return pd.DataFrame(columns, copy=False)
 
 
@@ -49,23 +64,33 @@ def _widths(model: Model, layers: Sequence[str]) -> np.ndarray:
     return np.array([math.prod(model.until(layer).output_shape) for layer in layers], int)
 
 
-def _activations(sweep: Index, model: Model, layers: Sequence[str], units: int) -> np.ndarray:
-    """The layers on each feature, its reference and its baselines; shape (3, features, units)."""
+def _activations(
+    result: "Result", model: Model, layers: Sequence[str], units: int
+) -> dict[str, np.ndarray]:
+    """The layers on each feature, its reference and its baselines; each (features, units)."""
 
-    def mean(stacks: np.ndarray) -> np.ndarray:
+    def mean_activation(stacks: np.ndarray) -> np.ndarray:
         flat = stacks.reshape(-1, stacks.shape[2])
         outputs = np.hstack([model.forward(flat, layer) for layer in layers])
         return outputs.reshape(len(stacks), -1, units).mean(axis=1)
 
-    present = sweep.found.present
-    values = np.empty((3, present.sum(), units))
+    present = result.found.present
+    shape = (present.sum(), units)
+    columns = {name: np.empty(shape) for name in ("activation", "reference", "baseline")}
+    if 0 in shape:
+        return columns
     place = present.cumsum() - 1
-    for tasks, between in sweep.blocks(drawn=True) if values.size else ():
-        references, baselines = between.reference[:, None], sweep.tasks.ends(tasks)[1]
-        ends = np.stack(np.broadcast_arrays(mean(references), mean(baselines)))
-        for rows in sweep.rows_of(tasks).reshape(len(tasks), -1).T:
-            has = present[rows]
-            gate = sweep.input_gates(tasks, np.nan_to_num(sweep.gates(rows)))[:, None]
-            values[0, place[rows[has]]] = mean(sweep.gated(gate, references, baselines))[has]
-            values[1:, place[rows[has]]] = ends[:, has]
-    return values
+    for tasks in result.tasks.runs(lookup.VALUES_AT_ONCE):
+        references, baselines = result.tasks.ends(tasks)
+        on_references = mean_activation(references)
+        on_baselines = np.broadcast_to(mean_activation(baselines), on_references.shape)
+        for slack in range(len(result.epsilons)):
+            rows = lookup.rows_of(result, tasks, np.array([slack]))
+            gate = lookup.input_gates(result, tasks, np.nan_to_num(lookup.gates(result, rows)))
+            features = result.tasks.gate_map.gated(gate[:, None], references, baselines)
+            has_feature = present[rows]
+            filled = place[rows[has_feature]]
+            columns["activation"][filled] = mean_activation(features)[has_feature]
+            columns["reference"][filled] = on_references[has_feature]
+            columns["baseline"][filled] = on_baselines[has_feature]
+    return columns

@@ -1,16 +1,14 @@
 """A feature's last LP, for the user to read, extend and solve."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dimer.errors import InputError, warn
-from dimer.network import Model
 from dimer.problem.features import BASELINE_SUFFICES, STATUSES, LastLP
 from dimer.problem.gates import neighbours
-from dimer.problem.tasks import model_for
-from dimer.result.index import Index, posed
+from dimer.problem.intake import model_for
+from dimer.result import lookup
 from dimer.search.local.last_lp import finish_by_cuts, lps_at, trusted_radius
 from dimer.search.local.steps import KNAPSACK, Cuts, StepSolver
 from dimer.solvers import LP, Structure
@@ -18,36 +16,39 @@ from dimer.solvers import LP, Structure
 if TYPE_CHECKING:
     import cvxpy
 
+    from dimer.result.result import Result
 
-def last_lp(
-    sweep: Index, row: int, model: Callable[[], Model], settings: dict[str, Any], constraints: Any
-) -> "cvxpy.Problem":
-    """See `Result.lp`. `model` is called only where the LP was not kept."""
+
+def last_lp(result: "Result", row: int, constraints: Any) -> "cvxpy.Problem":
+    """See `Result.lp`. `constraints` is the user's function, if the result still has it."""
     import cvxpy as cp
     from scipy import sparse
 
-    status, task = sweep.found.figures["status"][row], np.array([row // len(sweep.epsilons)])
-    if not sweep.found.present[row]:
+    status = result.found.figures["status"][row]
+    if not result.found.present[row]:
         raise InputError(
             f"There is no feature here (status {list(STATUSES)[status]}), and so no LP. Choose a "
             "row of `summary` that has an area."
         )
-    if settings.get("constrained") and constraints is None:
+    if result.settings.get("constrained") and constraints is None:
         warn(
             "This result was stored without its constraints, which are a function, so the LP lacks "
             "them. Add them again: cvxpy.Problem(lp.objective, lp.constraints + yours(gate))."
         )
-    cost, gate = sweep.tasks.gate_map.cost(sweep.ends(task).spread), sweep.gates(np.array([row]))
-    last = sweep.found.lps[row]
+    cost = lookup.costs(result, np.array([row // len(result.epsilons)]))
+    gate = lookup.gates(result, np.array([row]))
     if status == BASELINE_SUFFICES:
-        last = LastLP(np.zeros(cost.shape), np.zeros(1), gate[0], 1.0)
-    last = last or _posed_again(sweep, row, model(), settings)
+        last = LastLP(rows=np.zeros(cost.shape), need=np.zeros(1), centre=gate[0], radius=1.0)
+    else:
+        last = result.found.lps[row] or _posed_again(result, row, gate)
 
     # Its gates may be only those that change something.
     numbers = np.arange(len(last.centre)) if last.gates is None else last.gates
-    placing = sparse.eye_array(sweep.size, format="csr")[numbers]
-    rows, centre = sparse.csr_array(last.rows, dtype=float) @ placing, last.centre @ placing
-    structure, radius = _as_constraints(sweep, gate, settings, constraints), last.radius
+    placing = sparse.eye_array(result.tasks.gate_count, format="csr")[numbers]
+    rows = sparse.csr_array(last.rows, dtype=float) @ placing
+    centre = last.centre @ placing
+    structure = _as_constraints(result, gate, constraints)
+    radius = last.radius
     if np.isnan(radius):
         # Gates that cost nothing need a trifle, for the knapsack's sake.
         positive = np.maximum(cost, 1e-12 * cost.min(initial=1, where=cost > 0))
@@ -59,33 +60,31 @@ def last_lp(
     return cp.Problem(problem.objective, [*problem.constraints, *near])
 
 
-def _posed_again(sweep: Index, row: int, model: Model, settings: dict[str, Any]) -> LastLP:
+def _posed_again(result: "Result", row: int, gate: np.ndarray) -> LastLP:
     """The LP at a feature's own gates, for those found in bulk or stored without theirs."""
-    if sweep.tasks.mode == "cohort":
+    if result.mode == "cohort":
         raise InputError(
             "This cohort was stored without its LP, and its examples are not kept. Extract again."
         )
-    task, place = divmod(row, len(sweep.epsilons))
-    model = model_for(model, sweep.tasks.references.axes)
-    problem, gate = posed(sweep, model, np.array([task])), sweep.gates(np.array([row]))
-    batch = problem.batch(np.zeros(1, int), sweep.epsilons[[place]])
-    if model.is_linear and problem.target.is_concave and not settings.get("shaped"):
+    task, place = divmod(row, len(result.epsilons))
+    model = model_for(lookup.model_of(result), result.axes)
+    problem = lookup.posed(result, model, np.array([task]))
+    batch = problem.batch(np.zeros(1, int), result.epsilons[[place]])
+    if model.is_linear and problem.target.is_concave and not result.settings.get("shaped"):
         return finish_by_cuts(batch, gate, KNAPSACK, in_bulk=False).lps[0]
     return lps_at(gate, batch.tangent(gate))[0]
 
 
-def _as_constraints(
-    sweep: Index, gate: np.ndarray, settings: dict[str, Any], constraints: Any
-) -> Structure | None:
+def _as_constraints(result: "Result", gate: np.ndarray, constraints: Any) -> Structure | None:
     """The user's constraints, and smoothness as "no rougher than the feature is"."""
     import cvxpy as cp
 
-    users = Structure(sweep.size, constraints=constraints)
-    if not settings.get("smoothness"):
+    users = Structure(result.tasks.gate_count, constraints=constraints)
+    if not result.settings.get("smoothness"):
         return users if constraints else None
-    first, second = neighbours(sweep.tasks.gate_map, sweep.tasks.references.axes)
+    first, second = neighbours(result.tasks.gate_map, result.axes)
     edges = np.abs(gate[0, first] - gate[0, second]).sum()
     return Structure(
-        sweep.size,
+        result.tasks.gate_count,
         constraints=lambda x: [cp.norm1(x[first] - x[second]) <= edges, *users.stated(x)[1]],
     )

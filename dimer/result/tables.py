@@ -1,7 +1,7 @@
-"""A sweep as pandas tables."""
+"""A result as pandas tables."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,11 @@ import pandas as pd
 from dimer.data.axes import Axes, coordinates_of
 from dimer.errors import check_choice
 from dimer.problem.features import FIGURES, STATUSES, ragged
-from dimer.result.index import Index
+from dimer.result import lookup
+from dimer.solvers.records import pick, stack
+
+if TYPE_CHECKING:
+    from dimer.result.result import Result
 
 
 class Kept(NamedTuple):
@@ -25,77 +29,109 @@ class Kept(NamedTuple):
     change: np.ndarray  # what the gate does to the input
 
 
-def summary(sweep: Index) -> pd.DataFrame:
-    """One row for each feature."""
-    figures: dict[str, Any] = dict.fromkeys(FIGURES) | sweep.found.figures
-    if sweep.question == "necessary":
-        figures["inputs"] = "removed"
+def keys(result: "Result") -> pd.DataFrame:
+    """One row for each feature, which says whose it is."""
+    rows = np.arange(len(result.tasks) * len(result.epsilons))
+    task, place = np.divmod(rows, len(result.epsilons))
+    labels = pd.Index(result.tasks.references.y)
+    columns = {"label": labels[task], "epsilon": result.epsilons[place]}
+    if result.mode == "example":
+        columns["example"] = result.tasks.ids[task]
+    return pd.DataFrame(columns)
+
+
+def summary(result: "Result") -> pd.DataFrame:
+    """One row for each feature, with its figures."""
+    figures: dict[str, Any] = dict.fromkeys(FIGURES) | result.found.figures
     figures["status"] = pd.Index(list(STATUSES))[figures["status"]]
-    return pd.DataFrame(sweep.keys(np.arange(len(figures["area"]))) | figures)
+    if result.tasks.gate_map.removes:
+        figures["inputs"] = "removed"
+    rows = np.arange(len(figures["area"]))
+    return pd.DataFrame(lookup.key_columns(result, rows) | figures)
 
 
-def kept_inputs(sweep: Index) -> Iterator[Kept]:
+def kept_inputs(result: "Result") -> Iterator[Kept]:
     """Walk over the kept inputs in pieces of bounded size."""
-    found, gate_map = sweep.found, sweep.tasks.gate_map
-    for tasks, ends in sweep.blocks():
-        rows = sweep.rows_of(tasks)
+    found = result.found
+    gate_map = result.tasks.gate_map
+    for tasks, ends in lookup.blocks(result):
+        rows = lookup.rows_of(result, tasks)
         owner, entry = found.entries(rows)
-        number = inputs = found.number[entry]
+        inputs = found.number[entry]
         if gate_map.group is not None:
-            member, place = ragged(np.bincount(gate_map.group), number)
-            inputs = np.argsort(gate_map.group, kind="stable")[place]
-            order = np.argsort(owner[member] * len(gate_map.group) + inputs, kind="stable")
-            inputs, member = inputs[order], member[order]
-            owner, entry, number = owner[member], entry[member], number[member]
-        task = owner // len(sweep.epsilons)
-        # A gate's cost is shared among its inputs by their distance from the baseline.
-        spread, total = ends.spread[task, inputs], gate_map.to_gates(ends.spread)[task, number]
-        share = np.divide(spread, total, out=np.zeros(len(spread)), where=spread > 0)
-        gate, reference = found.gate[entry], ends.reference[task, inputs]
+            member, inputs = _members(gate_map.group, inputs, owner)
+            owner = owner[member]
+            entry = entry[member]
+        task = owner // len(result.epsilons)
+        number = found.number[entry]
+        gate = found.gate[entry]
+        reference = ends.reference[task, inputs]
         baseline = ends.baseline[task, inputs]
-        score = found.score[entry].astype(float)
-        area = gate * gate_map.cost(ends.spread)[task, number] * share
-        change = gate * (reference - baseline) * (-1 if sweep.question == "necessary" else 1)
-        kept = Kept(rows[owner], inputs, reference, baseline, gate, score, area, change)
-        yield kept if spread.all() else Kept(*(values[spread > 0] for values in kept))
+
+        # A gate's cost is shared among its inputs by their distance from the baseline.
+        spread = ends.spread[task, inputs]
+        total = gate_map.to_gates(ends.spread)[task, number]
+        share = np.divide(spread, total, out=np.zeros(len(spread)), where=spread > 0)
+        kept = Kept(
+            row=rows[owner],
+            input=inputs,
+            reference=reference,
+            baseline=baseline,
+            gate=gate,
+            score=found.score[entry].astype(float),
+            area=gate * gate_map.cost(ends.spread)[task, number] * share,
+            change=gate_map.change(gate, reference, baseline),
+        )
+        yield kept if spread.all() else pick(kept, spread > 0)
 
 
-def features(sweep: Index) -> pd.DataFrame:
+def _members(
+    group: np.ndarray, gates: np.ndarray, owner: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The inputs of these gates, by feature and then by input: whose each is, and its number."""
+    member, place = ragged(np.bincount(group), gates)
+    inputs = np.argsort(group, kind="stable")[place]
+    order = np.argsort(owner[member] * len(group) + inputs, kind="stable")
+    return member[order], inputs[order]
+
+
+def features(result: "Result") -> pd.DataFrame:
     """One row for each kept input."""
-    kept = Kept(*map(np.concatenate, zip(*kept_inputs(sweep), strict=True)))
-    columns = sweep.keys(kept.row) | places(sweep, kept.input)
-    columns["value"] = sweep.gated(kept.gate, kept.reference, kept.baseline)
+    gate_map = result.tasks.gate_map
+    kept = stack(list(kept_inputs(result)))
+    columns = lookup.key_columns(result, kept.row) | _coordinates(result, kept.input)
+    columns["value"] = gate_map.gated(kept.gate, kept.reference, kept.baseline)
     for name in ("reference", "baseline", "gate", "score", "area"):
         columns[name] = getattr(kept, name)
-    if sweep.question == "necessary":
+    if gate_map.removes:
         columns["removed"] = -kept.change
     return pd.DataFrame(columns, copy=False)
 
 
-def places(sweep: Index, inputs: np.ndarray) -> dict[str, Any]:
+def _coordinates(result: "Result", inputs: np.ndarray) -> dict[str, Any]:
     """The columns that say where these flat inputs are, and in which of the user's groups."""
-    axes, gate_map = sweep.tasks.references.axes, sweep.tasks.gate_map
-    columns = coordinates_of({name: pd.Index(values) for name, values in axes.items()}, inputs)
+    gate_map = result.tasks.gate_map
+    axes = {name: pd.Index(values) for name, values in result.axes.items()}
+    columns = coordinates_of(axes, inputs)
     if gate_map.names is not None:
         gates = inputs if gate_map.group is None else gate_map.group[inputs]
         columns["group"] = pd.Index(gate_map.names)[gates]
     return columns
 
 
-def matrix(sweep: Index, values: str) -> pd.DataFrame:
-    """A sweep of one ε as tasks × inputs."""
+def matrix(result: "Result", values: str) -> pd.DataFrame:
+    """A result of one ε as tasks × inputs."""
     check_choice("values", values, ("gate", "value", "change", "area"))
-    references = sweep.tasks.references
-    table = np.zeros((len(references), sweep.tasks.inputs))
-    for kept in kept_inputs(sweep):
+    table = np.zeros((len(result.tasks), result.tasks.inputs))
+    for kept in kept_inputs(result):
         table[kept.row, kept.input] = getattr(kept, "change" if values == "value" else values)
     if values == "value":
-        for tasks, ends in sweep.blocks():
-            table[tasks] += sweep.gated(np.zeros(1), ends.reference, ends.baseline)
-    table[~sweep.found.present] = np.nan
-    name = "example" if sweep.tasks.mode == "example" else "label"
-    index = pd.Index(sweep.keys(np.arange(len(table)))[name], name=name)
-    return pd.DataFrame(table, index, _input_index(references.axes), copy=False)
+        # A value is the input with its gate shut, plus the change.
+        for tasks, ends in lookup.blocks(result):
+            table[tasks] += result.tasks.gate_map.gated(np.zeros(1), ends.reference, ends.baseline)
+    table[~result.found.present] = np.nan
+    index = pd.Index(result.keys[lookup.task_key(result)])
+    return pd.DataFrame(table, index, _input_index(result.axes), copy=False)
 
 
 def _input_index(axes: Axes) -> pd.Index:
@@ -103,27 +139,34 @@ def _input_index(axes: Axes) -> pd.Index:
     return index if len(axes) > 1 else index.get_level_values(0)
 
 
-def frequencies(sweeps: Sequence[Index], by_label: bool) -> pd.DataFrame:
-    """How often each input is kept, over sweeps of the same tasks and perhaps over each label's."""
-    first = sweeps[0]
+def frequencies(results: Sequence["Result"], by_label: bool) -> pd.DataFrame:
+    """How often each input is kept, over results of the same tasks and perhaps each label's.
+
+    The features that are counted together are a pool: those of one task, or one label, at one ε.
+    """
+    first = results[0]
     size = first.tasks.inputs
-    pool = first.tasks.label_numbers(slice(None)) if by_label else np.arange(len(first.tasks))
-    cell = first.rows_of(pool)
-    # A run without a feature is a miss, but an example without one is not among its label's.
-    totals = sum(np.bincount(cell, sweep.found.present | (not by_label)) for sweep in sweeps)
-    parts = [
-        pd.DataFrame({"frequency": 1, "mean_gate": k.gate, "mean_change": k.change})
-        .groupby(cell[k.row] * size + k.input)
-        .sum()
-        for sweep in sweeps
-        for k in kept_inputs(sweep)
-    ]
-    sums = pd.concat(parts).groupby(level=0).sum()
-    cells, inputs = np.divmod(sums.index.to_numpy(), size)
-    distinct, first_rows = np.unique(cell, return_index=True)
-    keys = first.keys(first_rows[np.searchsorted(distinct, cells)])
     if by_label:
-        keys.pop("example", None)
-    n = np.asarray(totals, int)[cells]
-    figures = {name: total.to_numpy() / n for name, total in sums.items()}
-    return pd.DataFrame(keys | places(first, inputs) | figures | {"n": n})
+        pool = lookup.rows_of(first, first.tasks.label_numbers(slice(None)))
+        # An example without a feature is not among its label's.
+        totals = sum(np.bincount(pool, result.found.present) for result in results)
+    else:
+        pool = np.arange(len(first.found.present))
+        # A run without a feature is a miss.
+        totals = np.full(len(pool), len(results))
+
+    parts = []
+    for result in results:
+        for kept in kept_inputs(result):
+            each = {"frequency": 1, "mean_gate": kept.gate, "mean_change": kept.change}
+            parts.append(pd.DataFrame(each).groupby(pool[kept.row] * size + kept.input).sum())
+    sums = pd.concat(parts).groupby(level=0).sum()
+    pools, inputs = np.divmod(sums.index.to_numpy(), size)
+
+    distinct, first_rows = np.unique(pool, return_index=True)
+    columns = lookup.key_columns(first, first_rows[np.searchsorted(distinct, pools)])
+    if by_label:
+        columns.pop("example", None)
+    n = np.asarray(totals, int)[pools]
+    means = {name: total.to_numpy() / n for name, total in sums.items()}
+    return pd.DataFrame(columns | _coordinates(first, inputs) | means | {"n": n})

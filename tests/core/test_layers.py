@@ -7,11 +7,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-# Each may import those before it.
+# Each may import those before it. The class `Result` stands above the rest of its folder, since its
+# methods lead to the genome and to figures. What lies below may name it for types only.
+RESULT = "result.result"
 FLOORS = (
-    *("errors", "progress", "files", "solvers", "data", "datasets", "network"),
-    *("formats", "problem", "search", "result", "genomics", "plots", "proofs", "api", "training"),
-    *("units", "cli", "__main__"),
+    *("errors", "progress", "workers", "files", "solvers", "data", "datasets", "network"),
+    *("formats", "problem", "search", "result", "genomics", "plots", RESULT, "proofs", "api"),
+    *("training", "units", "cli", "__main__"),
 )
 
 
@@ -49,15 +51,28 @@ def _imports(node, for_types):
         yield from _imports(child, for_types)
 
 
+def _floor_of(name):
+    return name if name == RESULT else name.split(".")[0]
+
+
 @pytest.mark.parametrize("floor", FLOORS)
 def test_no_floor_imports_one_above_it(floor):
     above = FLOORS[FLOORS.index(floor) + 1 :]
-    own = {name: tree for name, tree in MODULES.items() if name.split(".")[0] == floor}
-    found = {(name, other) for name in own for other in _imports(own[name], for_types=True)}
-    assert own and not {pair for pair in found if pair[1].split(".")[0] in above}
+    own = {name: tree for name, tree in MODULES.items() if _floor_of(name) == floor}
+    assert own
+    for name, tree in own.items():
+        at_run_time = set(_imports(tree, for_types=False))
+        for_types = set(_imports(tree, for_types=True)) - {RESULT}
+        assert not {other for other in at_run_time | for_types if _floor_of(other) in above}, name
+
+
+def test_result_imports_the_genome_and_figures_only_inside_its_methods():
+    statements = [node for node in MODULES[RESULT].body if not isinstance(node, ast.ClassDef)]
+    found = {_floor_of(name) for node in statements for name in _imports(node, for_types=True)}
+    assert "result" in found and not found & {"genomics", "plots"}
 
 
 def test_every_module_has_a_floor_and_none_is_in_a_circle():
-    assert {name.split(".")[0] for name in MODULES} == set(FLOORS)
+    assert {_floor_of(name) for name in MODULES} == set(FLOORS)
     graph = {name: set(_imports(tree, for_types=False)) for name, tree in MODULES.items()}
     assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)

@@ -137,3 +137,27 @@ def test_by_default_either_label_of_a_table_can_be_removed():
     model = adder([4, 0.1, 0], 2).model()
     result = dimer.extract(model, X, model.classify(X), epsilon=0.1, question="necessary")
     assert result.features[["label", "feature"]].to_numpy().tolist() == [[0, "Kit"], [1, "Kit"]]
+
+
+def test_labelling_and_the_check_for_signal_run_on_the_device(monkeypatch):
+    pytest.importorskip("torch")
+    from dimer.api import diagnosis
+    from dimer.network.backend import TorchBackend
+    from dimer.problem import labels
+    from tests.extraction import nets
+
+    net = nets.random_net(0, [4, 2])
+    X, y = nets.labelled(net, 0, 24)
+    backends = []
+    outputs_of = labels.outputs_of
+
+    def watched(backend, *arguments):
+        backends.append(type(backend))
+        return outputs_of(backend, *arguments)
+
+    monkeypatch.setattr(labels, "outputs_of", watched)
+    monkeypatch.setattr(diagnosis, "outputs_of", watched)
+    unlabelled = nets.quietly(net.model(), X, epsilon=0.1, reference="example", device="cpu")
+    nets.quietly(net.model(), X, y, epsilon=0.1, device="cpu")
+    assert backends == [TorchBackend, TorchBackend]
+    assert unlabelled.keys.label.tolist() == y.tolist()

@@ -35,8 +35,8 @@ def small_blocks(monkeypatch):
 @pytest.fixture
 def solved(monkeypatch):
     """The blocks that are solved in this process."""
-    calls, solve = [], blocks.solve
-    monkeypatch.setattr(blocks, "solve", lambda *a: calls.append(a) or solve(*a))
+    calls, solve = [], blocks.solve_block
+    monkeypatch.setattr(blocks, "solve_block", lambda *a: calls.append(a) or solve(*a))
     return calls
 
 
@@ -92,8 +92,8 @@ import dimer
 from dimer.api import extract as api
 from dimer.api import blocks
 
-api._BLOCK_VALUES, count, solve = 160, itertools.count(), blocks.solve
-blocks.solve = lambda *a: solve(*a) if next(count) < 5 else os.kill(os.getpid(), signal.SIGKILL)
+api._BLOCK_VALUES, count, solve = 160, itertools.count(), blocks.solve_block
+blocks.solve_block = lambda *a: solve(*a) if next(count) < 5 else os.kill(os.getpid(), signal.SIGKILL)
 os.chdir(sys.argv[1])
 model, data = dimer.load_model("model.h5"), dimer.load_dataset("data.h5")
 dimer.extract(model, data, epsilon=[0.02, 0.2], reference="example", checkpoint="run")
@@ -165,8 +165,8 @@ def test_a_long_job_starts_workers_unasked_and_a_short_one_does_not(case, monkey
         quietly(*case, **OPTIONS)
     assert not started
     # The threads would be done before any worker is up, so they wait for one.
-    solve, sent = blocks.solve, threading.Event()
-    monkeypatch.setattr(blocks, "solve", lambda *a: sent.wait(120) and solve(*a))
+    solve, sent = blocks.solve_block, threading.Event()
+    monkeypatch.setattr(blocks, "solve_block", lambda *a: sent.wait(120) and solve(*a))
     monkeypatch.setattr(
         blocks, "_in_workers", lambda *a: sent.set() or started.append(a[2]) or run(*a)
     )

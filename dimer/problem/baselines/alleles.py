@@ -23,7 +23,8 @@ _WORD = 8
 _FEWEST_DIFFERENCES = 4
 # The odds against chance that a shift must have. One indel shifts all up to an end of the
 # sequence, where substitutions seldom gather, so less is asked there.
-_ODDS, _ODDS_AT_AN_END = 5000, 50
+_ODDS = 5000
+_ODDS_AT_AN_END = 50
 _END = 4
 
 

@@ -82,15 +82,15 @@ class Shuffles:
     # In a cohort many examples do the averaging, so one shuffle each is enough.
     per_example = 1
 
-    def of(self, references: np.ndarray, *_: Any) -> np.ndarray:
+    def of(self, references: np.ndarray, label: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The shuffles (n, K, D) of references (n, D)."""
         return drawn(references[:, None], self.places, self.seed, np.zeros(self.count, int))
 
-    def take(self, *_: Any) -> "Shuffles":
+    def take(self, labels: np.ndarray, rows: np.ndarray) -> "Shuffles":
         """Those of some references, which are made alike."""
         return self
 
-    def of_cohort(self, examples: np.ndarray, *_: Any) -> tuple[np.ndarray, ...]:
+    def of_cohort(self, examples: np.ndarray, label: int, rows: Any) -> tuple[np.ndarray, ...]:
         """A cohort (n, D), and a shuffle of each example."""
         return examples, drawn(examples[None], self.places, self.seed, np.arange(len(examples)))[0]
 
@@ -98,8 +98,9 @@ class Shuffles:
 def baseline_name(baseline: Any, axes: Axes) -> str:
     """The name of the baseline asked for, or of the one that suits the kind of data."""
     if baseline is None:
-        levels = kind_of(axes) == "tracks" or has_named_columns(axes)
-        return "mean" if levels else "shuffle" if kind_of(axes) == "dna" else "zero"
+        if kind_of(axes) == "tracks" or has_named_columns(axes):
+            return "mean"
+        return "shuffle" if kind_of(axes) == "dna" else "zero"
     if isinstance(baseline, str):
         check_choice("baseline", baseline, (*NAMES, OF_CONTROL))
         return baseline
@@ -139,7 +140,9 @@ def from_array(baseline: Any, axes: Axes, examples: int, alone: bool) -> Baselin
 
     `alone` says that each example gets a feature of its own.
     """
-    shape, size, owners = shape_of(axes), math.prod(shape_of(axes)), 0
+    shape = shape_of(axes)
+    size = math.prod(shape_of(axes))
+    owners = 0
     if isinstance(baseline, pd.DataFrame) and len(shape) == 1:
         stack = [per_input("baseline", row, axes) for _, row in baseline.iterrows()]
     elif isinstance(baseline, dict | pd.Series):
@@ -147,7 +150,8 @@ def from_array(baseline: Any, axes: Axes, examples: int, alone: bool) -> Baselin
     else:
         values = _as_array(baseline, axes)
         if _has_owners(values.shape, shape):
-            owners, values = len(values), values.reshape(-1, *values.shape[2:])
+            owners = len(values)
+            values = values.reshape(-1, *values.shape[2:])
         stacked = owners or (values.ndim > 1 and values.size > size and values[0].size == size)
         stack = [per_input("baseline", one, axes) for one in (values if stacked else [values])]
     if owners not in (0, 1, examples):
