@@ -202,7 +202,10 @@ def _in_workers(job: Job, queue: _Queue, n_jobs: int | None, backend: Any) -> So
 
     def in_rounds() -> Solved:
         with joblib.Parallel(n_jobs) as parallel:
-            while some := list(islice(calls, 8 * joblib.effective_n_jobs(n_jobs))):
+            while True:
+                some = list(islice(calls, 8 * joblib.effective_n_jobs(n_jobs)))
+                if not some:
+                    return
                 yield from parallel(some)
 
     return in_rounds()

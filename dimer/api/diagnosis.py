@@ -143,7 +143,7 @@ def _confused_on(backend: Backend, data: Dataset) -> dict[Any, Any]:
         duel = duels(_outputs_on(backend, data, rows), truth[rows])
         in_doubt &= duel.excess + 0.5 < _CLEAR_AUC
     confused = {}
-    for label, rival in zip(*np.nonzero(in_doubt), strict=True):
+    for label, rival in np.argwhere(in_doubt):
         if _is_nil(2 * duel.excess[label, rival], 2 * np.sqrt(duel.variance[label, rival])):
             confused[classes[label]] = classes[rival]
     return confused

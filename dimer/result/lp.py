@@ -84,7 +84,9 @@ def _as_constraints(result: "Result", gate: np.ndarray, constraints: Any) -> Str
         return users if constraints else None
     first, second = neighbours(result.tasks.gate_map, result.axes)
     edges = np.abs(gate[0, first] - gate[0, second]).sum()
-    return Structure(
-        result.tasks.gate_count,
-        constraints=lambda x: [cp.norm1(x[first] - x[second]) <= edges, *users.stated(x)[1]],
-    )
+
+    def stated(x: "cvxpy.Variable") -> list[Any]:
+        _, own = users.stated(x)
+        return [cp.norm1(x[first] - x[second]) <= edges, *own]
+
+    return Structure(result.tasks.gate_count, constraints=stated)

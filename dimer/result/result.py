@@ -211,7 +211,7 @@ class Result:
         >>> import dimer
         >>> build = dimer.network.Builder((3,))
         >>> units = build.dense("input", [[3, 0], [2, 0], [0, 1]], name="units")
-        >>> model = dimer.Model(build.graph(build.dense(units, [[1], [1]])))
+        >>> model = dimer.Model(build.graph(build.dense(units, [[1], [1]], name="sum")))
         >>> result = dimer.extract(model, [[1, 1, 1]], epsilon=1 / 3)
         >>> result.hidden.reference.tolist()
         [5.0, 1.0]
@@ -236,7 +236,7 @@ class Result:
         >>> import dimer
         >>> build = dimer.network.Builder((3,))
         >>> units = build.dense("input", [[3, 0], [2, 0], [0, 1]], name="units")
-        >>> model = dimer.Model(build.graph(build.dense(units, [[1], [1]])))
+        >>> model = dimer.Model(build.graph(build.dense(units, [[1], [1]], name="sum")))
         >>> result = dimer.extract(model, [[1, 1, 1]], epsilon=1 / 3)
         >>> result.hidden_in("units").activation.round(3).tolist()
         [4.0, 0.0]

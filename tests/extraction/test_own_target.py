@@ -44,7 +44,7 @@ def model():
     """3a + 2b + c, which reaches 4 with all of a = 1 and half of b = 1."""
     build = Builder((3,))
     units = build.dense("input", [[3, 0], [2, 0], [0, 1]], name="units")
-    return dimer.Model(build.graph(build.dense(units, [[1], [1]])))
+    return dimer.Model(build.graph(build.dense(units, [[1], [1]], name="sum")))
 
 
 @pytest.fixture(scope="module")

@@ -186,3 +186,16 @@ def test_many_labels_are_each_tried_on_a_sample_of_the_others():
     kept = result.evaluate(model, np.eye(40)[y], y).query("gate == 'feature' and inputs == 'kept'")
     assert (kept.own_share == 1).all() and (kept.other_share == 0).all()
     np.testing.assert_allclose(kept.other_cross_entropy, -np.log(39 / 40), rtol=1e-4)
+
+
+def test_keys_name_each_feature_and_open_the_other_tables():
+    X = pd.DataFrame([[2.0, 1], [-1, -2]], index=["up", "down"])
+    result = quietly(adder([1, 1]).model(), X, [1, 0], epsilon=[0.01, 0.1], reference="example")
+    expected = {
+        "label": [1, 1, 0, 0],
+        "epsilon": [0.01, 0.1, 0.01, 0.1],
+        "example": ["up", "up", "down", "down"],
+    }
+    assert result.keys.to_dict("list") == expected
+    pd.testing.assert_frame_equal(result.summary.iloc[:, :3], result.keys)
+    assert list(result.features)[:3] == list(expected)

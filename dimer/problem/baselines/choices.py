@@ -141,7 +141,7 @@ def from_array(baseline: Any, axes: Axes, examples: int, alone: bool) -> Baselin
     `alone` says that each example gets a feature of its own.
     """
     shape = shape_of(axes)
-    size = math.prod(shape_of(axes))
+    size = math.prod(shape)
     owners = 0
     if isinstance(baseline, pd.DataFrame) and len(shape) == 1:
         stack = [per_input("baseline", row, axes) for _, row in baseline.iterrows()]
