@@ -97,7 +97,7 @@ def test_a_loaded_result_asks_for_the_class_where_it_needs_it(model, result, tmp
         lambda: loaded.evaluate(model, baseline=0.5),
         lambda: dimer.certify(model, loaded),
     ):
-        with pytest.raises(dimer.DimerError, match="result.target = Reach"):
+        with pytest.raises(dimer.DimerError, match=r"result\.target = Reach"):
             call()
     with pytest.raises(dimer.DimerError, match="not that class"):
         loaded.target = KeepEffect

@@ -92,8 +92,11 @@ import dimer
 from dimer.api import extract as api
 from dimer.api import blocks
 
-api._BLOCK_VALUES, count, solve = 160, itertools.count(), blocks.solve_block
-blocks.solve_block = lambda *a: solve(*a) if next(count) < 5 else os.kill(os.getpid(), signal.SIGKILL)
+api._BLOCK_VALUES = 160
+count = itertools.count()
+solve = blocks.solve_block
+kill = lambda: os.kill(os.getpid(), signal.SIGKILL)
+blocks.solve_block = lambda *a: solve(*a) if next(count) < 5 else kill()
 os.chdir(sys.argv[1])
 model, data = dimer.load_model("model.h5"), dimer.load_dataset("data.h5")
 dimer.extract(model, data, epsilon=[0.02, 0.2], reference="example", checkpoint="run")
