@@ -80,7 +80,7 @@ def outputs_of(backend: Backend, data: Dataset, dtype: type = float) -> np.ndarr
     """The logits, or the one number, of each example; shape (examples, O)."""
     outputs = []
     for _, values in finite_chunks(data):
-        inputs = np.asarray(values, dtype).reshape(len(values), 1, -1)
+        inputs: np.ndarray = np.asarray(values, dtype).reshape(len(values), 1, -1)
         outputs.append(backend.outputs(backend.to_device(inputs))[:, 0])
     return np.concatenate(outputs)
 

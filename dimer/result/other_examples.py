@@ -77,7 +77,7 @@ def _mean_figures(
     own: np.ndarray,
 ) -> np.ndarray:
     """The target's figures (F, trials, 2) on the rows `tried`: over its `own`, and the others."""
-    label = tasks.label_numbers(task)
+    label = int(tasks.label_numbers(task))
     class_number = class_numbers(model, tasks.labels[[label]])[0]
     copies = tasks.baselines.per_example
     extremes = _extremes(result, task)

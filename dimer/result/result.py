@@ -72,7 +72,7 @@ class Result:
         self.epsilons = epsilons
         self.found = found
         self.model = model
-        self.settings = {"constrained": constraints is not None} | settings
+        self.settings: dict[str, Any] = {"constrained": constraints is not None} | settings
         self.question: str = settings["question"]
         # Only a result of the user's own target says so in its settings.
         self.numeric: bool = settings.get("numeric", "kept" in found.figures)

@@ -82,7 +82,7 @@ def test_figures_and_proofs(model, result):
     certificate = dimer.certify(model, result)
     assert certificate.optimal.all()
     assert result.plot().axes and result.plot_matrix().axes
-    assert "Reach" in result.plot_sweep(certificate).axes[0].get_xlabel()
+    assert result.plot_sweep(certificate).axes[0].get_xlabel() == "slack ε"
 
 
 def test_a_loaded_result_asks_for_the_class_where_it_needs_it(model, result, tmp_path):
@@ -124,3 +124,17 @@ def test_a_checkpoint_tells_targets_apart_by_what_they_ask(model, tmp_path):
 def test_an_unfinished_class_is_refused(model):
     with pytest.raises(dimer.DimerError, match="lacks the methods 'limits', 'values'"):
         dimer.extract(model, X, question=Target)
+
+
+def test_on_dna_against_shuffles():
+    # The output counts the letters that match GATAAG at the start, and 5 − ε asks for 4 on average.
+    letters = np.r_[[2, 0, 3, 0, 0, 2], np.random.default_rng(0).integers(0, 4, 24)]
+    sequence = np.eye(4)[letters]
+    weights = np.where(np.arange(30)[:, None] < 6, sequence, 0).reshape(-1, 1)
+    build = Builder((30, 4))
+    model = dimer.Model(build.graph(build.dense(build.flatten("input"), weights)))
+    result = dimer.extract(model, sequence[None], epsilon=1, question=Reach)
+    assert result.summary.value.item() >= 4 and result.features.position.max() < 6
+    assert 3 <= result.summary.n_gates.item() <= 4
+    assert result.evaluate(model).holds.tolist()[:2] == [True, False]
+    assert result.plot().axes
