@@ -49,6 +49,7 @@ def read_comparison(
 
     They are indexed by gene. `fold` is the log2 fold change, positive where the gene is induced,
     and `adjusted` is NaN where the gene was not tested. `level` is its overall expression.
+    ``attrs["dropped"]`` lists the rows of other comparisons that may have been meant for this one.
     """
     check_choice("induced", induced, ("positive", "negative"))
     table = expression.read(source, schema)
@@ -62,7 +63,7 @@ def read_comparison(
     genes = as_names(table.frame[schema.gene])
     fold = _log2_fold_changes(table, schema)
     adjusted = _adjusted_p_values(table, schema)
-    signs = stacked.signs_of(table, genes, list(schema.comparison or ()), contrast)
+    signs, strays = stacked.select(table, genes, list(schema.comparison or ()), contrast)
     rows = signs != 0
     # rbind leaves the names of the first comparison as they were.
     is_first_of_several = rows[:1].all() and not rows[-1:].any()
@@ -76,6 +77,7 @@ def read_comparison(
     if with_level:
         chosen["level"] = expression_levels(table)[rows]
     chosen.attrs[OTHER_NAMES] = expression.other_names(table, schema.gene)
+    chosen.attrs["dropped"] = strays
     return chosen, table.source
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,15 @@ _MANY_REPEATS = 0.2
 # A column of more numbers than this measures something, and does not number groups.
 _MOST_GROUPS = 30
 _MOST_LISTED = 40
+# A comparison with at most this share of the chosen one's rows may be a few of them, misnamed.
+_TINY = 0.1
+
+
+class Selection(NamedTuple):
+    """What a contrast chooses among a table's rows."""
+
+    signs: np.ndarray  # 1 on its rows, -1 on those that compare the other way round, else 0
+    strays: list[tuple[str, str]]  # (gene, reason) for the rows that may have been meant too
 
 
 @dataclass(frozen=True)
@@ -50,18 +59,15 @@ class _Groups:
         return alike if len(alike) == 1 else []
 
 
-def signs_of(table: ExpressionTable, genes: pd.Index, keys: list[Any], contrast: Any) -> np.ndarray:
-    """1 on the contrast's rows, -1 on those that compare the other way round, else 0.
-
-    The columns in `keys` say which comparison a row is of.
-    """
+def select(table: ExpressionTable, genes: pd.Index, keys: list[Any], contrast: Any) -> Selection:
+    """The contrast's rows. The columns in `keys` say which comparison a row is of."""
     if not keys:
         if contrast is not None:
             raise _not_held(table, "no column of comparisons", contrast)
-        return np.ones(len(genes))
+        return Selection(np.ones(len(genes)), [])
     groups = _groups(table, keys, genes)
     if contrast is None and len(groups.names) <= 1:
-        return np.ones(len(genes))
+        return Selection(np.ones(len(genes)), [])
 
     signs = np.zeros(len(groups.names))
     if np.iterable(contrast) and not isinstance(contrast, str):
@@ -74,7 +80,24 @@ def signs_of(table: ExpressionTable, genes: pd.Index, keys: list[Any], contrast:
     if not signs.any():
         raise _not_held(table, f"the comparisons {groups}, in {listing(keys)}", contrast)
     _check_no_blank(table, groups, signs, genes)
-    return signs[groups.codes]
+    return Selection(signs[groups.codes], _strays(groups, signs, genes))
+
+
+def _strays(groups: _Groups, signs: np.ndarray, genes: pd.Index) -> list[tuple[str, str]]:
+    """The rows of each tiny comparison that has only genes which the chosen one lacks.
+
+    A mistyped name leaves such rows, but so can a cluster with few markers. They are reported,
+    and never taken for the chosen comparison's.
+    """
+    chosen = signs[groups.codes] != 0
+    sizes = np.bincount(groups.codes)
+    shared = np.bincount(groups.codes, genes.isin(genes[chosen]))
+    is_stray = (sizes <= max(1, _TINY * chosen.sum())) & (sizes < chosen.sum()) & (shared == 0)
+    strays = []
+    for row in np.flatnonzero(is_stray[groups.codes]):
+        name = listing(groups.names[groups.codes[row]])
+        strays.append((genes[row], f"under the tiny comparison {name}"))
+    return strays
 
 
 def _not_held(table: ExpressionTable, held: str, contrast: Any) -> InputError:

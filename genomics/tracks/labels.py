@@ -106,7 +106,10 @@ def differential_labels(
             )
         labels = np.where(steady, CONTROL, labels)
     remedy = f"No gene passes padj={padj} and log2_fold_change={log2_fold_change}: loosen them"
-    series = _finished("differential_labels", pd.Series(labels, rows.index), source, remedy)
+    dropped = rows.attrs["dropped"]
+    series = _finished(
+        "differential_labels", pd.Series(labels, rows.index), source, remedy, dropped
+    )
     series.attrs[OTHER_NAMES] = rows.attrs[OTHER_NAMES]
     if matching and (series == CONTROL).any():
         levels = rows["level"].groupby(level=0).mean()
@@ -175,6 +178,7 @@ def fold_change_labels(
     reasons = {"not tested": ~tested, "an infinite fold change": tested & ~finite}
     lost = ~rows.index.isin(folds.index)
     dropped = [(name, why) for why, mask in reasons.items() for name in rows.index[mask & lost]]
+    dropped += rows.attrs["dropped"]
     remedy = "No gene was tested" if padj is None else f"No gene passes padj={padj}: loosen it"
     series = _finished("fold_change_labels", folds, source, remedy, dropped)
     series.attrs[OTHER_NAMES] = rows.attrs[OTHER_NAMES]

@@ -155,7 +155,8 @@ def test_a_row_of_no_comparison_is_refused():
 @pytest.mark.parametrize("names", ["T1 T11", "CD4+ CD4-", "A_vs_B A_vs_C", "TypeA TypeB", "1.1 11"])
 def test_a_small_cluster_of_a_series_stays_apart(names):
     table = markers(names.split())[:13]
-    assert len(differential_labels(table, contrast=names.split()[0])) == 12
+    with pytest.warns(DimerWarning, match="tiny comparison"):
+        assert len(differential_labels(table, contrast=names.split()[0])) == 12
 
 
 def test_names_that_share_a_gene_are_two_comparisons():
@@ -300,3 +301,15 @@ def test_rsem_s_isoforms_are_not_their_genes():
         {"transcript_id": ["t1", "t2"], "gene_id": "A", "TPM": [5, 0], "IsoPct": 0}
     )
     assert expression_labels(table).to_dict() == {"t1": "expressed", "t2": "silent"}
+
+
+@pytest.mark.parametrize("reader", [differential_labels, fold_change_labels])
+def test_a_row_under_a_mistyped_comparison_is_reported_and_not_adopted(reader):
+    genes = [f"G{number}" for number in range(20)]
+    names = ["early"] * 20 + ["late"] * 19 + ["ltae"]
+    table = pd.DataFrame({"gene": genes * 2, "contrast": names, "logFC": 2.0, "FDR": 0.01})
+    with pytest.warns(DimerWarning, match="'G19'.*'ltae'"):
+        labels = reader(table, contrast="late")
+    assert labels.index.tolist() == genes[:19]
+    assert [name for name, _ in labels.attrs["dropped"]] == ["G19"]
+    assert "dropped" not in reader(table, contrast="early").attrs
