@@ -136,16 +136,17 @@ def against_control(data: Path, seeds: int) -> pd.DataFrame:
             result, _, unseen = _study(genes, seed)
             regions = result.regions(test=unseen).query("track == 'GR'")
             induced = regions.query("label == 'induced' and direction == 'enriched'")
-            depleted = regions.query("label == 'repressed' and direction == 'depleted'")
-            enriched = regions.query("label == 'repressed' and direction == 'enriched'")
+            untested = result.regions().query("track == 'GR'")
+            calls = set(zip(untested["label"], untested["direction"], strict=True))
+            tested_calls = set(zip(regions["label"], regions["direction"], strict=True))
             runs.append(
                 {
-                    "induced: enriched": len(induced) > 0,
+                    "induced: enriched": ("induced", "enriched") in calls,
                     "induced: enriched, q < 0.05": (induced["q_value"] < 0.05).any(),
                     "repressed: has a feature": result.summary["area"].iloc[1] > 0,
-                    "repressed: enriched": len(enriched) > 0,
-                    "repressed: depleted": len(depleted) > 0,
-                    "repressed: depleted, q < 0.05": (depleted["q_value"] < 0.05).any(),
+                    "repressed: enriched": ("repressed", "enriched") in calls,
+                    "repressed: unclear": ("repressed", "unclear") in calls,
+                    "repressed: depleted": ("repressed", "depleted") in calls | tested_calls,
                 }
             )
             largest.append(induced.head(1))
@@ -176,12 +177,15 @@ def known_biology(data: Path, seeds: int) -> pd.DataFrame:
             regions = result.regions(test=unseen).query("label == 'induced'")
             known = regions[regions["track"].isin(list(FACTORS))]
             controls = regions["share"][regions["track"].isin(list(CONTROLS))].sum()
-            runs.append((100 * known["share"].sum(), 100 * controls, known["q_value"].min()))
-        on_factors, on_controls, q_values = np.array(runs).T
+            enriched = result.regions(label="induced").query("direction == 'enriched'")
+            both = set(FACTORS) <= set(enriched["track"])
+            runs.append((100 * known["share"].sum(), 100 * controls, known["q_value"].min(), both))
+        on_factors, on_controls, q_values, both_enriched = np.array(runs).T
         rows.append(
             {
                 "window": f"±{flank // 1000} kb",
                 "seeds": seeds,
+                "both enriched": int(both_enriched.sum()),
                 "least on GATA1 and TAL1, %": on_factors.min(),
                 "mean on controls, %": on_controls.mean(),
                 "most on controls, %": on_controls.max(),
@@ -215,7 +219,10 @@ def shuffled(whole: dimer.Dataset, runs: int) -> pd.DataFrame:
     """How often noise gives a feature; and, with that guard off, how often a region passes."""
     rows = []
     for size in (len(whole), 300):
-        features, passed, p_values = 0, 0, []
+        features = 0
+        called = 0
+        passed = 0
+        p_values = []
         for seed in range(runs):
             random = np.random.default_rng([size, seed])
             genes = whole[np.sort(random.permutation(len(whole))[:size])]
@@ -224,6 +231,7 @@ def shuffled(whole: dimer.Dataset, runs: int) -> pd.DataFrame:
             options = {"epsilon": EPSILON, "progress": False}
             features += (dimer.extract(model, rest, **options).summary["area"] > 0).any()
             forced = dimer.extract(model, rest, require_signal=False, **options)
+            called += (forced.regions()["direction"] != "unclear").any()
             regions = forced.regions(test=unseen)
             passed += (regions["q_value"] < 0.05).any()
             p_values += regions["p_value"].tolist()
@@ -232,6 +240,7 @@ def shuffled(whole: dimer.Dataset, runs: int) -> pd.DataFrame:
                 "genes": size,
                 "runs": runs,
                 "runs with any feature": features,
+                "runs with any direction": called,
                 "regions tested": len(p_values),
                 "p < 0.05, %": 100 * np.mean(np.less(p_values, 0.05)),
                 "runs with any q < 0.05": passed,

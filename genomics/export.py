@@ -16,7 +16,6 @@ from dimer.files.text import writing_text
 from dimer.genomics.placement import at_genes, has_own_labels
 from dimer.genomics.sequences import bases
 from dimer.genomics.tracks import merging
-from dimer.genomics.tracks.compared import against
 from dimer.genomics.tracks.evidence import LEVEL
 from dimer.genomics.windows import STRIDE, flatten
 
@@ -40,7 +39,7 @@ def write_bed(
     A name is ``gene|label|epsilon|track|direction|against=unchanged`` (for DNA it ends in the
     sequence), with spaces and the like percent-encoded. Regions that are to be removed go on with
     ``|removed``, and tested ones with ``|q=0.0012``. The score is the region's share of the area,
-    times 1,000.
+    times 1,000. Regions whose direction is ``unclear`` are left out.
 
     Parameters
     ----------
@@ -77,7 +76,7 @@ def write_bed(
         table = merging.passing(result, test, gap or 0)
         table["q"] = [f"q={q:.2g}" for q in table["q_value"]]
     elif tracks:
-        table = merging.regions(result, gap=gap or 0)
+        table = merging.clear_regions(result, gap or 0)
     else:
         table = bases.runs(result, gap=gap)
     if tracks:
@@ -111,7 +110,8 @@ def write_bedgraph(
     """Write a feature's bins as sorted bedGraph, one file for each track and epsilon.
 
     A Dataset's gene gets only the bins in which it departs from the baseline as the feature does.
-    Where the windows of two genes overlap, the value furthest from 0 is written.
+    Where the windows of two genes overlap, the value furthest from 0 is written. The bins of
+    ``unclear`` regions are left out.
 
     Parameters
     ----------
@@ -157,8 +157,7 @@ def write_bedgraph(
     if test is not None:
         table = _within(table, merging.passing(result, test, gap))
     elif tracks:
-        sides = {name: against(result, name) for name in result.labels.tolist()}
-        table["against"] = table["label"].astype(object).map(sides)
+        table = _within(table, merging.clear_regions(result, gap))
     if value == "change":
         heights = table["value"] - table["baseline"]
     elif value == "q_value":
@@ -228,11 +227,21 @@ def _rows_of(table: pd.DataFrame, choice: dict[str, Any]) -> pd.DataFrame:
 
 
 def _within(bins: pd.DataFrame, regions: pd.DataFrame) -> pd.DataFrame:
-    """The bins that lie in these regions, each with its region's `against` and `q_value`."""
+    """The bins that lie in these regions, each with its region's `against` and any `q_value`."""
     keys = [*merging.keys_of(bins), "track", "direction"]
-    regions = regions[[*keys, "from", "to", "against", "q_value"]]
-    pairs = bins.merge(regions, on=keys, suffixes=("", "_region"))
-    return pairs[(pairs["from"] >= pairs["from_region"]) & (pairs["from"] < pairs["to_region"])]
+    if bins.empty or regions.empty:
+        return bins[:0].reindex(columns=[*bins, *regions.filter(["against", "q_value"])])
+    regions = regions.filter([*keys, "from", "to", "against", "q_value"])
+    regions = regions.astype(bins.dtypes[[*keys, "from"]].to_dict())
+    # Each bin is paired with the last region that starts at it or before it.
+    pairs = pd.merge_asof(
+        bins.sort_values("from"),
+        regions.sort_values("from"),
+        on="from",
+        by=keys,
+        suffixes=("", "_region"),
+    )
+    return pairs[pairs["from"] < pairs["to_region"]]
 
 
 def _description(bins: pd.DataFrame, value: str) -> str:

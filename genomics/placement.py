@@ -9,7 +9,15 @@ from dimer.data.axes import kind_of
 from dimer.data.chromosomes import chromosome_key
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, listing
-from dimer.genomics.tracks.compared import as_tracks, bin_size, by_track, labels_of, matching
+from dimer.genomics.tracks.compared import (
+    as_tracks,
+    bin_size,
+    bins_of,
+    by_track,
+    labels_of,
+    matching,
+    signs_of,
+)
 from dimer.genomics.tracks.sites import read_sites
 from dimer.genomics.windows import STRIDE, on_genome
 from dimer.problem.tasks import EVERYONE
@@ -107,17 +115,16 @@ def _departures(
     Each is given as its pair's place in `rows` and `at`, and as offsets [from, to).
     """
     offsets, size = np.sort(result.axes["offset"]), bin_size(result)
-    first, last = (np.searchsorted(offsets, table[edge]) for edge in ("from", "to"))
-    track = pd.Index(result.axes["track"]).get_indexer(table["track"])
+    track, first, stop = bins_of(table, result)
     label = pd.Index(result.labels).get_indexer(table["label"])
-    sign = np.where(table["direction"] == "enriched", 1, -1)
+    sign = signs_of(table)
     baselines = as_tracks(np.array([result.baseline(each) for each in result.labels]), result.axes)
     # In the data's own precision, a bin that is the same in all genes equals their mean.
     baselines = baselines.astype(np.result_type(genes.X.dtype, np.float32))
     found = []
     for place, values in by_track(genes):
         pairs = np.flatnonzero((at >= place.start) & (at < place.stop))
-        lengths = (last - first)[rows[pairs]]
+        lengths = (stop - first)[rows[pairs]]
         pair = pairs.repeat(lengths)
         row = rows[pair]
         bins = first[row] + np.arange(len(pair)) - (lengths.cumsum() - lengths).repeat(lengths)

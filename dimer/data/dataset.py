@@ -1,6 +1,7 @@
 """Examples with their labels, ids and named axes."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import h5py
@@ -370,6 +371,8 @@ class Dataset:
                 storage.write_columns(group, name, getattr(self, name))
         if self.whole_mean is not None:
             group["whole_mean"] = self.whole_mean
+            if size_of_mean(self) is not None:
+                group["whole_mean"].attrs["size"] = size_of_mean(self)
         if self.control_mean is not None:
             group["control_mean"] = self.control_mean
         group.attrs["attrs"] = dumps(self.attrs)
@@ -409,6 +412,8 @@ class Dataset:
             whole_mean=storage.read_array(group["whole_mean"]) if "whole_mean" in group else None,
             **tables,
         )
+        if data._whole is not None and "size" in group["whole_mean"].attrs:
+            data._whole = replace(data._whole, size=int(group["whole_mean"].attrs["size"]))
         if data._whole is not None and "control_mean" in group:
             stored = storage.read_array(group["control_mean"]).reshape(data.X.shape[1:])
             data._whole = data._whole.with_control(stored.astype(float))
@@ -483,6 +488,11 @@ def as_dataset(X: Any, y: Any = None, like: Axes | None = None) -> Dataset:
     data = Dataset(X, y)
     data.axes = with_letters_of(data.axes, like)
     return data
+
+
+def size_of_mean(data: Dataset) -> int | None:
+    """The number of examples behind the data's `whole_mean`, if known, or else behind its own."""
+    return len(data) if data._whole is None else data._whole.size
 
 
 def finite_chunks(data: Dataset, copies: int = 1) -> Iterator[tuple[slice, np.ndarray]]:

@@ -30,11 +30,13 @@ class Mean:
     _order: tuple[int, ...]
     _watched: bytes = b""
     _control: _Pass | None = None
+    # The number of examples behind the mean, where that is known.
+    size: int | None = None
 
     @classmethod
-    def known(cls, mean: np.ndarray) -> "Mean":
+    def known(cls, mean: np.ndarray, size: int | None = None) -> "Mean":
         """A mean that was stored or given."""
-        return cls(_Pass(None, mean), tuple(range(mean.ndim)))
+        return cls(_Pass(None, mean), tuple(range(mean.ndim)), size=size)
 
     def with_control(self, mean: np.ndarray) -> "Mean":
         """This mean, and a control's that was stored with it."""
@@ -55,7 +57,7 @@ class Mean:
         if earlier is not None and earlier._watched == watched:
             return earlier
         control_pass = _Pass(subset(X, control)) if len(control) else None
-        mean = cls(_Pass(X), tuple(range(X.ndim - 1)), watched, control_pass)
+        mean = cls(_Pass(X), tuple(range(X.ndim - 1)), watched, control_pass, len(X))
         if isinstance(X, np.ndarray):
             # In memory the pass is cheap, and a small slice must not keep all of X alive.
             mean.value()

@@ -1,7 +1,7 @@
 """A dataset's own genes, set beside a result."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -77,6 +77,11 @@ def difference_error(result: Any, label: Any) -> np.ndarray:
     return np.hypot(error, result.tasks.control_error.reshape(error.shape))
 
 
+def signs_of(regions: pd.DataFrame) -> np.ndarray:
+    """1 for each enriched region, and -1 for each depleted one."""
+    return np.where(regions["direction"] == "enriched", 1, -1)
+
+
 def named(labels: Any) -> str:
     """The other side of a comparison, by its labels' names where they are known and few."""
     if not 0 < len(labels) <= _MOST_NAMED:
@@ -88,6 +93,24 @@ def bin_size(result: Any) -> Any:
     """The offsets that one bin covers."""
     steps = np.diff(np.unique(result.axes["offset"]))
     return result.attrs.get("bin_size") or (steps.min() if len(steps) else 1)
+
+
+class Bins(NamedTuple):
+    """Where regions lie in what `as_tracks` gives: each one's track, and its bins [first, stop)."""
+
+    track: np.ndarray
+    first: np.ndarray
+    stop: np.ndarray
+
+
+def bins_of(regions: pd.DataFrame, result: Any) -> Bins:
+    """The bins of a table's regions."""
+    offsets = np.sort(result.axes["offset"])
+    return Bins(
+        track=pd.Index(result.axes["track"]).get_indexer(regions["track"]),
+        first=np.searchsorted(offsets, regions["from"]),
+        stop=np.searchsorted(offsets, regions["to"]),
+    )
 
 
 def as_tracks(values: np.ndarray, axes: Axes) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimer.genomics.tracks.compared import as_tracks, bin_size, difference_error
+from dimer.genomics.tracks.compared import as_tracks, bin_size, bins_of, difference_error, signs_of
 
 EDGES = ["from_low", "from_high", "to_low", "to_high"]
 # In standard errors: a difference from the baseline that has faded, and one that is clear.
@@ -24,10 +24,8 @@ def with_edges(table: pd.DataFrame, result: Any) -> pd.DataFrame:
         return table
     offsets = np.sort(result.axes["offset"])
     ends = offsets + bin_size(result)
-    first = np.searchsorted(offsets, table["from"])
-    stop = np.searchsorted(offsets, table["to"])
-    track = pd.Index(result.axes["track"]).get_indexer(table["track"])
-    sign = np.where(table["direction"] == "enriched", 1, -1)
+    track, first, stop = bins_of(table, result)
+    sign = signs_of(table)
 
     ranges = np.empty((len(table), len(EDGES)), ends.dtype)
     for label, rows in table.groupby("label", sort=False, observed=True).indices.items():

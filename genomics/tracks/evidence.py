@@ -7,7 +7,15 @@ import pandas as pd
 
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, listing
-from dimer.genomics.tracks.compared import by_track, control_of, labels_of, matching, named
+from dimer.genomics.tracks.compared import (
+    bins_of,
+    by_track,
+    control_of,
+    labels_of,
+    matching,
+    named,
+    signs_of,
+)
 from dimer.genomics.tracks.leaks import check_unseen
 from dimer.problem.tasks import control_label
 
@@ -41,7 +49,7 @@ def tested(table: pd.DataFrame, result: Any, test: Any) -> pd.DataFrame:
         used = own | rest
         regions = table.iloc[rows][["track", "from", "to", "direction"]]
         distinct = regions.drop_duplicates()
-        sign = np.where(distinct["direction"] == "enriched", 1, -1)
+        sign = signs_of(distinct)
         means = _region_means(result, test, distinct)
         figures = _compared(means[used], own[used], sign, loci[used])
         columns[rows] = figures[regions.groupby(list(regions), sort=False, observed=True).ngroup()]
@@ -76,14 +84,11 @@ def _region_means(result: Any, test: Dataset, regions: pd.DataFrame) -> np.ndarr
             f"That would be {len(regions):,} regions in each of {len(test):,} genes, and the limit "
             f"is {MAX_VALUES:,} in all. Choose one epsilon, or fewer examples."
         )
-    track = pd.Index(result.axes["track"]).get_indexer(regions["track"])
-    low, high = (
-        np.searchsorted(np.sort(result.axes["offset"]), regions[e]) for e in ("from", "to")
-    )
+    track, first, stop = bins_of(regions, result)
     means = np.empty((len(test), len(regions)))
     for place, values in by_track(test):
         sums = np.pad(values.cumsum(axis=2, dtype=float), ((0, 0), (0, 0), (1, 0)))
-        means[place] = (sums[:, track, high] - sums[:, track, low]) / (high - low)
+        means[place] = (sums[:, track, stop] - sums[:, track, first]) / (stop - first)
     return means
 
 

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import kind_of
-from dimer.errors import InputError, check_count, listing
+from dimer.errors import InputError, check_count, listing, warn
 from dimer.genomics.tracks.compared import against, bin_size
+from dimer.genomics.tracks.directions import UNCLEAR, with_unclear
 from dimer.genomics.tracks.edges import with_edges
 from dimer.genomics.tracks.evidence import LEVEL, tested
 
@@ -41,15 +42,16 @@ def regions(
     -------
     DataFrame
         `label`, `epsilon`, (`example`,) `track`, the offsets [`from`, `to`), `direction`
-        (``enriched`` or ``depleted``), what that is `against`, `area`, and `share` of the feature's
-        area. Each feature's largest region comes first. A label's region could as well start
-        anywhere from `from_low` to `from_high`, and end from `to_low` to `to_high`. For the
-        necessary question, `inputs` says that they are ``removed``.
+        (``enriched``, ``depleted``, or ``unclear`` where a label's genes do not differ beyond
+        sampling error), what that is `against`, `area`, and `share` of the feature's area. Each
+        feature's largest region comes first. A label's region could as well start anywhere from
+        `from_low` to `from_high`, and end from `to_low` to `to_high`. For the necessary question,
+        `inputs` says that they are ``removed``.
 
         With `test`, each label's genes are set `against` the control, or without one against the
         other labels. That gives the `difference` in the region's mean signal, its 95% interval
         `ci_low` to `ci_high`, a one-sided `p_value`, and Benjamini and Hochberg's `q_value` over
-        all the rows.
+        all the rows. A region with q < 0.05 is never ``unclear``.
 
     Examples
     --------
@@ -74,7 +76,9 @@ def regions(
     table = with_edges(table, result)
     if result.question == "necessary":
         table["inputs"] = "removed"
-    return table if test is None else tested(table, result, test)
+    if test is not None:
+        table = tested(table, result, test)
+    return with_unclear(table, result)
 
 
 def with_tests(result: Any, test: Any, gap: int) -> pd.DataFrame:
@@ -96,6 +100,19 @@ def passing(result: Any, test: Any, gap: int) -> pd.DataFrame:
     """The regions that pass their test."""
     table = with_tests(result, test, gap)
     return table[table["q_value"] < LEVEL].reset_index(drop=True)
+
+
+def clear_regions(result: Any, gap: int) -> pd.DataFrame:
+    """The regions that have a direction, with a warning if that leaves nothing of a feature."""
+    table = regions(result, gap=gap)
+    is_clear = table["direction"] != UNCLEAR
+    lost = ~is_clear.groupby(feature_numbers(table)).transform("any")
+    if lost.any():
+        warn(
+            f"No region of {listing(table['label'][lost].unique())} is written: its genes differ "
+            "from the baseline by no more than sampling error. regions() lists them as 'unclear'."
+        )
+    return table[is_clear].reset_index(drop=True)
 
 
 def chosen(result: Any, kind: str | None, label: Any, epsilon: Any, example: Any) -> Any:
