@@ -12,6 +12,52 @@ from dimer.data.stores.rows import Rows, StoredRows, check_open, sparse_rows
 from dimer.errors import InputError, listing
 
 
+class _Same:
+    """Stands for an argument that was left out, where None has a meaning of its own."""
+
+    def __repr__(self) -> str:
+        return "SAME"
+
+
+SAME = _Same()
+
+
+def per_example(name: str, values: Any, X: Rows) -> np.ndarray:
+    """The argument `name`, once it is known to hold one value for each example of X."""
+    column = as_column(values)
+    if column.shape not in ((len(X),), (len(X), 1)):
+        one_hot = column.ndim == 2 and len(column) == len(X)
+        remedy = "For one-hot labels, pass y.argmax(axis=1)." if one_hot else ""
+        raise InputError(
+            f"X has the shape {X.shape} and {name} the shape {column.shape}. X needs the "
+            f"examples on its first axis, and {name} one value for each. {remedy}".strip()
+        )
+    return column.reshape(-1)
+
+
+def check_complete(name: str, column: np.ndarray) -> None:
+    """Refuse a column with missing values."""
+    missing = pd.isna(column)
+    if missing.any():
+        raise InputError(
+            f"{name} is missing for {missing.sum():,} examples, first in row "
+            f"{missing.argmax()}. Fill it in or leave those examples out."
+        )
+
+
+def as_ids(values: Any, X: Rows) -> np.ndarray:
+    """A distinct name for each example of X."""
+    ids = per_example("ids", values, X)
+    check_complete("ids", ids)
+    repeats = pd.Index(ids).duplicated()
+    if repeats.any():
+        raise InputError(
+            f"The ids {listing(ids[repeats])} stand more than once. Give each example its "
+            "own id (for a DataFrame, `reset_index(drop=True)` numbers them)."
+        )
+    return ids
+
+
 def as_mean(values: Any, shape: tuple[int, ...]) -> Mean:
     """A mean input that the caller gave."""
     mean = np.array(values)

@@ -1,7 +1,6 @@
 """Examples with their labels, ids and named axes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import h5py
@@ -9,26 +8,15 @@ import numpy as np
 import pandas as pd
 
 from dimer.data import labels
-from dimer.data.arguments import as_mean, as_rows, joined
-from dimer.data.axes import Axes, as_column, coordinates_of, kind_of, make_axes, with_letters_of
+from dimer.data.arguments import SAME, as_ids, as_mean, as_rows, check_complete, joined, per_example
+from dimer.data.axes import Axes, coordinates_of, kind_of, make_axes, with_letters_of
 from dimer.data.control import control_rows
 from dimer.data.labels import is_continuous
 from dimer.data.means import Mean
-from dimer.data.stores import h5ad, zarr_store
-from dimer.data.stores.rows import chunks, read_rows, subset, write_rows
+from dimer.data.stores import h5ad, hdf5
+from dimer.data.stores.rows import chunks, subset
 from dimer.errors import InputError, PathLike, listing
 from dimer.files import storage
-from dimer.files.values import dumps, loads
-
-
-class _Same:
-    """Stands for an argument that was left out, where None has a meaning of its own."""
-
-    def __repr__(self) -> str:
-        return "SAME"
-
-
-SAME = _Same()
 
 
 class Dataset:
@@ -79,7 +67,8 @@ class Dataset:
     ) -> None:
         if h5ad.is_anndata(X):
             X, names, genes, obs = h5ad.parts_of(X)
-            ids, info = names if ids is None else ids, obs if info is None else info
+            ids = names if ids is None else ids
+            info = obs if info is None else info
             axes = axes or {"feature": genes}
         named = isinstance(y, str)
         if named:
@@ -88,17 +77,11 @@ class Dataset:
             ids = X.index if ids is None else ids
             axes = axes or {"feature": X.columns}
         self.X = as_rows(X)
-        self.ids = np.arange(len(self)) if ids is None else self._per_example("ids", ids)
-        _check_complete("ids", self.ids)
-        if ids is not None and (repeats := pd.Index(self.ids).duplicated()).any():
-            raise InputError(
-                f"The ids {listing(self.ids[repeats])} stand more than once. Give each example its "
-                "own id (for a DataFrame, `reset_index(drop=True)` numbers them)."
-            )
+        self.ids = np.arange(len(self)) if ids is None else as_ids(ids, self.X)
         given = y
         if isinstance(y, pd.Series) and ids is not None:
             y = joined(y, pd.Index(self.ids))
-        self.y = None if y is None else self._per_example("y", y)
+        self.y = None if y is None else per_example("y", y, self.X)
         self.axes = make_axes(self.X, axes)
         if info is not None and len(info) != len(self):
             raise InputError(f"info has {len(info)} rows and X {len(self)}. Give one per example.")
@@ -110,7 +93,7 @@ class Dataset:
         if self.y is not None:
             if named or self.kind == "table":
                 self._drop_unlabelled(self.y)
-            _check_complete("y", self.y)
+            check_complete("y", self.y)
             self.y = labels.keep_type(self.y, given)
 
     def _drop_unlabelled(self, y: np.ndarray) -> None:
@@ -145,19 +128,20 @@ class Dataset:
 
     @property
     def control_mean(self) -> np.ndarray | None:
-        """For a slice of tracks, the mean of the ``unchanged`` genes of what it was sliced from."""
-        return None if self._whole is None else self._whole.control()
+        """For a slice of tracks, the mean of the ``unchanged`` genes of what it was sliced from.
 
-    def _per_example(self, name: str, values: Any) -> np.ndarray:
-        column = as_column(values)
-        if column.shape not in ((len(self),), (len(self), 1)):
-            one_hot = column.ndim == 2 and len(column) == len(self)
-            remedy = "For one-hot labels, pass y.argmax(axis=1)." if one_hot else ""
-            raise InputError(
-                f"X has the shape {self.X.shape} and {name} the shape {column.shape}. X needs the "
-                f"examples on its first axis, and {name} one value for each. {remedy}".strip()
-            )
-        return column.reshape(-1)
+        Returns
+        -------
+        array or None
+            It has one input's shape. A dataset that is no slice, or had no such genes, has None.
+
+        Examples
+        --------
+        >>> data = Dataset([[[5.0]], [[1.0]]], ["induced", "unchanged"], axes=["track", "offset"])
+        >>> data[:1].control_mean
+        array([[1.]])
+        """
+        return None if self._whole is None else self._whole.control()
 
     @property
     def kind(self) -> str:
@@ -212,7 +196,8 @@ class Dataset:
         )
         part._whole = self._whole
         if self._whole is None and self.kind in ("tracks", "table"):
-            part._whole = self._own_mean = Mean.of(self.X, self._own_mean, control_rows(self))
+            self._own_mean = Mean.of(self.X, self._own_mean, control_rows(self))
+            part._whole = self._own_mean
         return part
 
     def __iter__(self) -> Any:
@@ -288,7 +273,8 @@ class Dataset:
             )
         order = (0, *(list(self.axes).index(name) + 1 for name in names))
         data = self.replace(X=self.X.transpose(order), axes={n: self.axes[n] for n in names})
-        data._whole = self._whole and self._whole.transpose([axis - 1 for axis in order[1:]])
+        if self._whole is not None:
+            data._whole = self._whole.transpose([axis - 1 for axis in order[1:]])
         return data
 
     def check_finite(self, values: np.ndarray, rows: Any) -> None:
@@ -311,7 +297,10 @@ class Dataset:
         Traceback (most recent call last):
         dimer.errors.InputError: X holds nan in example 'cell' at feature 1. Fill in ...
         """
-        if values.dtype.kind != "f" or (finite := np.isfinite(values)).all():
+        if values.dtype.kind != "f":
+            return
+        finite = np.isfinite(values)
+        if finite.all():
             return
         row, place = divmod(int(finite.argmin()), values[0].size)
         where = coordinates_of(self.axes, np.array([place]))
@@ -336,7 +325,7 @@ class Dataset:
         Examples
         --------
         >>> Dataset(np.eye(2), ["a", "b"]).save("data.h5")
-        >>> load_dataset("data.h5").y.tolist()
+        >>> dimer.load_dataset("data.h5").y.tolist()
         ['a', 'b']
         """
         with storage.writing(path, "dataset") as file:
@@ -361,21 +350,7 @@ class Dataset:
         ...     list(file["cells"])
         ['X', 'axes', 'ids']
         """
-        write_rows(group, "X", self.X)
-        storage.write_column(group, "ids", self.ids)
-        if self.y is not None:
-            y = pd.Categorical(self.y) if labels.is_categorical(self.y) else self.y
-            storage.write_column(group, "y", y)
-        for name in ("axes", "info", "dropped"):
-            if getattr(self, name) is not None:
-                storage.write_columns(group, name, getattr(self, name))
-        if self.whole_mean is not None:
-            group["whole_mean"] = self.whole_mean
-            if size_of_mean(self) is not None:
-                group["whole_mean"].attrs["size"] = size_of_mean(self)
-        if self.control_mean is not None:
-            group["control_mean"] = self.control_mean
-        group.attrs["attrs"] = dumps(self.attrs)
+        hdf5.write_dataset(group, self, self._whole)
 
     @classmethod
     def read(cls, group: h5py.Group, lazy: bool | None = None) -> "Dataset":
@@ -398,25 +373,8 @@ class Dataset:
         ...     Dataset.read(file)
         Dataset of 2 examples (feature 2)
         """
-        tables = {
-            name: pd.DataFrame(storage.read_columns(group[name]))
-            for name in ("info", "dropped")
-            if name in group
-        }
-        data = cls(
-            read_rows(group["X"], lazy),
-            storage.read_column(group["y"]) if "y" in group else None,
-            ids=storage.read_column(group["ids"]) if "ids" in group else None,
-            axes=storage.read_columns(group["axes"]) if "axes" in group else None,
-            attrs=loads(group.attrs.get("attrs", "{}")),
-            whole_mean=storage.read_array(group["whole_mean"]) if "whole_mean" in group else None,
-            **tables,
-        )
-        if data._whole is not None and "size" in group["whole_mean"].attrs:
-            data._whole = replace(data._whole, size=int(group["whole_mean"].attrs["size"]))
-        if data._whole is not None and "control_mean" in group:
-            stored = storage.read_array(group["control_mean"]).reshape(data.X.shape[1:])
-            data._whole = data._whole.with_control(stored.astype(float))
+        data = cls(**hdf5.read_arguments(group, lazy))
+        data._whole = hdf5.read_mean(group, data.X.shape[1:])
         return data
 
     def __repr__(self) -> str:
@@ -431,51 +389,6 @@ class Dataset:
         if self.dropped is not None and len(self.dropped):
             text += f"\ndropped: {len(self.dropped):,} (see .dropped)"
         return text
-
-
-def _check_complete(name: str, column: np.ndarray) -> None:
-    if (missing := pd.isna(column)).any():
-        raise InputError(
-            f"{name} is missing for {missing.sum():,} examples, first in row "
-            f"{missing.argmax()}. Fill it in or leave those examples out."
-        )
-
-
-def load_dataset(path: PathLike, y: str | None = None, *, lazy: bool | None = None) -> Dataset:
-    """Open a dataset that `Dataset.save` wrote, or an AnnData's ``.h5ad`` file or zarr store.
-
-    Parameters
-    ----------
-    path : path
-    y : str, optional
-        The column of `info` (for an AnnData, of `obs`) to take the labels from.
-    lazy : bool, optional
-        Leave X on disk and read it in chunks. By default, where X takes more than 1 GiB.
-
-    Returns
-    -------
-    Dataset
-
-    Examples
-    --------
-    >>> obs = pd.DataFrame({"type": ["T", "NK", "T"]})
-    >>> Dataset(np.eye(3), info=obs).save("cells.h5")
-    >>> load_dataset("cells.h5", y="type")
-    Dataset of 3 examples (feature 3)
-    labels: T (2), NK (1)
-    """
-    if zarr_store.is_zarr(path):
-        with storage.understanding(path):
-            X, ids, genes, obs = h5ad.read_zarr(path, lazy)
-            return Dataset(X, y, ids=ids, axes={"feature": genes}, info=obs)
-    # The file closes by itself once nothing refers to it, which a lazy X does.
-    file = storage.open_hdf5(storage.existing_file(path), path)
-    with storage.understanding(path):
-        if h5ad.is_h5ad(file):
-            X, ids, genes, obs = h5ad.read_h5ad(file, path, lazy)
-            return Dataset(X, y, ids=ids, axes={"feature": genes}, info=obs)
-        storage.check_format(file, "dataset", path)
-        return as_dataset(Dataset.read(file, lazy), y)
 
 
 def as_dataset(X: Any, y: Any = None, like: Axes | None = None) -> Dataset:

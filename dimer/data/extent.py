@@ -14,7 +14,8 @@ _SAMPLE = 64
 _ROUNDING = 0.01
 # Data is too small if it is this many times below the faintest example of the training data. A few
 # examples may well be: averages of sparse peaks are.
-_SMALLER, _FEWEST_SMALL = 5, 20
+_SMALLER = 5
+_FEWEST_SMALL = 20
 
 
 def extent_of(*parts: Dataset) -> dict[str, float]:
@@ -58,7 +59,8 @@ def check_extent(metrics: Mapping[str, Any], data: Dataset) -> None:
 
 def _likely_cause(ends: np.ndarray, trained: Mapping[str, float]) -> str | None:
     """Why examples with these least and greatest values are out of range, if they are."""
-    low, high = trained["low"], trained["high"]
+    low = trained["low"]
+    high = trained["high"]
     span = high - low
     least, greatest = np.median(ends, axis=0)
     if low >= 0 and least < -_ROUNDING * span:

@@ -14,11 +14,14 @@ class _Pass:
     """One pass over X, made when its mean is first wanted. X is let go of then."""
 
     def __init__(self, X: Rows | None, mean: np.ndarray | None = None) -> None:
-        self._X, self._mean = X, mean
+        self._X = X
+        self._mean = mean
 
     def mean(self) -> np.ndarray | None:
-        if (X := self._X) is not None:
-            self._mean, self._X = _finite_mean(X), None
+        X = self._X
+        if X is not None:
+            self._mean = _finite_mean(X)
+            self._X = None
         return self._mean
 
 
@@ -34,9 +37,9 @@ class Mean:
     size: int | None = None
 
     @classmethod
-    def known(cls, mean: np.ndarray, size: int | None = None) -> "Mean":
+    def known(cls, mean: np.ndarray) -> "Mean":
         """A mean that was stored or given."""
-        return cls(_Pass(None, mean), tuple(range(mean.ndim)), size=size)
+        return cls(_Pass(None, mean), tuple(range(mean.ndim)))
 
     def with_control(self, mean: np.ndarray) -> "Mean":
         """This mean, and a control's that was stored with it."""
@@ -87,10 +90,13 @@ class Mean:
 @np.errstate(invalid="ignore")
 def _finite_mean(X: Rows) -> np.ndarray | None:
     """The mean of the examples without NaN or infinity: a slice is how users drop the others."""
-    total, count = np.zeros(X.shape[1:]), 0
+    total = np.zeros(X.shape[1:])
+    count = 0
     for _, values in chunks(X):
-        if not np.isfinite(part := values.sum(axis=0, dtype=float)).all():
+        part = values.sum(axis=0, dtype=float)
+        if not np.isfinite(part).all():
             values = values[np.isfinite(values).reshape(len(values), -1).all(axis=1)]
             part = values.sum(axis=0, dtype=float)
-        total, count = total + part, count + len(values)
+        total += part
+        count += len(values)
     return total / count if count else None

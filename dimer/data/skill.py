@@ -26,14 +26,16 @@ def class_scores(logits: np.ndarray) -> np.ndarray:
 
 def balanced_accuracy(logits: np.ndarray, truth: np.ndarray) -> float:
     """The mean of each label's accuracy. `truth` holds class numbers."""
-    counts, right = np.bincount(truth), np.bincount(truth, logits.argmax(axis=1) == truth)
+    counts = np.bincount(truth)
+    right = np.bincount(truth, logits.argmax(axis=1) == truth)
     return (right[counts > 0] / counts[counts > 0]).mean()
 
 
 def rank_sums(scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's Σ weight · rank less its mean under shuffles, and their covariance there."""
     order = ranks(scores)
-    order, weights = order - order.mean(axis=0), weights - weights.mean(axis=0)
+    order = order - order.mean(axis=0)
+    weights = weights - weights.mean(axis=0)
     covariance = (order.T @ order) * (weights.T @ weights) / max(1, len(order) - 1)
     return (order * weights).sum(axis=0), covariance
 
@@ -63,7 +65,8 @@ def duels(logits: np.ndarray, truth: np.ndarray) -> Duels:
     """
     count = logits.shape[1]
     # Each example takes part in a duel with every class, scored for the lower class number.
-    own, rival = truth[:, None], np.arange(count)
+    own = truth[:, None]
+    rival = np.arange(count)
     sign = np.sign(rival - own)
     lead = np.take_along_axis(logits, own, axis=1).astype(float) - logits
     duel = np.minimum(own, rival) * count + np.maximum(own, rival)

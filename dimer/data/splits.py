@@ -89,7 +89,8 @@ def chromosome_folds(data: Dataset, n_folds: int = 5) -> list[tuple[Dataset, Dat
     check_count("n_folds", n_folds, 2)
     codes, _ = _chromosomes(data, n_folds)
     sizes = np.bincount(codes)
-    folds, totals = np.zeros(len(sizes), int), np.zeros(n_folds, int)
+    folds = np.zeros(len(sizes), int)
+    totals = np.zeros(n_folds, int)
     for code in np.argsort(-sizes, kind="stable"):
         folds[code] = totals.argmin()
         totals[folds[code]] += sizes[code]

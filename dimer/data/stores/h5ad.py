@@ -19,7 +19,8 @@ def is_anndata(X: Any) -> bool:
 
 def parts_of(adata: Any) -> tuple[Any, pd.Index, pd.Index, pd.DataFrame | None]:
     """An AnnData's X, the names of its rows and columns, and `obs` if that has columns."""
-    if (X := adata.X) is None:
+    X = adata.X
+    if X is None:
         raise InputError(
             f"The AnnData has no X. Give one of its layers ({listing(adata.layers)}), as "
             "adata.to_df(layer)."
@@ -84,7 +85,8 @@ def _lacks_filter(_: str, item: Any) -> bool | None:
 
 def _read(anndata: Any, root: Any, lazy: bool | None, watch: Any = None) -> Any:
     with warnings.catch_warnings(action="ignore", category=anndata.OldFormatWarning):
-        obs, var = (_element(anndata, root[table]) for table in ("obs", "var"))
+        obs = _element(anndata, root["obs"])
+        var = _element(anndata, root["var"])
         stored = root["X"]
         shape = stored.shape if hasattr(stored, "shape") else stored.attrs["shape"]
         if tuple(shape) != (len(obs), len(var)):

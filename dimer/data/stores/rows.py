@@ -17,7 +17,8 @@ from dimer.files.storage import check_backed, read_array, understanding
 CHUNK_VALUES = 2**22
 IN_MEMORY_BYTES = 2**30
 # Beginning a read takes as long as passing over this many values: h5py's, or anndata's sparse ones.
-_WORTH_A_READ, _WORTH_A_SPARSE_READ = 2**14, 2**21
+_WORTH_A_READ = 2**14
+_WORTH_A_SPARSE_READ = 2**21
 
 
 class StoredRows:
@@ -29,8 +30,10 @@ class StoredRows:
 
     def __init__(self, source: Any, watch: Watch | StoreWatch | None = None) -> None:
         check_open(source)
-        self._source, self._watch = source, watch or _watch_over(source)
-        self._sizes, self.dtype = tuple(map(int, source.shape)), np.dtype(source.dtype)
+        self._source = source
+        self._watch = watch or _watch_over(source)
+        self._sizes = tuple(map(int, source.shape))
+        self.dtype = np.dtype(source.dtype)
         self.ndim = len(self._sizes)
         self._rows = np.arange(self._sizes[0] if self.ndim else 0)
         self._order = tuple(range(self.ndim))
@@ -49,7 +52,9 @@ class StoredRows:
     def __getitem__(self, key: Any) -> np.ndarray:
         if isinstance(key, tuple):
             block = self[key[0]]
-            return block[(slice(None),) * (block.ndim == self.ndim) + key[1:]]
+            if block.ndim == self.ndim:
+                return block[(slice(None), *key[1:])]
+            return block[key[1:]]
         wanted = self._rows[key]
         rows, inverse = np.unique(wanted, return_inverse=True)
         check_open(self._source)
@@ -75,7 +80,8 @@ class StoredRows:
         with understanding(self._watch.name if self._watch else "The file that holds X"):
             for start, stop in pairwise([*np.flatnonzero(apart), len(rows)]):
                 run = self._source[int(rows[start]) : int(rows[stop - 1]) + 1]
-                if is_sparse := not isinstance(run, np.ndarray):
+                is_sparse = not isinstance(run, np.ndarray)
+                if is_sparse:
                     run.check_format(full_check=True)
                 if run.shape[0] > stop - start:
                     run = run[rows[start:stop] - rows[start]]
@@ -136,7 +142,8 @@ def _in_hdf5(source: Any) -> h5py.HLObject | None:
 
 def check_open(source: Any) -> None:
     """Refuse an HDF5 array whose file has been closed."""
-    if (held := _in_hdf5(source)) is not None and not held.id.valid:
+    held = _in_hdf5(source)
+    if held is not None and not held.id.valid:
         raise InputError(
             "The HDF5 file that holds this array has been closed. Keep the file open while the "
             'data is in use, or read the array into memory first, as with file["X"][:].'
@@ -145,7 +152,8 @@ def check_open(source: Any) -> None:
 
 def _watch_over(source: Any) -> Watch | None:
     """A watch over a file that the user opened to read. dimer's own files have theirs."""
-    if (held := _in_hdf5(source)) is None or (held.file.driver, held.file.mode) != ("sec2", "r"):
+    held = _in_hdf5(source)
+    if held is None or (held.file.driver, held.file.mode) != ("sec2", "r"):
         return None
     return Watch(held.file.id.get_vfd_handle(), held.file.filename)
 
