@@ -57,6 +57,10 @@ def write_bed(
         For tracks: unseen genes, or the table that ``regions(test=…)`` gave. Only the regions with
         q < 0.05 are then written.
 
+    Returns
+    -------
+    None
+
     Examples
     --------
     >>> import dimer
@@ -68,7 +72,8 @@ def write_bed(
     'chr1'
     """
     result = merging.chosen(result, None, label, epsilon, example)
-    tracks, pattern = kind_of(result.axes) == "tracks", os.fspath(path)
+    tracks = kind_of(result.axes) == "tracks"
+    pattern = os.fspath(path)
     parts = ["track", "direction", "against"] if tracks else ["sequence"]
     apart = result.summary[["epsilon"] if tracks or "{epsilon}" in pattern else []]
     files = _files(apart, pattern, "BED file") or {Path(path): {}}
@@ -153,7 +158,8 @@ def write_bedgraph(
     files = _files(_by_track(choices, result, track), pattern, "bedGraph")
     tracks = kind_of(result.axes) == "tracks"
     table = merging.kept_bins(result) if tracks else bases.kept_bases(result)
-    value = "removed" if value == "change" and "removed" in table else value
+    if value == "change" and "removed" in table:
+        value = "removed"
     if test is not None:
         table = _within(table, merging.passing(result, test, gap))
     elif tracks:
@@ -195,6 +201,10 @@ def write_fasta(
     path : path
     label, epsilon, example, gap, min_length : optional
         As in `runs`.
+
+    Returns
+    -------
+    None
 
     Examples
     --------
@@ -314,7 +324,9 @@ def _disjoint(rows: pd.DataFrame) -> pd.DataFrame:
     codes, names = pd.factorize(rows["chrom"], sort=True)
     heights = rows["height"].to_numpy()
     order = np.argsort(abs(heights), kind="stable")
-    start, end = (codes[order] * STRIDE + rows[edge].to_numpy()[order] for edge in ("start", "end"))
+    # The chromosomes are laid end to end, and each row's value is its rank.
+    start = (codes * STRIDE + rows["start"].to_numpy())[order]
+    end = (codes * STRIDE + rows["end"].to_numpy())[order]
     start, end, ranks = flatten(start, end, np.arange(len(rows), dtype=float))
     places = {"chrom": names[start // STRIDE], "start": start % STRIDE, "end": end % STRIDE}
     return pd.DataFrame(places).assign(height=heights[order[ranks.astype(int)]])

@@ -27,8 +27,8 @@ MAX_ROWS = 50_000_000
 
 def sites_of(info: pd.DataFrame | None, kind: str) -> pd.DataFrame | None:
     """Each example's `chrom`, `strand` and `origin`, the base at offset or position 0, if known."""
-    needed = {"chrom", "strand", *(("tss",) if kind == "tracks" else ("start", "end"))}
-    if info is None or not needed <= set(info):
+    place = ["tss"] if kind == "tracks" else ["start", "end"]
+    if info is None or not {"chrom", "strand", *place} <= set(info):
         return None
     if kind == "tracks":
         return info[["chrom", "strand"]].assign(origin=info["tss"])
@@ -40,9 +40,13 @@ def sites_of(info: pd.DataFrame | None, kind: str) -> pd.DataFrame | None:
 
 def placed(table: pd.DataFrame, sites: pd.DataFrame) -> pd.DataFrame:
     """The table with the place on the genome of each row's [from, to), at that row's site."""
-    strand, origin = sites["strand"].to_numpy(), sites["origin"].to_numpy(np.int64)
-    low, high = (table[column].to_numpy(np.int64) for column in ("from", "to"))
-    start, end = (np.maximum(edge, 0) for edge in on_genome(origin, strand == "-", low, high))
+    strand = sites["strand"].to_numpy()
+    origin = sites["origin"].to_numpy(np.int64)
+    low = table["from"].to_numpy(np.int64)
+    high = table["to"].to_numpy(np.int64)
+    start, end = on_genome(origin, strand == "-", low, high)
+    start = np.maximum(start, 0)
+    end = np.maximum(end, 0)
     return table.assign(chrom=sites["chrom"].to_numpy(), start=start, end=end, strand=strand)
 
 
@@ -58,13 +62,17 @@ def _sites(result: Any, genes: Any) -> pd.DataFrame:
         raise InputError(
             "Scaled or spliced regions have no fixed place on the genome. Use regions(result)."
         )
-    if genes is None or isinstance(genes, Dataset):
-        info = (result if genes is None else genes).info
-    elif isinstance(genes, pd.DataFrame) and (sites := sites_of(genes, kind)) is not None:
+    sites = sites_of(genes, kind) if isinstance(genes, pd.DataFrame) else None
+    if sites is not None:
         return sites.set_axis(genes["name"]) if "name" in genes else sites
+    if genes is None:
+        info = result.info
+    elif isinstance(genes, Dataset):
+        info = genes.info
     else:
         info = read_sites(genes, result.attrs.get("origin", "TSS").lower())
-    if (sites := sites_of(info, kind)) is None:
+    sites = sites_of(info, kind)
+    if sites is None:
         raise InputError(
             "There is no place on the genome for these features. For tracks, pass genes=: the "
             "dataset, or an annotation. For DNA, read peaks with genome=, or a FASTA file in "
@@ -80,8 +88,10 @@ def at_genes(result: Any, table: pd.DataFrame, genes: Any) -> pd.DataFrame:
     """
     sites = _sites(result, genes)
     if "example" in table:
-        rows, at = np.arange(len(table)), sites.index.get_indexer(table["example"])
-        rows, at = rows[at >= 0], at[at >= 0]
+        rows = np.arange(len(table))
+        at = sites.index.get_indexer(table["example"])
+        rows = rows[at >= 0]
+        at = at[at >= 0]
         matched = sites.index.isin(result.summary["example"]).any()
     else:
         labels = labels_of(result, genes) if has_own_labels(result, genes) else None
@@ -96,7 +106,8 @@ def at_genes(result: Any, table: pd.DataFrame, genes: Any) -> pd.DataFrame:
         )
     if "direction" in table and "example" not in table and isinstance(genes, Dataset):
         pair, low, high = _departures(result, table, matching(result, genes, "genes"), rows, at)
-        table, at = table.iloc[rows[pair]].assign(**{"from": low, "to": high}), at[pair]
+        table = table.iloc[rows[pair]].assign(**{"from": low, "to": high})
+        at = at[pair]
     else:
         table = table.iloc[rows]
     table = placed(table.assign(example=sites.index[at]), sites.iloc[at])
@@ -114,7 +125,8 @@ def _departures(
 
     Each is given as its pair's place in `rows` and `at`, and as offsets [from, to).
     """
-    offsets, size = np.sort(result.axes["offset"]), bin_size(result)
+    offsets = np.sort(result.axes["offset"])
+    size = bin_size(result)
     track, first, stop = bins_of(table, result)
     label = pd.Index(result.labels).get_indexer(table["label"])
     sign = signs_of(table)
@@ -125,12 +137,16 @@ def _departures(
     for place, values in by_track(genes):
         pairs = np.flatnonzero((at >= place.start) & (at < place.stop))
         lengths = (stop - first)[rows[pairs]]
+        # From here on, each array has an entry for each bin of each pair.
         pair = pairs.repeat(lengths)
         row = rows[pair]
-        bins = first[row] + np.arange(len(pair)) - (lengths.cumsum() - lengths).repeat(lengths)
+        begins = (lengths.cumsum() - lengths).repeat(lengths)
+        bins = first[row] + np.arange(len(pair)) - begins
         gene = values[at[pair] - place.start, track[row], bins]
         departs = sign[row] * (gene - baselines[label[row], track[row], bins]) > 0
-        pair, low = pair[departs], offsets[bins[departs]]
+        pair = pair[departs]
+        low = offsets[bins[departs]]
+        # A stretch ends at another pair, or at a bin that does not depart.
         new = np.ones(len(pair) + 1, bool)
         new[1:-1] = (pair[1:] != pair[:-1]) | (low[1:] > low[:-1] + size)
         found.append((pair[new[:-1]], low[new[:-1]], low[new[1:]] + size))
@@ -143,7 +159,8 @@ def _pairs(labels: pd.Series, own: np.ndarray | None, n_sites: int) -> tuple[Any
     groups = [(np.arange(len(labels)), np.arange(n_sites))]
     if own is not None:
         groups = [(np.flatnonzero(labels == x), np.flatnonzero(own == x)) for x in pd.unique(own)]
-    if (size := sum(len(rows) * len(sites) for rows, sites in groups)) > MAX_ROWS:
+    size = sum(len(rows) * len(sites) for rows, sites in groups)
+    if size > MAX_ROWS:
         raise InputError(
             f"That would be {size:,} lines; dimer's limit is {MAX_ROWS:,}. Choose one epsilon, or "
             "fewer genes."

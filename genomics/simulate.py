@@ -20,16 +20,19 @@ from dimer.genomics.windows import Window
 
 _WINDOW = Window(upstream=5000, downstream=5000, bin_size=100)
 _TRACKS = ("GATA1", "TAL1", "GATA2", "CTCF", "H3K4me3", "H3K27me3")
-_ENHANCER, _UPSTREAM_SITE = (500, 2000), (-3000, -1500)
+_ENHANCER = (500, 2000)
+_UPSTREAM_SITE = (-3000, -1500)
 _PLANTED = (
     ("induced", "GATA1", *_ENHANCER, "enriched"),
     ("induced", "TAL1", *_ENHANCER, "enriched"),
     ("repressed", "TAL1", *_UPSTREAM_SITE, "depleted"),
 )
 # The shares of genes that carry a planted site, in a label that has it and in one that lacks it.
-_USUAL, _RARE = 0.85, 0.15
+_USUAL = 0.85
+_RARE = 0.15
 _PEAK_RADIUS = 300
-_CHROMOSOMES, _GENE_SPACING = 10, 30_000
+_CHROMOSOMES = 10
+_GENE_SPACING = 30_000
 
 
 def simulate_g1e(
@@ -79,11 +82,12 @@ def simulate_g1e(
     }
     columns = ("label", "track", "from", "to", "direction")
     truth = [dict(zip(columns, row, strict=True)) for row in _PLANTED]
+    # Another seed's genes are other genes, and may be used to test this one's.
+    suffix = f"_{seed}" if seed else ""
     data = Dataset(
         _reads(rng, labels),
         labels,
-        # Another seed's genes are other genes, and may be used to test this one's.
-        ids=[f"sim{number:05d}" + f"_{seed}" * bool(seed) for number in range(n_genes)],
+        ids=[f"sim{number:05d}{suffix}" for number in range(n_genes)],
         axes={"track": _TRACKS, "offset": _WINDOW.offsets},
         info=pd.DataFrame(info),
         attrs=_WINDOW.attrs | {"simulated": True, "planted": truth},
@@ -95,7 +99,8 @@ def simulate_g1e(
 
 def _reads(rng: np.random.Generator, labels: np.ndarray) -> np.ndarray:
     """Poisson read counts over a flat background, with triangular peaks."""
-    n, middles = len(labels), _WINDOW.offsets + _WINDOW.bin_size / 2
+    n = len(labels)
+    middles = _WINDOW.offsets + _WINDOW.bin_size / 2
 
     def peak(span: tuple[int, int], share: Any, radius: int = _PEAK_RADIUS) -> np.ndarray:
         centres = rng.uniform(span[0] + radius, span[1] - radius, (n, 1))
@@ -239,7 +244,8 @@ def planted(data: Dataset) -> np.ndarray:
         return (starts >= 0) & (inside >= 0) & (inside < len(data.attrs["motif"]))
     if "planted" not in data.attrs:
         raise InputError("Only simulate_g1e and simulate_sequences give data with a planted truth.")
-    tracks, offsets = data.axes["track"][:, None], data.axes["offset"]
+    tracks = data.axes["track"][:, None]
+    offsets = data.axes["offset"]
     sites = data.attrs["planted"]
     mask = np.any(
         [(tracks == s["track"]) & (offsets >= s["from"]) & (offsets < s["to"]) for s in sites],

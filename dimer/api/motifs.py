@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 USUAL_EPSILON = 0.1
 # Some matrix is always the nearest. It names a motif if chance would seldom bring one so near, or,
 # since no short motif can show that in a large database, if the two correlate this well.
-_CHANCE_MATCHES, _SAME_MOTIF = 0.05, 0.9
+_CHANCE_MATCHES = 0.05
+_SAME_MOTIF = 0.9
 # The factors of a family match about equally well.
 _RUNNERS_UP = 4
 
@@ -48,6 +49,17 @@ class Motifs:
         The slack of the features that were used.
     both_strands : bool
         Whether sites were aligned and matched on both strands.
+
+    Examples
+    --------
+    >>> import dimer
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> data = dimer.genomics.simulate_sequences(400, 8, motif="CAGATAAG")
+    >>> model = dimer.from_sklearn(LogisticRegression().fit(data.X.reshape(400, -1), data.y))
+    >>> peaks = data[data.y == "bound"][:9]
+    >>> result = dimer.extract(model, peaks, reference="example", epsilon=0, baseline=0.25)
+    >>> motifs(result).matrices["motif_1"].shape
+    (8, 4)
     """
 
     def __init__(
@@ -99,7 +111,8 @@ class Motifs:
             matrix = self.matrices[row["motif"]].to_numpy()
             group = row["direction"] if "direction" in row else f"label {row['label']}"
             rows.append([Logo(matrix, 0, f"{row['motif']}, {row['n_sites']:,} sites, {group}")])
-            if (known := self._known.get(row.get("match", ""))) is not None:
+            known = self._known.get(row.get("match", ""))
+            if known is not None:
                 _, offset, flipped = likeness(matrix, known, self.both_strands)
                 note = f"E = {row['e_value']:.1g}" if row["de_novo"] else "used to find the sites"
                 known = known[::-1, ::-1] if flipped else known
@@ -176,15 +189,17 @@ class Motifs:
     def _heading(self) -> str:
         if self.summary.empty:
             return f"No motif at ε = {self.epsilon:g}: no kept word recurs more than by chance."
-        count = f"{len(self.summary):,} motif{'s' * (len(self.summary) > 1)}"
+        count = "1 motif" if len(self.summary) == 1 else f"{len(self.summary):,} motifs"
         return f"{count} with {len(self.sites):,} sites, at ε = {self.epsilon:g}"
 
     def _shown(self) -> pd.DataFrame:
         return self.summary.drop(columns="next_matches", errors="ignore")
 
     def __repr__(self) -> str:
+        if self.summary.empty:
+            return self._heading()
         table = self._shown().to_string(index=False, max_rows=40, float_format="{:.2g}".format)
-        return self._heading() + f"\n\n{table}" * bool(len(self.summary))
+        return f"{self._heading()}\n\n{table}"
 
     def _repr_html_(self) -> str:
         table = self._shown().to_html(index=False, max_rows=20, float_format="{:.2g}".format)

@@ -49,7 +49,7 @@ def read_comparison(
 
     They are indexed by gene. `fold` is the log2 fold change, positive where the gene is induced,
     and `adjusted` is NaN where the gene was not tested. `level` is its overall expression.
-    ``attrs["dropped"]`` lists the rows of other comparisons that may have been meant for this one.
+    ``attrs["strays"]`` lists the rows of other comparisons that may have been meant for this one.
     """
     check_choice("induced", induced, ("positive", "negative"))
     table = expression.read(source, schema)
@@ -77,7 +77,7 @@ def read_comparison(
     if with_level:
         chosen["level"] = expression_levels(table)[rows]
     chosen.attrs[OTHER_NAMES] = expression.other_names(table, schema.gene)
-    chosen.attrs["dropped"] = strays
+    chosen.attrs["strays"] = strays
     return chosen, table.source
 
 

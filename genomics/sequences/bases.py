@@ -64,13 +64,18 @@ def runs(
     bases = kept_bases(result)
     table, run = merging.merged(bases, [], SITE_GAP if gap is None else gap)
     members = bases.groupby(run)
-    task, first = members[["task", "place"]].min().to_numpy(int).T
+    task = members["task"].min().to_numpy(int)
+    first = members["place"].min().to_numpy(int)
     widths = members["place"].max().to_numpy(int) + 1 - first
-    edges, owner = np.r_[0, widths.cumsum()], np.arange(len(table)).repeat(widths)
+
+    # The letters of all runs are laid end to end, and run r lies between edges r and r + 1.
+    edges = np.append(0, widths.cumsum())
+    owner = np.arange(len(table)).repeat(widths)
     places = np.arange(edges[-1]) + (first - edges[:-1])[owner]
     letters = _characters(result)[task[owner], places]
     kept = np.zeros(len(letters), bool)
     kept[edges[run] + bases["place"] - first[run]] = True
+
     alphabet = alphabet_of(result.axes["base"])
     if alphabet.kind == "unnamed" and set(alphabet.letters) == {"X"}:
         warn(
@@ -92,14 +97,17 @@ def kept_bases(result: Any) -> pd.DataFrame:
     """
     positions = merging.coordinates(result, "position")
     rows = result.features.rename(columns={"position": "from"})
-    feature, position = merging.feature_numbers(rows), rows["from"].to_numpy()
+    feature = merging.feature_numbers(rows)
+    position = rows["from"].to_numpy()
     order = np.lexsort((-rows["reference"], position, feature))
     firsts = np.flatnonzero(merging.changes(feature[order], position[order]))
     bases = rows.iloc[order[firsts]].reset_index(drop=True)
     area = np.add.reduceat(rows["area"].to_numpy()[order], firsts)
     references = result.tasks.references
-    key, names = ("example", references.ids) if "example" in bases else ("label", references.y)
-    task = pd.Index(names).get_indexer(bases[key])
+    if "example" in bases:
+        task = pd.Index(references.ids).get_indexer(bases["example"])
+    else:
+        task = pd.Index(references.y).get_indexer(bases["label"])
     place = pd.Index(positions).get_indexer(bases["from"])
     return bases.assign(to=bases["from"] + 1, area=area, task=task, place=place)
 

@@ -22,8 +22,10 @@ from dimer.genomics.names import numbered
 from dimer.genomics.sequences.meme import Matrix, meme_matrices
 
 # JASPAR and CIS-BP together have under 20,000 matrices, and none is wider than 50.
-MAX_COLUMNS, MAX_WIDTH = 2_000_000, 200
-MAX_FILES, MAX_BYTES = 100_000, 2**28
+MAX_COLUMNS = 2_000_000
+MAX_WIDTH = 200
+MAX_FILES = 100_000
+MAX_BYTES = 2**28
 _TAR = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _SUFFIXES = (
     *(".txt", ".meme", ".jaspar", ".transfac", ".tf", ".dat", ".motif", ".motifs"),

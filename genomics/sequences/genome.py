@@ -155,11 +155,14 @@ def _describes(index: Mapping[str, IndexRecord], genome: PathLike) -> bool:
 
 def _streamed(genome: PathLike, source: PathLike, starts: Starts, length: int) -> Cuts:
     """In one pass, whatever the compression and the lengths of the lines."""
-    sizes, texts = {}, {}
+    sizes = {}
+    texts = {}
     for (_, name), pieces in groupby(_pieces(genome, source), itemgetter(0, 1)):
         if name in sizes:
             raise InputError(f"{genome} has several sequences called {name!r}. Keep one of them.")
-        waiting, held, size = starts.get(chromosome_key(name), [])[::-1], "", 0
+        waiting = starts.get(chromosome_key(name), [])[::-1]
+        held = ""
+        size = 0
         for _, _, piece in pieces:
             size += len(piece)
             held = held[-length:] + piece if waiting else ""
@@ -172,7 +175,8 @@ def _streamed(genome: PathLike, source: PathLike, starts: Starts, length: int) -
 
 def _pieces(genome: PathLike, source: PathLike) -> Iterator[tuple[int, str, str]]:
     """A FASTA file's bases in pieces, each with its record's number and name."""
-    number, name = 0, ""
+    number = 0
+    name = ""
     with as_text(source, 2**16) as file:
         # Not by lines, since a whole chromosome may be one.
         while block := file.read(_BLOCK):
@@ -181,7 +185,8 @@ def _pieces(genome: PathLike, source: PathLike) -> Iterator[tuple[int, str, str]
             parts = _HEADER.split(block) if ">" in block else [block]
             for place, part in enumerate(parts):
                 if place % 2:
-                    number, name = number + 1, part
+                    number += 1
+                    name = part
                 elif number:
                     yield number, name, part.replace("\n", "").replace(" ", "").replace("\t", "")
                 elif re.search(r"^[ \t]*[^\s;#]", part, re.MULTILINE):

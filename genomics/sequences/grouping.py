@@ -34,8 +34,10 @@ class Motif(NamedTuple):
 
 def motifs_of(result: Any, database: Database | None, both_strands: bool) -> Iterator[Motif]:
     """The motifs of each label, or of each direction, in a result of one ε."""
-    summary, letters = result.summary, letters_of(result)
-    worth, removes = _worth(result, letters), result.question == "necessary"
+    summary = result.summary
+    letters = letters_of(result)
+    worth = _worth(result, letters)
+    removes = result.question == "necessary"
     groups = summary["label"]
     if result.numeric:
         rising = summary["reference_output"] > summary["baseline_output"]
@@ -50,7 +52,8 @@ def motifs_of(result: Any, database: Database | None, both_strands: bool) -> Ite
         near = np.flatnonzero(maximum_filter1d(marked > 0, 2 * REACH + 1))
         for sites, de_novo in discover(own[near], marked[near], len(tasks), database, both_strands):
             # For a network that reads one strand, the motif is shown as it reads it.
-            sites = sites.flipped() if sites.step.sum() < 0 else sites
+            if sites.step.sum() < 0:
+                sites = sites.flipped()
             middle = sites.width // 2
             first = near[sites.first + middle * sites.step] - middle * sites.step
             sites = Sites(first, sites.step, sites.width)
@@ -71,9 +74,11 @@ def _worth(result: Any, letters: np.ndarray) -> np.ndarray:
 
 def _rows(sites: Sites, letters: np.ndarray, kept: np.ndarray, tasks: np.ndarray) -> pd.DataFrame:
     """Each site within its sequence, less any part that hangs over an end or into N."""
-    read, places = sites.read(letters), sites.places()
+    read = sites.read(letters)
+    places = sites.places()
     known = read < UNKNOWN
-    low, high = known.argmax(axis=1), sites.width - known[:, ::-1].argmax(axis=1)
+    low = known.argmax(axis=1)
+    high = sites.width - known[:, ::-1].argmax(axis=1)
     ends = np.sort(np.take_along_axis(places, np.c_[low, high - 1], axis=1), axis=1)
     row, ends = np.divmod(ends, len(letters) // len(tasks))
     columns = {
@@ -89,14 +94,18 @@ def _rows(sites: Sites, letters: np.ndarray, kept: np.ndarray, tasks: np.ndarray
 
 def site_table(result: Any, motifs: dict[str, Motif], alphabet: str) -> pd.DataFrame:
     """All sites of these named motifs, with their places on the genome where they have any."""
-    nothing = Sites(np.zeros(0, int), np.zeros(0, int), 1)
     parts = [motif.sites.assign(motif=name) for name, motif in motifs.items()]
-    parts = parts or [_rows(nothing, *np.zeros((3, 1), int)).assign(motif="")]
+    if not parts:
+        # Without a motif, the table still has its columns.
+        no_sites = Sites(np.zeros(0, int), np.zeros(0, int), 1)
+        zero = np.zeros(1, int)
+        parts = [_rows(no_sites, letters=zero, kept=zero, tasks=zero).assign(motif="")]
     table = pd.concat(parts, ignore_index=True)
     table["example"] = result.summary["example"].to_numpy()[table["task"]]
     table["sequence"] = [site.replace("T", alphabet[3]) for site in table["sequence"]]
     positions = result.axes["position"]
-    table["from"], table["to"] = positions[table["from"]], positions[table["to"] - 1] + 1
+    table["from"] = positions[table["from"]]
+    table["to"] = positions[table["to"] - 1] + 1
     table = table[["motif", "example", "from", "to", "strand", "sequence", "kept"]]
     placed = located(result, table.drop(columns="strand"))
     if "chrom" not in placed:

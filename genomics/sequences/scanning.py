@@ -9,7 +9,8 @@ from dimer.genomics.sequences.bases import UNKNOWN
 COMPLEMENT = np.array([3, 2, 1, 0, UNKNOWN], np.int8)
 # A motif's kept part is at most this wide. It grows by the second on each side in a step, which
 # crosses the spacer of a dimer's site. Letters further from every kept base are never looked at.
-WIDEST, GROWTH = 30, 14
+WIDEST = 30
+GROWTH = 14
 REACH = WIDEST + GROWTH
 
 
@@ -75,13 +76,13 @@ def likeness(first: np.ndarray, second: np.ndarray, flips: bool = True) -> Liken
 
     Columns that hang over are set against an even background, so a part is not like the whole.
     """
-    first, second = shares_of(first) - 0.25, shares_of(second) - 0.25
-    products = np.array(
-        [
-            sum(np.correlate(first[:, base], other[:, base], "full") for base in range(4))
-            for other in (second, second[::-1, ::-1])[: 1 + flips]
-        ]
-    )
+    first = shares_of(first) - 0.25
+    second = shares_of(second) - 0.25
+    strands = [second, second[::-1, ::-1]] if flips else [second]
+    products = np.zeros((len(strands), len(first) + len(second) - 1))
+    for strand, other in enumerate(strands):
+        for base in range(4):
+            products[strand] += np.correlate(first[:, base], other[:, base], "full")
     flipped, shift = np.unravel_index(products.round(12).argmax(), products.shape)
     scale = max(np.linalg.norm(first) * np.linalg.norm(second), 1e-9)
     return Likeness(float(products.max() / scale), int(shift) - len(second) + 1, bool(flipped))
@@ -92,7 +93,8 @@ def window_scores(
 ) -> np.ndarray:
     """The scores (strands, windows) of the windows that begin at `start`, plus strand first."""
     # One look-up serves both strands, as the two parts of a complex number.
-    table, total = weights + 1j * weights[::-1, COMPLEMENT], np.zeros(len(start), complex)
+    table = weights + 1j * weights[::-1, COMPLEMENT]
+    total = np.zeros(len(start), complex)
     for column, own in enumerate(table):
         total += own.take(letters[column:].take(start))
     return np.stack([total.real, total.imag]) if both_strands else total.real[None]

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import BASES
-from dimer.data.dataset import Dataset, is_continuous
+from dimer.data.dataset import Dataset
+from dimer.data.labels import is_continuous
 from dimer.errors import InputError, PathLike, check_count, listing
 from dimer.files import text
 from dimer.files.storage import MAX_ARRAY_BYTES
@@ -26,7 +27,8 @@ _NOT_DNA = re.compile(f"[^ACGTU{_UNKNOWN}acgtu{_UNKNOWN.lower()}]")
 _ONE_HOT = np.zeros((128, 4), np.float32)
 _ONE_HOT[list(b"ACGTUacgtu"), [0, 1, 2, 3, 3] * 2] = 1
 _INTERVAL = re.compile(r"^\S+[\s,;]+\d+[\s,;]+\d+")
-PEAK, SHUFFLED = "peak", "shuffled"
+PEAK = "peak"
+SHUFFLED = "shuffled"
 _SHUFFLED_AT_ONCE = 2**19
 
 
@@ -107,12 +109,14 @@ def read_sequences(
         rows = pd.concat(parts)
     else:
         rows = read(source)
-    labels = pd.Series(labels) if isinstance(labels, Mapping) else labels
+    if isinstance(labels, Mapping):
+        labels = pd.Series(labels)
     if genome is None:
         data = _from_records(rows, labels, length, isinstance(source, pd.Series))
     else:
         by_row = isinstance(source, pd.DataFrame | pd.Series) and isinstance(labels, pd.Series)
-        labels = labels.to_numpy() if by_row and labels.index.equals(source.index) else labels
+        if by_row and labels.index.equals(source.index):
+            labels = labels.to_numpy()
         data = _from_peaks(rows, labels, genome, length)
     return with_shuffles(data, negatives, seed) if negatives else data
 
@@ -123,7 +127,8 @@ def _encoded(sequences: Iterable[str], length: int, labels: Any, **columns: Any)
 
 
 def _from_records(records: pd.Series, labels: Any, length: int | None, indexed: bool) -> Dataset:
-    sequences, named = records.tolist(), records.index.dtype.kind not in "iu"
+    sequences = records.tolist()
+    named = records.index.dtype.kind not in "iu"
     sizes = np.array([len(sequence) for sequence in sequences])
     length = _common_length(sizes, records.index, length)
     shifts = (sizes - length) // 2
@@ -174,12 +179,16 @@ def with_shuffles(data: Dataset, count: int, seed: int = 0) -> Dataset:
         raise InputError("negatives= is for DNA, with the axes position and base. Leave it out.")
     if is_continuous(data.y):
         raise InputError("negatives= adds a class, and these labels are numbers. Leave one out.")
-    X, size, length = np.asarray(data.X), len(data), data.X.shape[1]
+    X = np.asarray(data.X)
+    size = len(data)
+    length = data.X.shape[1]
     _checked_length(length, size * (1 + count))
     stacked = np.empty((1 + count, *X.shape), X.dtype)
-    stacked[0], places = X, shuffles.Places.of(data.axes)
+    stacked[0] = X
+    places = shuffles.Places.of(data.axes)
     # `extract` counts its shuffles from 0 upward, and must not confirm on those that a net learnt.
-    numbers, step = -1 - np.arange(count)[None], max(1, _SHUFFLED_AT_ONCE // (length * count))
+    numbers = -1 - np.arange(count)[None]
+    step = max(1, _SHUFFLED_AT_ONCE // (length * count))
     for first in range(0, size, step):
         part = X[first : first + step]
         deck = shuffles.deck_of(part.reshape(len(part), -1), places, seed)
@@ -204,11 +213,14 @@ def _records(source: Any) -> pd.Series:
     ):
         raise InputError(f"{source[:20]!r} is not a file. For one sequence, pass [sequence].")
     if isinstance(source, str | os.PathLike):
-        records, name = _fasta(source), str(source)
+        records = _fasta(source)
+        name = str(source)
     elif isinstance(source, pd.Series):
-        records, name = source, "The Series"
+        records = source
+        name = "The Series"
     elif np.iterable(source) and not isinstance(source, pd.DataFrame | bytes):
-        records, name = pd.Series(list(source), dtype=object), "The list"
+        records = pd.Series(list(source), dtype=object)
+        name = "The list"
     else:
         raise InputError(
             f"Expected a FASTA file or a list of str, not a {type(source).__name__}. A table of "
@@ -262,7 +274,8 @@ def _fasta(path: PathLike) -> pd.Series:
 
 def _common_length(sizes: np.ndarray, names: pd.Index, length: int | None) -> int:
     if length is None and sizes.min() < sizes.max():
-        short, long = (listing(names[[at]]) for at in (sizes.argmin(), sizes.argmax()))
+        short = listing(names[[sizes.argmin()]])
+        long = listing(names[[sizes.argmax()]])
         raise InputError(
             f"The sequences differ in length, from {sizes.min():,} ({short}) to {sizes.max():,} "
             f"({long}), and a network takes one length. Pass length={sizes.min()} to crop each "

@@ -36,7 +36,8 @@ def matching(result: Any, data: Dataset, name: str) -> Dataset:
         X = np.take(data.X, own.get_indexer(wanted), axis=number)
         data = data.replace(X=X, axes=data.axes | {axis: wanted})
     for key in ("origin", "bin_size"):
-        if len(both := {each.attrs[key] for each in (data, result) if key in each.attrs}) > 1:
+        both = {each.attrs[key] for each in (data, result) if key in each.attrs}
+        if len(both) > 1:
             raise InputError(
                 f"{name} and the result differ in {key}: {listing(both)}. Build both alike."
             )

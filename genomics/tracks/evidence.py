@@ -22,10 +22,12 @@ from dimer.problem.tasks import control_label
 # A region passes where its q is below this.
 LEVEL = 0.05
 MAX_VALUES = 2**27
-_PERMUTATIONS = 1999, 9999
+_FEWEST_PERMUTATIONS = 1999
+_MOST_PERMUTATIONS = 9999
 # Between those two counts, as many permutations are drawn as take this many random numbers.
 _DRAWS = 2**24
 _AT_ONCE = 2**21
+_TINY = np.finfo(float).tiny
 
 
 def tested(table: pd.DataFrame, result: Any, test: Any) -> pd.DataFrame:
@@ -39,7 +41,8 @@ def tested(table: pd.DataFrame, result: Any, test: Any) -> pd.DataFrame:
         )
     test = matching(result, test, "test")
     check_unseen(result, test)
-    labels, loci = labels_of(result, test), _loci(result, test)
+    labels = labels_of(result, test)
+    loci = _loci(result, test)
     columns = np.full((len(table), 4), np.nan)
     against = np.empty(len(table), object)
     for label, rows in table.groupby("label", sort=False, observed=True).indices.items():
@@ -52,7 +55,8 @@ def tested(table: pd.DataFrame, result: Any, test: Any) -> pd.DataFrame:
         sign = signs_of(distinct)
         means = _region_means(result, test, distinct)
         figures = _compared(means[used], own[used], sign, loci[used])
-        columns[rows] = figures[regions.groupby(list(regions), sort=False, observed=True).ngroup()]
+        place_in_distinct = regions.groupby(list(regions), sort=False, observed=True).ngroup()
+        columns[rows] = figures[place_in_distinct]
     names = ("difference", "ci_low", "ci_high", "p_value")
     table = table.assign(against=against, **dict(zip(names, columns.T, strict=True)))
     return table.assign(q_value=false_discovery_control(columns[:, 3]))
@@ -96,9 +100,11 @@ def _loci(result: Any, test: Dataset) -> np.ndarray:
     """A number for each gene, which it shares with the genes whose windows overlap its own."""
     if test.info is None or not {"chrom", "tss"} <= set(test.info):
         return np.arange(len(test))
-    chrom, site = pd.factorize(test.info["chrom"])[0], test.info["tss"].to_numpy()
+    chrom = pd.factorize(test.info["chrom"])[0]
+    site = test.info["tss"].to_numpy()
     order = np.lexsort((site, chrom))
-    apart = (np.diff(chrom[order]) != 0) | (np.diff(site[order]) > np.ptp(result.axes["offset"]))
+    window = np.ptp(result.axes["offset"])
+    apart = (np.diff(chrom[order]) != 0) | (np.diff(site[order]) > window)
     return np.append(0, apart.cumsum())[np.argsort(order)]
 
 
@@ -106,23 +112,38 @@ def _compared(values: np.ndarray, own: np.ndarray, sign: np.ndarray, loci: np.nd
     """For each column: the difference of the two sides' means, its 95% interval, and p."""
     from scipy.stats import t
 
-    sides = values[own], values[~own]
-    difference = sides[0].mean(axis=0) - sides[1].mean(axis=0)
-    parts = np.array([side.var(axis=0, ddof=1) / len(side) for side in sides])
-    variance, tiny = parts.sum(axis=0), np.finfo(float).tiny
-    shares = parts / (variance + tiny)
-    freedom = 1 / (1 / np.array([own.sum() - 1, (~own).sum() - 1]) @ shares**2).clip(min=1e-9)
+    ours = values[own]
+    theirs = values[~own]
+    difference = ours.mean(axis=0) - theirs.mean(axis=0)
 
-    # Neighbours see the same peaks and often share a label, so they are less than two witnesses.
-    contrast = np.where(own, 1 / own.sum(), -1 / (~own).sum())
-    residuals = values - np.where(own[:, None], *(side.mean(axis=0) for side in sides))
-    residuals *= contrast[:, None]
-    together = np.square(pd.DataFrame(residuals).groupby(loci).sum().to_numpy()).sum(axis=0)
-    widening = np.sqrt(np.maximum(1, together / (np.square(residuals).sum(axis=0) + tiny)))
+    # Welch's variance of the difference, and Satterthwaite's degrees of freedom.
+    our_part = ours.var(axis=0, ddof=1) / len(ours)
+    their_part = theirs.var(axis=0, ddof=1) / len(theirs)
+    variance = our_part + their_part
+    our_share = our_part / (variance + _TINY)
+    their_share = their_part / (variance + _TINY)
+    inverse = our_share**2 / (len(ours) - 1) + their_share**2 / (len(theirs) - 1)
+    freedom = 1 / inverse.clip(min=1e-9)
+
+    # The difference is the sum of each gene's value times its weight in this contrast.
+    contrast = np.where(own, 1 / len(ours), -1 / len(theirs))
+    residuals = values - np.where(own[:, None], ours.mean(axis=0), theirs.mean(axis=0))
+    widening = _widening(residuals * contrast[:, None], loci)
 
     reach = t.ppf(0.975, freedom) * np.sqrt(variance) * widening
     p_value = _permuted(sign * (values - values[0]), contrast, sign * difference / widening)
     return np.column_stack([difference, difference - reach, difference + reach, p_value])
+
+
+def _widening(residuals: np.ndarray, loci: np.ndarray) -> np.ndarray:
+    """Each column's cluster-robust standard error over its plain one, and at least 1.
+
+    Neighbours see the same peaks and often share a label, so they count for less than two genes.
+    """
+    by_locus = pd.DataFrame(residuals).groupby(loci).sum().to_numpy()
+    clustered = np.square(by_locus).sum(axis=0)
+    independent = np.square(residuals).sum(axis=0)
+    return np.sqrt(np.maximum(1, clustered / (independent + _TINY)))
 
 
 def _permuted(values: np.ndarray, contrast: np.ndarray, observed: np.ndarray) -> np.ndarray:
@@ -133,11 +154,10 @@ def _permuted(values: np.ndarray, contrast: np.ndarray, observed: np.ndarray) ->
     """
     from scipy.stats import norm, pearson3, skew
 
-    count, random = len(values), np.random.default_rng(0)
-    total, step = (
-        int(np.clip(_DRAWS // count, *_PERMUTATIONS)),
-        max(1, _AT_ONCE // max(values.shape)),
-    )
+    count = len(values)
+    random = np.random.default_rng(0)
+    total = int(np.clip(_DRAWS // count, _FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS))
+    step = max(1, _AT_ONCE // max(values.shape))
     spread = values.std(axis=0) * np.sqrt(np.square(contrast).sum() * count / (count - 1))
     reached = np.zeros(values.shape[1])
     for start in range(0, total, step):
@@ -145,9 +165,10 @@ def _permuted(values: np.ndarray, contrast: np.ndarray, observed: np.ndarray) ->
         reached += (shuffles @ values >= observed - 1e-9 * spread).sum(axis=0)
     p_value = np.where(spread > 0, (1 + reached) / (1 + total), 1)
     # Beyond every shuffle, the tail is continued from the exact first three moments of them all.
-    if (far := (reached == 0) & (spread > 0)).any():
+    far = (reached == 0) & (spread > 0)
+    if far.any():
         z = observed[far] / spread[far]
-        lean = skew(values[:, far]) * skew(contrast) * np.sqrt(count - 1) / (count - 2)
-        tail = np.maximum(norm.sf(z), pearson3.sf(z, lean.clip(min=0)))
+        skewness = skew(values[:, far]) * skew(contrast) * np.sqrt(count - 1) / (count - 2)
+        tail = np.maximum(norm.sf(z), pearson3.sf(z, skewness.clip(min=0)))
         p_value[far] = np.minimum(p_value[far], tail)
     return p_value

@@ -89,7 +89,8 @@ def differential_labels(
     rows, source = read_comparison(
         table, induced, contrast, gene, columns, schema=schema, with_level=matching
     )
-    fold, adjusted = rows["fold"].to_numpy(), rows["adjusted"].to_numpy()
+    fold = rows["fold"].to_numpy()
+    adjusted = rows["adjusted"].to_numpy()
     changed = (adjusted < padj) & (abs(fold) >= log2_fold_change) & (fold != 0)
     labels = np.where(changed, np.where(fold > 0, "induced", "repressed"), "")
     # A large change that falls short of significance is no evidence of none.
@@ -106,10 +107,8 @@ def differential_labels(
             )
         labels = np.where(steady, CONTROL, labels)
     remedy = f"No gene passes padj={padj} and log2_fold_change={log2_fold_change}: loosen them"
-    dropped = rows.attrs["dropped"]
-    series = _finished(
-        "differential_labels", pd.Series(labels, rows.index), source, remedy, dropped
-    )
+    by_row = pd.Series(labels, rows.index)
+    series = _finished("differential_labels", by_row, source, remedy, strays=rows.attrs["strays"])
     series.attrs[OTHER_NAMES] = rows.attrs[OTHER_NAMES]
     if matching and (series == CONTROL).any():
         levels = rows["level"].groupby(level=0).mean()
@@ -172,15 +171,15 @@ def fold_change_labels(
     if padj is not None:
         _check_padj(padj)
     rows, source = read_comparison(table, induced, contrast, gene, columns, schema=schema)
-    tested, finite = rows.notna().all(axis=1).to_numpy(), np.isfinite(rows["fold"].to_numpy())
+    tested = rows.notna().all(axis=1).to_numpy()
+    finite = np.isfinite(rows["fold"].to_numpy())
     kept = tested & finite & (padj is None or rows["adjusted"].to_numpy() < padj)
     folds = rows["fold"][kept].groupby(level=0, sort=False).mean()
     reasons = {"not tested": ~tested, "an infinite fold change": tested & ~finite}
     lost = ~rows.index.isin(folds.index)
     dropped = [(name, why) for why, mask in reasons.items() for name in rows.index[mask & lost]]
-    dropped += rows.attrs["dropped"]
     remedy = "No gene was tested" if padj is None else f"No gene passes padj={padj}: loosen it"
-    series = _finished("fold_change_labels", folds, source, remedy, dropped)
+    series = _finished("fold_change_labels", folds, source, remedy, dropped, rows.attrs["strays"])
     series.attrs[OTHER_NAMES] = rows.attrs[OTHER_NAMES]
     return series
 
@@ -228,16 +227,19 @@ def expression_labels(
     {'Hbb': 'expressed', 'Kit': 'silent'}
     """
     if isinstance(table, pd.Series):
-        table, gene = pd.DataFrame({"gene": table.index, "level": table.array}), "gene"
+        table = pd.DataFrame({"gene": table.index, "level": table.array})
+        gene = "gene"
     read = expression.read(table, schema)
-    naming, source = expression.gene_column(read, gene), read.source
+    naming = expression.gene_column(read, gene)
+    source = read.source
     genes = as_names(read.frame[naming])
     real = ~expression.is_counter(genes)
     if column is None:
         column = expression.level_column(read, naming)
     names = list(column) if isinstance(column, list | tuple) else [column]
     found = [read.column(name, "column=") for name in names or [None]]
-    genes, levels = genes[real], np.mean([read.numbers(name) for name in found], axis=0)[real]
+    genes = genes[real]
+    levels = np.mean([read.numbers(name) for name in found], axis=0)[real]
     low, high = _cuts(levels[np.isfinite(levels)], quantile, threshold, source)
     labels = np.select([levels > high, levels <= low], ["expressed", "silent"], "")
     missing = [(name, "no expression level") for name in genes[np.isnan(levels)]]
@@ -262,13 +264,21 @@ def _cuts(levels: np.ndarray, quantile: Any, threshold: Any, source: str) -> tup
 
 
 def _finished(
-    reader: str, labels: pd.Series, source: str, remedy: str, dropped: Sequence[Any] = ()
+    reader: str,
+    labels: pd.Series,
+    source: str,
+    remedy: str,
+    dropped: Sequence[Any] = (),
+    strays: Sequence[Any] = (),
 ) -> pd.Series:
+    """One label for each gene, with a warning of the `dropped` rows and of other comparisons'."""
     series = _one_label_each(labels, dropped)
     if series.empty and "dropped" in series.attrs:
         remedy = f"The genes have {series.attrs['dropped'][0][1]}: check gene="
     if series.empty:
         raise InputError(f"{source} gives no labels. {remedy}.")
+    if strays:
+        series.attrs["dropped"] = [*series.attrs.get("dropped", []), *strays]
     report_dropped(series, source, reader)
     return series
 
@@ -307,7 +317,8 @@ def checked_labels(labels: Any) -> pd.Series:
 def join_labels(names: pd.Index, labels: pd.Series) -> tuple[np.ndarray, np.ndarray, list[Any]]:
     """Which names have a label, those labels, and (name, reason) for what either side loses."""
     places = match_genes(names, labels.index)
-    if not (found := places >= 0).any():
+    found = places >= 0
+    if not found.any():
         raise UnmatchedError(
             f"No label names a gene. The labels have {listing(labels.index, 4)} and the genes "
             f"{listing(names, 4)}. Use one kind of name on both sides: choose the table's column "

@@ -120,7 +120,8 @@ def chosen(result: Any, kind: str | None, label: Any, epsilon: Any, example: Any
     if not hasattr(result, "select"):
         raise InputError(f"Expected what dimer.extract returns, not a {type(result).__name__}.")
     axes = {"tracks": "track and offset", "dna": "position and base"}
-    if kind_of(result.axes) not in (wanted := [kind] if kind else list(axes)):
+    wanted = [kind] if kind else list(axes)
+    if kind_of(result.axes) not in wanted:
         raise InputError(
             f"This needs data with the axes {', or '.join(axes[k] for k in wanted)}, but the "
             f"result has {listing(result.axes)}. Use regions for tracks and runs for DNA; name an "
@@ -171,7 +172,9 @@ def merged(pieces: pd.DataFrame, alike: list[str], gap: int) -> tuple[pd.DataFra
     feature = feature_numbers(pieces)
     codes = [pd.factorize(pieces[column])[0] for column in alike]
     order = np.lexsort((pieces["from"], *codes[:1], feature))
-    low, high, area = (pieces[column].to_numpy()[order] for column in ("from", "to", "area"))
+    low = pieces["from"].to_numpy()[order]
+    high = pieces["to"].to_numpy()[order]
+    area = pieces["area"].to_numpy()[order]
     new = changes(feature[order], *(code[order] for code in codes))
     new[1:] |= low[1:] > high[:-1] + gap
     firsts = np.flatnonzero(new)

@@ -2,12 +2,12 @@
 
 import re
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from dimer.data.dataset import is_continuous
+from dimer.data.labels import is_continuous
 from dimer.errors import InputError, PathLike, check_choice, warn
 from dimer.genomics.io import genes
 from dimer.genomics.io.intervals import Table
@@ -51,28 +51,38 @@ def read_peaks(
     return _distinct(sites).rename(columns={"tss": "position"})
 
 
-def read_examples(
-    table: Table, labels: Any, anchor: str, check: bool
-) -> tuple[pd.DataFrame, np.ndarray | None, list[Any], pd.DataFrame]:
-    """The sites that have a label, their labels, (name, reason) for the rest, and all the rows."""
+class Examples(NamedTuple):
+    """The sites that become a dataset's examples."""
+
+    sites: pd.DataFrame
+    y: np.ndarray | None
+    dropped: list[Any]  # (name, reason) for each site or label that is left out
+    rows: pd.DataFrame  # the whole table
+
+
+def read_examples(table: Table, labels: Any, anchor: str, check: bool) -> Examples:
+    """A table's sites that have a label, or all of them where there are no labels."""
     rows, dropped, labels = _named_rows(table, anchor, labels)
     sites, lost = _anchored(rows, table, anchor)
-    y, dropped = None, dropped + lost
+    y = None
+    dropped = dropped + lost
     if labels is not None:
         found, y, unmatched = join_labels(sites.index, labels)
         if check:
             check_labels(sites.index, found, labels.index, rows)
-        sites, dropped = sites[found], dropped + unmatched
+        sites = sites[found]
+        dropped = dropped + unmatched
         if "levels" in labels.attrs and len(sites) < len(labels):
             names = labels.index[match_genes(sites.index, labels.index)]
             extra = controls.surplus(pd.Series(labels.attrs["levels"], names, float), y)
             dropped += [(name, "not needed for a matched control") for name in sites.index[extra]]
-            sites, y = sites[~extra], y[~extra]
+            sites = sites[~extra]
+            y = y[~extra]
     by_transcript = "transcript" in rows and rows["name"].equals(rows["transcript"])
     if by_transcript or _are_transcripts(sites.index):
         sites, y, isoforms = _without_isoforms(_distinct(sites), y, ORIGINS[anchor])
         dropped += isoforms
-    return _distinct(sites), y, dropped, rows
+    return Examples(_distinct(sites), y, dropped, rows)
 
 
 def _distinct(sites: pd.DataFrame) -> pd.DataFrame:
@@ -82,7 +92,8 @@ def _distinct(sites: pd.DataFrame) -> pd.DataFrame:
 def _named_rows(table: Table, anchor: str, labels: Any) -> tuple[pd.DataFrame, list[Any], Any]:
     """The rows under the names that suit the labels best, what is left out, and checked labels."""
     check_choice("anchor", anchor, ORIGINS)
-    stranded, by = anchor in ("tss", "tes"), table.layout.by
+    stranded = anchor in ("tss", "tes")
+    by = table.layout.by
     read = partial(genes.read_rows, table, stranded=stranded, summits=anchor == "summit")
     if labels is None:
         rows, dropped = read()
@@ -90,7 +101,8 @@ def _named_rows(table: Table, anchor: str, labels: Any) -> tuple[pd.DataFrame, l
     by_row = table.is_frame and isinstance(labels, pd.Series)
     by_row = by_row and labels.index.equals(table.source.index)
     labels = checked_labels(labels)
-    rows, dropped = read(transcripts=(transcripts := _are_transcripts(labels.index)))
+    transcripts = _are_transcripts(labels.index)
+    rows, dropped = read(transcripts=transcripts)
     if by_row and not genes.naming_columns(rows):
         rows = rows.assign(id=as_names(table.source.index)[rows.index - 1])
     rows = rows.assign(**_named_by_place(rows, labels.index))
@@ -98,9 +110,10 @@ def _named_rows(table: Table, anchor: str, labels: Any) -> tuple[pd.DataFrame, l
         by, count = _best_named(rows, by, labels.index)
         # A GFF file's transcripts are read only where its genes do not answer to the labels.
         if table.layout is GFF and not transcripts and 2 * count < min(len(labels), len(rows)):
-            isoforms = read(transcripts=True)
-            if (best := _best_named(isoforms[0], by, labels.index))[1] > count:
-                (rows, dropped), by = isoforms, best[0]
+            isoforms, lost = read(transcripts=True)
+            column, matches = _best_named(isoforms, by, labels.index)
+            if matches > count:
+                return genes.named(isoforms, column), lost, labels
     return genes.named(rows, by), dropped, labels
 
 
@@ -110,13 +123,16 @@ def _are_transcripts(names: pd.Index) -> bool:
 
 def _named_by_place(rows: pd.DataFrame, labelled: pd.Index) -> dict[str, list[str]]:
     """Where labels are named like chr1:100-200, the rows named so, from 0 and from 1."""
-    if not len(labelled) or not (found := _PLACE.fullmatch(labelled[0])):
+    found = _PLACE.fullmatch(labelled[0]) if len(labelled) else None
+    if found is None:
         return {}
-    places = list(zip(*(rows[edge].tolist() for edge in ("chrom", "start", "end")), strict=True))
-    return {
-        f"other from {first}": [f"{c}{found[1]}{a + first}{found[2]}{b}" for c, a, b in places]
-        for first in (0, 1)
-    }
+    colon, dash = found.groups()
+    places = rows[["chrom", "start", "end"]].to_numpy().tolist()
+    columns = {}
+    for first in (0, 1):
+        names = [f"{chrom}{colon}{start + first}{dash}{end}" for chrom, start, end in places]
+        columns[f"other from {first}"] = names
+    return columns
 
 
 def _best_named(rows: pd.DataFrame, usual: str, labelled: pd.Index) -> tuple[str, int]:
@@ -136,7 +152,8 @@ def _anchored(rows: pd.DataFrame, table: Table, anchor: str) -> tuple[pd.DataFra
     """A site for each gene, or for each peak, whatever its name; and what is left out."""
     if anchor == "summit":
         summits = summits_of(rows, table)
-        if (missing := summits < 0).all():
+        missing = summits < 0
+        if missing.all():
             raise InputError(
                 f"{table} gives no summits. Use narrowPeak, IDR's output, MACS's table or its "
                 "summits.bed, or pass anchor='center'."
@@ -154,8 +171,14 @@ def _anchored(rows: pd.DataFrame, table: Table, anchor: str) -> tuple[pd.DataFra
 
 def _anchors(rows: pd.DataFrame, anchor: str) -> np.ndarray:
     """The first, last or middle base along the strand, so that both strands mirror each other."""
-    start, end = rows["start"].to_numpy(), rows["end"].to_numpy()
-    steps = {"tss": 0, "tes": np.maximum(end - start - 1, 0), "center": (end - start) // 2}[anchor]
+    start = rows["start"].to_numpy()
+    end = rows["end"].to_numpy()
+    if anchor == "tss":
+        steps = np.zeros_like(start)
+    elif anchor == "tes":
+        steps = np.maximum(end - start - 1, 0)
+    else:
+        steps = (end - start) // 2
     return np.where(rows["strand"] == "-", np.maximum(end - 1 - steps, 0), start + steps)
 
 
@@ -179,6 +202,7 @@ def _without_isoforms(
     repeated = groups.duplicated().to_numpy() & ~torn
     dropped = [(n, f"isoforms at one {origin} disagree") for n in sites.index[torn]]
     dropped += [(n, f"same {origin} as an isoform that is kept") for n in sites.index[repeated]]
-    if not (keep := ~torn & ~repeated).any():
+    keep = ~torn & ~repeated
+    if not keep.any():
         raise InputError(f"All isoforms share a {origin} with one of another label. Label genes.")
     return sites[keep], None if y is None else y[keep], dropped
