@@ -20,9 +20,9 @@ from dimer.genomics import (
     read_sequences,
 )
 from dimer.genomics.io import layouts, recognition, tools
-from tests.genomics import test_expression_tables as expression_tables
 from tests.genomics.files import bigwig, save
-from tests.genomics.test_layouts import ANNOTATIONS, PEAKS, PLACES, bins, gff, tabs
+from tests.genomics.io import test_expression_tables as expression_tables
+from tests.genomics.io.test_layouts import ANNOTATIONS, PEAKS, PLACES, bins, gff, tabs
 
 
 @pytest.mark.parametrize("kind", ANNOTATIONS)

@@ -16,7 +16,7 @@ from dimer import DimerError, DimerWarning, load_dataset
 from dimer.genomics import assemblies, read_sequences, split_by_chromosome
 from dimer.genomics.sequences import genome
 from tests.genomics.files import save
-from tests.genomics.test_sequences import letters
+from tests.genomics.sequences.test_sequences import letters
 
 RANDOM = np.random.default_rng(0)
 GENOME = {name: "".join(RANDOM.choice(list("ACGTacgt"), 300)) for name in ("1", "2", "MT")}

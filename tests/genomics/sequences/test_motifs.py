@@ -18,7 +18,7 @@ from dimer.genomics.sequences.meme import write_meme
 from dimer.network import Builder
 from dimer.problem.features import FeatureTable
 from tests.genomics.files import save
-from tests.genomics.test_genome import cut, fasta
+from tests.genomics.sequences.test_genome import cut, fasta
 
 GATA, EBOX, NFY = "AGATAAGA", "GTCACGTGAC", "GACCAATCAG"
 QUICK = {"epsilon": 0.1, "effort": 0.25}
