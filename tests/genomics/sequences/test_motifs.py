@@ -16,7 +16,7 @@ from dimer import DimerError, DimerWarning, genomics
 from dimer.cli import main
 from dimer.genomics.sequences.meme import write_meme
 from dimer.network import Builder
-from dimer.problem.features import FeatureTable
+from dimer.problem.features import VERIFIED
 from tests.genomics.files import save
 from tests.genomics.sequences.test_genome import cut, fasta
 
@@ -54,8 +54,14 @@ def planted(texts, data=None, strays=0.0):
     result = dimer.extract(dimer.Model(build.graph(total)), data, **options)
     gate = np.array([[letter in "ACGT" for letter in text] for text in texts])
     gate = 1.0 * (gate | (np.random.default_rng(1).random(gate.shape) < strays))
-    found = FeatureTable.of(gate, gate, np.ones(len(gate)))
-    result.found = found._replace(figures=result.found.figures | found.figures)
+    row, number = np.nonzero(gate)
+    figures = {"status": np.full(len(gate), VERIFIED), "n_gates": (gate > 0).sum(axis=1)}
+    result.found = result.found._replace(
+        figures=result.found.figures | figures,
+        number=number,
+        gate=gate[row, number],
+        score=gate[row, number],
+    )
     vars(result).pop("summary", None)
     return result
 
