@@ -16,7 +16,6 @@ from dimer.files.text import writing_text
 from dimer.genomics.placement import at_genes, has_own_labels
 from dimer.genomics.sequences import bases
 from dimer.genomics.tracks import merging
-from dimer.genomics.tracks.compared import against
 from dimer.genomics.tracks.evidence import LEVEL
 from dimer.genomics.windows import STRIDE, flatten
 
@@ -40,7 +39,7 @@ def write_bed(
     A name is ``gene|label|epsilon|track|direction|against=unchanged`` (for DNA it ends in the
     sequence), with spaces and the like percent-encoded. Regions that are to be removed go on with
     ``|removed``, and tested ones with ``|q=0.0012``. The score is the region's share of the area,
-    times 1,000.
+    times 1,000. Regions whose direction is ``unclear`` are left out.
 
     Parameters
     ----------
@@ -58,6 +57,10 @@ def write_bed(
         For tracks: unseen genes, or the table that ``regions(test=…)`` gave. Only the regions with
         q < 0.05 are then written.
 
+    Returns
+    -------
+    None
+
     Examples
     --------
     >>> import dimer
@@ -69,7 +72,8 @@ def write_bed(
     'chr1'
     """
     result = merging.chosen(result, None, label, epsilon, example)
-    tracks, pattern = kind_of(result.axes) == "tracks", os.fspath(path)
+    tracks = kind_of(result.axes) == "tracks"
+    pattern = os.fspath(path)
     parts = ["track", "direction", "against"] if tracks else ["sequence"]
     apart = result.summary[["epsilon"] if tracks or "{epsilon}" in pattern else []]
     files = _files(apart, pattern, "BED file") or {Path(path): {}}
@@ -77,7 +81,7 @@ def write_bed(
         table = merging.passing(result, test, gap or 0)
         table["q"] = [f"q={q:.2g}" for q in table["q_value"]]
     elif tracks:
-        table = merging.regions(result, gap=gap or 0)
+        table = merging.clear_regions(result, gap or 0)
     else:
         table = bases.runs(result, gap=gap)
     if tracks:
@@ -111,7 +115,8 @@ def write_bedgraph(
     """Write a feature's bins as sorted bedGraph, one file for each track and epsilon.
 
     A Dataset's gene gets only the bins in which it departs from the baseline as the feature does.
-    Where the windows of two genes overlap, the value furthest from 0 is written.
+    Where the windows of two genes overlap, the value furthest from 0 is written. The bins of
+    ``unclear`` regions are left out.
 
     Parameters
     ----------
@@ -153,12 +158,12 @@ def write_bedgraph(
     files = _files(_by_track(choices, result, track), pattern, "bedGraph")
     tracks = kind_of(result.axes) == "tracks"
     table = merging.kept_bins(result) if tracks else bases.kept_bases(result)
-    value = "removed" if value == "change" and "removed" in table else value
+    if value == "change" and "removed" in table:
+        value = "removed"
     if test is not None:
         table = _within(table, merging.passing(result, test, gap))
     elif tracks:
-        sides = {name: against(result, name) for name in result.labels.tolist()}
-        table["against"] = table["label"].astype(object).map(sides)
+        table = _within(table, merging.clear_regions(result, gap))
     if value == "change":
         heights = table["value"] - table["baseline"]
     elif value == "q_value":
@@ -197,6 +202,10 @@ def write_fasta(
     label, epsilon, example, gap, min_length : optional
         As in `runs`.
 
+    Returns
+    -------
+    None
+
     Examples
     --------
     >>> import dimer
@@ -228,11 +237,21 @@ def _rows_of(table: pd.DataFrame, choice: dict[str, Any]) -> pd.DataFrame:
 
 
 def _within(bins: pd.DataFrame, regions: pd.DataFrame) -> pd.DataFrame:
-    """The bins that lie in these regions, each with its region's `against` and `q_value`."""
+    """The bins that lie in these regions, each with its region's `against` and any `q_value`."""
     keys = [*merging.keys_of(bins), "track", "direction"]
-    regions = regions[[*keys, "from", "to", "against", "q_value"]]
-    pairs = bins.merge(regions, on=keys, suffixes=("", "_region"))
-    return pairs[(pairs["from"] >= pairs["from_region"]) & (pairs["from"] < pairs["to_region"])]
+    if bins.empty or regions.empty:
+        return bins[:0].reindex(columns=[*bins, *regions.filter(["against", "q_value"])])
+    regions = regions.filter([*keys, "from", "to", "against", "q_value"])
+    regions = regions.astype(bins.dtypes[[*keys, "from"]].to_dict())
+    # Each bin is paired with the last region that starts at it or before it.
+    pairs = pd.merge_asof(
+        bins.sort_values("from"),
+        regions.sort_values("from"),
+        on="from",
+        by=keys,
+        suffixes=("", "_region"),
+    )
+    return pairs[pairs["from"] < pairs["to_region"]]
 
 
 def _description(bins: pd.DataFrame, value: str) -> str:
@@ -305,7 +324,9 @@ def _disjoint(rows: pd.DataFrame) -> pd.DataFrame:
     codes, names = pd.factorize(rows["chrom"], sort=True)
     heights = rows["height"].to_numpy()
     order = np.argsort(abs(heights), kind="stable")
-    start, end = (codes[order] * STRIDE + rows[edge].to_numpy()[order] for edge in ("start", "end"))
+    # The chromosomes are laid end to end, and each row's value is its rank.
+    start = (codes * STRIDE + rows["start"].to_numpy())[order]
+    end = (codes * STRIDE + rows["end"].to_numpy())[order]
     start, end, ranks = flatten(start, end, np.arange(len(rows), dtype=float))
     places = {"chrom": names[start // STRIDE], "start": start % STRIDE, "end": end % STRIDE}
     return pd.DataFrame(places).assign(height=heights[order[ranks.astype(int)]])

@@ -14,11 +14,14 @@ class _Pass:
     """One pass over X, made when its mean is first wanted. X is let go of then."""
 
     def __init__(self, X: Rows | None, mean: np.ndarray | None = None) -> None:
-        self._X, self._mean = X, mean
+        self._X = X
+        self._mean = mean
 
     def mean(self) -> np.ndarray | None:
-        if (X := self._X) is not None:
-            self._mean, self._X = _finite_mean(X), None
+        X = self._X
+        if X is not None:
+            self._mean = _finite_mean(X)
+            self._X = None
         return self._mean
 
 
@@ -30,6 +33,8 @@ class Mean:
     _order: tuple[int, ...]
     _watched: bytes = b""
     _control: _Pass | None = None
+    # The number of examples behind the mean, where that is known.
+    size: int | None = None
 
     @classmethod
     def known(cls, mean: np.ndarray) -> "Mean":
@@ -55,7 +60,7 @@ class Mean:
         if earlier is not None and earlier._watched == watched:
             return earlier
         control_pass = _Pass(subset(X, control)) if len(control) else None
-        mean = cls(_Pass(X), tuple(range(X.ndim - 1)), watched, control_pass)
+        mean = cls(_Pass(X), tuple(range(X.ndim - 1)), watched, control_pass, len(X))
         if isinstance(X, np.ndarray):
             # In memory the pass is cheap, and a small slice must not keep all of X alive.
             mean.value()
@@ -85,10 +90,13 @@ class Mean:
 @np.errstate(invalid="ignore")
 def _finite_mean(X: Rows) -> np.ndarray | None:
     """The mean of the examples without NaN or infinity: a slice is how users drop the others."""
-    total, count = np.zeros(X.shape[1:]), 0
+    total = np.zeros(X.shape[1:])
+    count = 0
     for _, values in chunks(X):
-        if not np.isfinite(part := values.sum(axis=0, dtype=float)).all():
+        part = values.sum(axis=0, dtype=float)
+        if not np.isfinite(part).all():
             values = values[np.isfinite(values).reshape(len(values), -1).all(axis=1)]
             part = values.sum(axis=0, dtype=float)
-        total, count = total + part, count + len(values)
+        total += part
+        count += len(values)
     return total / count if count else None
