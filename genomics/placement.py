@@ -20,7 +20,7 @@ from dimer.genomics.tracks.compared import (
 )
 from dimer.genomics.tracks.sites import read_sites
 from dimer.genomics.windows import STRIDE, on_genome
-from dimer.problem.tasks import EVERYONE
+from dimer.problem.labels import EVERYONE
 
 MAX_ROWS = 50_000_000
 

@@ -13,6 +13,7 @@ from dimer.genomics.sequences.databases import read_motifs
 from dimer.genomics.sequences.matching import Database
 from dimer.genomics.sequences.scanning import likeness
 from dimer.genomics.tracks.merging import chosen
+from dimer.result import lookup
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -258,7 +259,7 @@ def motifs(
         )
     if epsilon is None:
         epsilon = min(result.epsilons, key=lambda e: abs(np.log(max(e, 1e-9) / USUAL_EPSILON)))
-    result = result.select(epsilon=result.epsilons[result.one_place(epsilon)])
+    result = result.select(epsilon=result.epsilons[lookup.one_place(result, epsilon)])
     alphabet = alphabet_of(result.axes["base"])
     if not alphabet.is_nucleic:
         raise InputError(

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from dimer.api.motifs import Motifs
-    from dimer.api.result import Result
     from dimer.data.dataset import Dataset
+    from dimer.result.result import Result
 
 Writers = dict[str, Callable[[Path], Any]]
 

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,10 @@ from dimer.genomics.tracks.merging import keys_of
 from dimer.plots.axes import inputs_along
 from dimer.plots.notes import provenance, side_of, verb_of
 from dimer.plots.style import plain, three_digits
-from dimer.result import Sweep
+from dimer.result import lookup
+
+if TYPE_CHECKING:
+    from dimer.result.result import Result
 
 MAX_PANELS = 200
 _WRAPPED_LABELS = 12
@@ -187,11 +190,11 @@ class Choice:
         return self.laid_out(self.axes, inputs_along(self.axes, first, second))
 
 
-def choose(result: Sweep, label: Any, epsilon: Any, example: Any, most: Limits) -> Choice:
+def choose(result: "Result", label: Any, epsilon: Any, example: Any, most: Limits) -> Choice:
     """What was asked for; where that is left open, at `most` so many subjects and slacks."""
     notes = provenance(result)
-    tasks = result.tasks_of(label, example)
-    places = result.places(epsilon)
+    tasks = lookup.tasks_of(result, label, example)
+    places = lookup.places(result, epsilon)
     if result.mode == "example":
         word = "example"
         left_open = example is None
@@ -215,12 +218,14 @@ def choose(result: Sweep, label: Any, epsilon: Any, example: Any, most: Limits) 
     return _choice_of(result, tasks, places, notes)
 
 
-def _choice_of(result: Sweep, tasks: np.ndarray, places: np.ndarray, notes: list[str]) -> Choice:
+def _choice_of(result: "Result", tasks: np.ndarray, places: np.ndarray, notes: list[str]) -> Choice:
     """The values of these tasks, at the ε in these places."""
-    rows = result.rows_of(tasks, places)
+    rows = lookup.rows_of(result, tasks, places)
     shape = shape_of(result.axes)
-    references, baselines, _ = result.ends(tasks)
-    gates = np.nan_to_num(result.input_gates(tasks.repeat(len(places)), result.gates(rows)))
+    references, baselines, _ = lookup.ends(result, tasks)
+    gates = np.nan_to_num(
+        lookup.input_gates(result, tasks.repeat(len(places)), lookup.gates(result, rows))
+    )
     table = result.summary.iloc[rows]
     subjects = table.iloc[:: len(places)]
 
@@ -254,7 +259,7 @@ def _choice_of(result: Sweep, tasks: np.ndarray, places: np.ndarray, notes: list
     )
 
 
-def _with_groups(result: Sweep) -> Axes:
+def _with_groups(result: "Result") -> Axes:
     """The result's axes; a table's columns are named with their groups."""
     gate_map = result.tasks.gate_map
     axis, columns = next(iter(result.axes.items()))
@@ -268,7 +273,7 @@ def _with_groups(result: Sweep) -> Axes:
 
 
 def _first_with_features(
-    result: Sweep, tasks: np.ndarray, places: np.ndarray, count: int
+    result: "Result", tasks: np.ndarray, places: np.ndarray, count: int
 ) -> np.ndarray:
     """The first tasks that have something to show, taken from each label in turn."""
     area = result.summary["area"].to_numpy().reshape(-1, len(result.epsilons))
@@ -279,7 +284,7 @@ def _first_with_features(
     return tasks[chosen[np.argsort(labels[chosen], kind="stable")]]
 
 
-def subject_names(result: Sweep, table: pd.DataFrame) -> list[str]:
+def subject_names(result: "Result", table: pd.DataFrame) -> list[str]:
     """What to call the labels or examples in these rows of the summary."""
     labels = [plain(label, 28) for label in table["label"]]
     if "example" not in table:

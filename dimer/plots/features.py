@@ -1,7 +1,7 @@
 """References beside their features, drawn in the way that suits the data."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,9 @@ from dimer.genomics.tracks.merging import keys_of, regions, with_tests
 from dimer.plots import bars, images, letters, tracks
 from dimer.plots.choice import Limits, choose
 from dimer.plots.style import footnote
-from dimer.result import Sweep
+
+if TYPE_CHECKING:
+    from dimer.result.result import Result
 
 # For each kind of data: what draws it, and how many subjects and slacks stay legible.
 _KINDS = {
@@ -24,7 +26,7 @@ _KINDS = {
 
 
 def plot_features(
-    result: Sweep,
+    result: "Result",
     label: Any = None,
     epsilon: Any = None,
     example: Any = None,
@@ -75,7 +77,7 @@ def plot_features(
     return figure
 
 
-def _regions(result: Sweep, drawn: pd.DataFrame, test: Any, gap: int) -> pd.DataFrame | None:
+def _regions(result: "Result", drawn: pd.DataFrame, test: Any, gap: int) -> pd.DataFrame | None:
     """The regions of the features that are drawn, where they have tests or edges to show."""
     averages = result.kind == "tracks" and result.mode != "example"
     if test is None and not (averages and result.axes["offset"].dtype.kind in "iuf"):

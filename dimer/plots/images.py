@@ -1,7 +1,7 @@
 """Features of images: the reference, then its feature at each slack."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -11,13 +11,15 @@ from matplotlib.figure import Figure
 from dimer.data.axes import Axes, kind_of, make_axes
 from dimer.plots import style
 from dimer.plots.choice import Choice
-from dimer.result import Sweep
+
+if TYPE_CHECKING:
+    from dimer.result.result import Result
 
 _MOST_PIXELS = 128
 _SMALLEST_SIDE = 8
 
 
-def folded_axes(result: Sweep) -> Axes | None:
+def folded_axes(result: "Result") -> Axes | None:
     """The axes of the picture that a flat, unnamed input holds, if it holds one."""
     long = [values for values in result.axes.values() if len(values) > 1]
     if len(long) != 1:

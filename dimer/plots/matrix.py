@@ -1,7 +1,7 @@
 """All features at one slack as a heat map, under each label's roll-up."""
 
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,11 @@ from dimer.plots.axes import distance_axis, input_names, inputs_along
 from dimer.plots.choice import subject_names
 from dimer.plots.notes import provenance, verb_of
 from dimer.plots.sweep import MOST_LABELS
-from dimer.result import Sweep
+from dimer.result import lookup
 from dimer.result.tables import kept_inputs
+
+if TYPE_CHECKING:
+    from dimer.result.result import Result
 
 MOST_ROWS = 400
 MOST_COLUMNS = 800
@@ -39,7 +42,7 @@ class Columns(NamedTuple):
         return int(self.of_input.max()) + 1
 
 
-def plot_matrix(result: Sweep, epsilon: Any = None) -> Figure:
+def plot_matrix(result: "Result", epsilon: Any = None) -> Figure:
     """Draw the gates of every example as a heat map, and how often each label keeps each input.
 
     Rows are sorted by label, and then by the input with the most area. Where there are more rows or
@@ -69,7 +72,7 @@ def plot_matrix(result: Sweep, epsilon: Any = None) -> Figure:
     if epsilon is None and len(result.epsilons) > 1:
         epsilon = result.epsilons[len(result.epsilons) // 2]
         notes.append(f"1 of {len(result.epsilons):,} slacks; choose with epsilon=.")
-    result = result.select(epsilon=result.epsilons[result.one_place(epsilon)])
+    result = result.select(epsilon=result.epsilons[lookup.one_place(result, epsilon)])
     cells, columns = _cells(result, notes)
     labels = result.tasks.label_numbers(slice(None))
     order = _row_order(result, cells, labels, notes)
@@ -110,7 +113,7 @@ def plot_matrix(result: Sweep, epsilon: Any = None) -> Figure:
     return figure
 
 
-def _name_tracks(top: Any, bottom: Any, result: Sweep, columns: Columns) -> None:
+def _name_tracks(top: Any, bottom: Any, result: "Result", columns: Columns) -> None:
     """Each track's name above its columns, and under them the distance along it."""
     edges, name, _ = distance_axis(result.axes["offset"], result.attrs)
     width = len(edges) - 1
@@ -135,7 +138,7 @@ def _name_tracks(top: Any, bottom: Any, result: Sweep, columns: Columns) -> None
     bottom.set_xlabel(name)
 
 
-def _cells(result: Sweep, notes: list[str]) -> tuple[pd.DataFrame, Columns]:
+def _cells(result: "Result", notes: list[str]) -> tuple[pd.DataFrame, Columns]:
     """The `row`, `column`, signed `gate` and `area` of each cell that is not empty."""
     parts = []
     for kept in kept_inputs(result):
@@ -190,7 +193,7 @@ def _in_order(axes: Axes, kind: str) -> Columns:
 
 
 def _row_order(
-    result: Sweep, cells: pd.DataFrame, labels: np.ndarray, notes: list[str]
+    result: "Result", cells: pd.DataFrame, labels: np.ndarray, notes: list[str]
 ) -> np.ndarray:
     """The tasks that have a feature, like beside like."""
     present = result.summary["area"].notna().to_numpy()
@@ -236,7 +239,7 @@ def _pixels(count: int, most: int) -> np.ndarray:
     return np.arange(count) * min(count, most) // count
 
 
-def _name_rows(panel: Any, result: Sweep, order: np.ndarray, labels: np.ndarray) -> None:
+def _name_rows(panel: Any, result: "Result", order: np.ndarray, labels: np.ndarray) -> None:
     numbers, starts, counts = np.unique(labels[order], return_index=True, return_counts=True)
     names = [style.plain(label, 24) for label in result.labels[numbers]]
     ticks: np.ndarray = starts + counts / 2
@@ -262,7 +265,7 @@ def _apart(places: np.ndarray, gap: float) -> np.ndarray:
 
 
 def _roll_up(
-    panel: Any, result: Sweep, cells: pd.DataFrame, labels: np.ndarray, width: int
+    panel: Any, result: "Result", cells: pd.DataFrame, labels: np.ndarray, width: int
 ) -> None:
     """The share of each label's features that keep an input, above and below the baseline."""
     totals = np.bincount(labels, result.summary["area"].notna(), len(result.labels))

@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from dimer.result import Sweep
 
-
-def verb_of(result: Sweep) -> str:
+def verb_of(result: "Result") -> str:
     """What an open gate does to its input."""
     return "removed" if result.question == "necessary" else "kept"
 
 
-def side_of(result: Sweep) -> str | None:
+def side_of(result: "Result") -> str | None:
     """The side of the baseline to which the features were confined, if any."""
     direction = result.tasks.gate_map.direction
     if direction is None:
@@ -20,7 +18,7 @@ def side_of(result: Sweep) -> str | None:
     return "above" if direction == "up" else "below"
 
 
-def provenance(result: Sweep) -> list[str]:
+def provenance(result: "Result") -> list[str]:
     """What any figure should say: simulated data, a direction, and how well the model does."""
     notes = []
     if result.attrs.get("simulated"):

@@ -1,6 +1,6 @@
 """Area against slack."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +10,16 @@ from dimer.errors import InputError, listing
 from dimer.genomics.tracks.merging import keys_of
 from dimer.plots import style
 from dimer.plots.notes import provenance, verb_of
-from dimer.result import Sweep
+
+if TYPE_CHECKING:
+    from dimer.result.result import Result
 
 MOST_LABELS = 10
 _MOST_BANDS = 4
 _MARKERS = "osD^vPX<>*"
 
 
-def plot_sweep(result: Sweep, certificate: pd.DataFrame | None = None) -> Figure:
+def plot_sweep(result: "Result", certificate: pd.DataFrame | None = None) -> Figure:
     """Draw each label's area against ε.
 
     Examples, and labels too many to name, are summed up by their median and quartiles.
@@ -97,7 +99,7 @@ def _with_bounds(summary: pd.DataFrame, certificate: Any) -> pd.DataFrame:
     return summary.assign(lower_bound=np.where(places < 0, np.nan, bounds.to_numpy()[places]))
 
 
-def _by_label(result: Sweep, table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+def _by_label(result: "Result", table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     numbers = pd.Index(result.labels).get_indexer(table["label"])
     return [(style.plain(label, 28), table[numbers == n]) for n, label in enumerate(result.labels)]
 
@@ -143,7 +145,7 @@ def _scale(panel: Any, epsilons: np.ndarray) -> None:
         panel.set_xlim(left=0)
 
 
-def _notes(result: Sweep, table: pd.DataFrame, pooled: bool, spread: bool) -> list[str]:
+def _notes(result: "Result", table: pd.DataFrame, pooled: bool, spread: bool) -> list[str]:
     notes = provenance(result)
     if pooled:
         what = "examples" if result.mode == "example" else "labels"

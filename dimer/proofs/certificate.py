@@ -13,14 +13,15 @@ from dimer.errors import InputError
 from dimer.network import Model, one_blas_thread
 from dimer.network.backend import NumpyBackend
 from dimer.problem import features
-from dimer.problem.tasks import model_for
+from dimer.problem.intake import model_for
 from dimer.progress import progress_bar
 from dimer.proofs.circuit import Circuit
 from dimer.proofs.clock import Deadline, OutOfTime
 from dimer.proofs.prover import GAP, Prover, cases_of
 from dimer.proofs.rules import bounded_graph, circuit_of
-from dimer.result import Sweep
-from dimer.result.index import posed
+from dimer.result import lookup
+from dimer.result.lookup import posed
+from dimer.result.result import Result
 from dimer.search.local import last_lp
 
 # Less time than this proves little, so with many features some get it and the others none.
@@ -32,7 +33,7 @@ _COST_CAP = 1e4
 
 
 def certify(
-    model: Model, result: Sweep, *, time_limit: float = 10.0, progress: bool | None = None
+    model: Model, result: Result, *, time_limit: float = 10.0, progress: bool | None = None
 ) -> pd.DataFrame:
     """Prove, for each feature, an area below which no feature meets the same bound.
 
@@ -116,9 +117,9 @@ class _AreaBounds:
     network has confirmed. The rows of one task are adjacent, from the tightest ε to the loosest.
     """
 
-    def __init__(self, model: Model, result: Sweep) -> None:
+    def __init__(self, model: Model, result: Result) -> None:
         self._model = model
-        self._sweep = result
+        self._result = result
         self._slacks = len(result.epsilons)
         figures = result.found.figures
         self.area = figures["area"]
@@ -145,9 +146,9 @@ class _AreaBounds:
     def prove(self, row: int, network: Circuit, share: Deadline, deadline: Deadline) -> None:
         """Work on one row, and keep what was shown even if the time runs out."""
         task, place = divmod(row, self._slacks)
-        problem = posed(self._sweep, self._model, np.array([task]))
+        problem = posed(self._result, self._model, np.array([task]))
         capped = replace(problem, cost=np.minimum(problem.cost, _COST_CAP * self.upper[row]))
-        batch = capped.batch(np.zeros(1, int), self._sweep.epsilons[[place]])
+        batch = capped.batch(np.zeros(1, int), self._result.epsilons[[place]])
         unit = capped.cost_unit[0]
         lower = self.lower[row] / unit
         upper = self.upper[row] / unit
@@ -175,17 +176,17 @@ class _AreaBounds:
         if not area < self.upper[row] * (1 - GAP / 10):
             return
         task = row // self._slacks
-        input_gates = self._sweep.input_gates(np.array([task]), gate[None])
+        input_gates = lookup.input_gates(self._result, np.array([task]), gate[None])
         for looser in range(row, (task + 1) * self._slacks):
             if area < self.upper[looser]:
                 self.upper[looser] = area
-                self._smaller_gates[looser] = input_gates.reshape(shape_of(self._sweep.axes))
+                self._smaller_gates[looser] = input_gates.reshape(shape_of(self._result.axes))
 
     def table(self) -> pd.DataFrame:
         """What `certify` returns."""
         bound = np.minimum(self.lower, self.upper)
         smaller = self.upper < self.area
-        if self._sweep.settings.get("shaped"):
+        if self._result.settings.get("shaped"):
             # The proofs ignore whole gates, smoothness and constraints, which a feature must meet.
             smaller[:] = False
         columns = {
@@ -196,11 +197,11 @@ class _AreaBounds:
             "smaller_area": np.where(smaller, self.upper, np.nan),
             "smaller_gate": np.where(smaller, self._smaller_gates, np.array(None)),
         }
-        return pd.DataFrame(self._sweep.keys(np.arange(len(bound))) | columns)
+        return pd.DataFrame(lookup.key_columns(self._result, np.arange(len(bound))) | columns)
 
 
-def _check_result(result: Sweep) -> None:
-    if not isinstance(result, Sweep):
+def _check_result(result: Result) -> None:
+    if not isinstance(result, Result):
         raise InputError(
             f"result is a {type(result).__name__}. Call certify(model, result) with what "
             "dimer.extract or dimer.load_result gives."
@@ -219,7 +220,7 @@ def _check_result(result: Sweep) -> None:
         )
 
 
-def _check_same_model(model: Model, result: Sweep) -> None:
+def _check_same_model(model: Model, result: Result) -> None:
     if not _is_same_model(model, result):
         raise InputError(
             "model is not the one that this result was made with: their classes or outputs differ. "
@@ -227,7 +228,7 @@ def _check_same_model(model: Model, result: Sweep) -> None:
         )
 
 
-def _is_same_model(model: Model, result: Sweep) -> bool:
+def _is_same_model(model: Model, result: Result) -> bool:
     """Compare the models by what they compute, so that a saved and loaded one is the same."""
     if model.is_number != result.numeric:
         return False

@@ -26,6 +26,7 @@ from dimer.genomics.tracks.unmatched import proposing_columns
 from dimer.genomics.windows import Window, sequence_key
 from dimer.network.engine.threads import allowed_cores
 from dimer.progress import progress_bar
+from dimer.workers import explaining_lost_workers
 
 _VALUES_A_TASK = 2**19
 # Starting processes takes about as long as reading this many bases of windows, or bytes of text.
@@ -262,7 +263,10 @@ def _fill(
     parallel = joblib.Parallel(processes, "loky", "generator", max_nbytes=None, batch_size=1)
     X = np.zeros((len(sites), len(groups), window.n_bins), np.float32)
     extents = list(stated)
-    with progress_bar(progress, "windows", total=len(sites) * len(tracks)) as bar:
+    with (
+        explaining_lost_workers(),
+        progress_bar(progress, "windows", total=len(sites) * len(tracks)) as bar,
+    ):
         for means, task in zip(parallel(map(call, tasks)), tasks, strict=True):
             track = tracks[task.number]
             column = columns[task.number]

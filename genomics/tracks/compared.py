@@ -11,7 +11,7 @@ from dimer.data.control import CONTROL
 from dimer.data.dataset import Dataset, finite_chunks
 from dimer.errors import InputError, listing
 from dimer.problem.baselines.choices import OF_CONTROL
-from dimer.problem.tasks import control_label, groups_of
+from dimer.problem.labels import control_label, groups_of
 
 _MOST_NAMED = 3
 

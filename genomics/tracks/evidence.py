@@ -17,7 +17,7 @@ from dimer.genomics.tracks.compared import (
     signs_of,
 )
 from dimer.genomics.tracks.leaks import check_unseen
-from dimer.problem.tasks import control_label
+from dimer.problem.labels import control_label
 
 # A region passes where its q is below this.
 LEVEL = 0.05
