@@ -22,7 +22,7 @@ _HOMES = {
     "extract": "api.extract",
     "from_sklearn": "formats.sklearn",
     "from_torch": "formats.torch.module",
-    "load_dataset": "data.dataset",
+    "load_dataset": "data.loading",
     "load_model": "formats",
     "load_result": "result.result",
     "stability": "api.stability",
@@ -35,7 +35,8 @@ if TYPE_CHECKING:
     from dimer import datasets, genomics, network, plots, training, units
     from dimer.api.extract import extract
     from dimer.api.stability import stability
-    from dimer.data.dataset import Dataset, load_dataset
+    from dimer.data.dataset import Dataset
+    from dimer.data.loading import load_dataset
     from dimer.errors import DimerError, DimerWarning
     from dimer.formats import load_model
     from dimer.formats.sklearn import from_sklearn

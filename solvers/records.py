@@ -14,7 +14,7 @@ def put(whole: tuple[np.ndarray, ...], rows: np.ndarray, part: tuple[np.ndarray,
         target[rows] = values
 
 
-def pick(whole: Arrays, rows: np.ndarray | slice) -> Arrays:
+def pick(whole: Arrays, rows: np.ndarray | slice | int) -> Arrays:
     """These rows of each array of a named tuple."""
     return type(whole)(*(values[rows] for values in whole))
 

@@ -13,6 +13,7 @@ import pandas as pd
 from dimer.api import diagnosis
 from dimer.api.blocks import Running, solve_blocks
 from dimer.api.statuses import warn_of_statuses
+from dimer.data.dataset import size_of_mean
 from dimer.errors import InputError, PathLike, check_choice, check_count, listing
 from dimer.network import Model
 from dimer.network.backend import NumpyBackend, backend_for, device_for
@@ -190,6 +191,8 @@ def extract(
 
     # 5. Wrap the answer, and warn of features that are empty or missing.
     used = _settings_used(model, settings, baselines.name, given.y)
+    if data.kind == "tracks" and baselines.name == "mean":
+        used["mean_size"] = size_of_mean(data) if baseline is None else len(data)
     constraints = structure and structure.constraints
     result = Result(tasks, epsilons, found, model, used, constraints=constraints, target=target)
     warn_of_statuses(result)

@@ -13,7 +13,8 @@ import pandas as pd
 
 import dimer
 from dimer.data.axes import Axes, with_letters_of
-from dimer.data.dataset import Dataset, load_dataset
+from dimer.data.dataset import Dataset
+from dimer.data.loading import load_dataset
 from dimer.data.stores.rows import IN_MEMORY_BYTES, StoredRows
 from dimer.data.stores.zarr_store import is_zarr
 from dimer.errors import InputError, PathLike, listing

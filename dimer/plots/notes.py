@@ -1,8 +1,11 @@
 """What every figure says of how its result was made."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from dimer.result.result import Result
 
 
 def verb_of(result: "Result") -> str:

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from dimer.genomics.tracks.directions import UNCLEAR
 from dimer.genomics.tracks.edges import EDGES
 from dimer.genomics.tracks.evidence import LEVEL
 from dimer.plots import style
@@ -152,8 +153,11 @@ def _scales(choice: Choice, shown: np.ndarray, spans: np.ndarray) -> np.ndarray:
 
 
 def _confirmed(regions: pd.DataFrame | None, offsets: np.ndarray) -> np.ndarray:
-    """For each bin: 1 if its region passed the test, 0 if it failed, and NaN if it had none."""
+    """For each bin: 1 if its region passed the test, 0 if it failed or is unclear, else NaN."""
     state = np.full(len(offsets), np.nan)
+    if regions is not None:
+        for low, high in regions[regions["direction"] == UNCLEAR][["from", "to"]].to_numpy():
+            state[(offsets >= low) & (offsets < high)] = 0
     if regions is not None and "q_value" in regions:
         for low, high, q in regions[["from", "to", "q_value"]].itertuples(index=False):
             state[(offsets >= low) & (offsets < high)] = q < LEVEL
@@ -198,7 +202,8 @@ def _draw_lane(
 def _whiskers(
     panel: Any, floor: float, regions: pd.DataFrame, offsets: np.ndarray, edges: np.ndarray
 ) -> None:
-    """Under the marks, the range of each edge. A region that failed its test needs none."""
+    """Under the marks, the range of each edge. A region that is drawn grey needs none."""
+    regions = regions[regions["direction"] != UNCLEAR]
     if "q_value" in regions:
         regions = regions[regions["q_value"] < LEVEL]
     ranges = regions[EDGES].to_numpy().reshape(-1, 2)
@@ -241,5 +246,7 @@ def _key(figure: Figure, choice: Choice, cols: int) -> None:
     if choice.tested:
         key[f"{choice.verb}, not confirmed"] = Patch(color=_UNCONFIRMED)
         choice.notes.append("Beside each track is the least q of its regions, on unseen examples.")
+    elif choice.regions is not None and (choice.regions["direction"] == UNCLEAR).any():
+        key[f"{choice.verb}, unclear"] = Patch(color=_UNCONFIRMED)
     options = {"loc": "outside upper center", "columnspacing": 1.2, "handlelength": 1.5}
     style.legend(figure, list(key.values()), list(key), ncols=2 if cols == 1 else 6, **options)

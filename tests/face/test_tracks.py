@@ -15,7 +15,7 @@ from dimer.network import Builder
 from dimer.plots import style
 from tests.face.cases import extract
 from tests.face.test_plots import written
-from tests.genomics.test_evidence import MODEL, WEIGHTS, genes
+from tests.genomics.tracks.test_evidence import MODEL, WEIGHTS, genes
 
 
 @pytest.fixture(autouse=True)

@@ -36,7 +36,7 @@ def candidates(
         make = partial(_prefix, gates, shares, cost, whole)
     nearest = np.abs(sizes - budget).argmin()
     chosen = np.unique(np.clip(nearest + _OFFSETS, 0, len(sizes) - 1))
-    features = [cache(partial(make, size)) for size in sizes[chosen]]
+    features: list[Candidate] = [cache(partial(make, size)) for size in sizes[chosen]]
     return features, int(np.searchsorted(chosen, nearest))
 
 
