@@ -45,8 +45,8 @@ class Structure:
     constraints: Callable[[Any], list[Any]] | None = None
 
     @property
-    def is_placed(self) -> bool:
-        """Whether it matters which variable is which."""
+    def couples_gates(self) -> bool:
+        """Whether smoothness or constraints tie one variable to another."""
         return self.neighbours is not None or self.constraints is not None
 
     @cached_property

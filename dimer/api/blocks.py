@@ -70,7 +70,7 @@ def solve_blocks(
     backend, configured = joblib.parallel.get_active_backend()
     free = n_jobs is None and configured is None and parent_process() is None
 
-    bar = progress_bar(progress, "features", total=job.settings.features)
+    bar = progress_bar(progress, "features", total=job.settings.feature_count)
     explaining = explaining_lost_workers("With checkpoint=, the next run keeps what is done.")
     with bar, explaining, closing(_Queue(blocks, store, bar)) as queue:
         solved: Solved = iter(())

@@ -180,7 +180,7 @@ def extract(
         seed=int(seed),
         device=device,
         doubted=doubted,
-        features=len(tasks) * len(epsilons),
+        feature_count=len(tasks) * len(epsilons),
     )
     running = Running(n_jobs, progress, checkpoint)
     if mode == "cohort":

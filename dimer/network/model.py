@@ -259,7 +259,25 @@ class Model:
         return parts.dense, Model(parts.rest, head="regression")
 
     def until(self, layer: str) -> Graph:
-        """The graph whose output is this layer's."""
+        """The graph whose output is this layer's.
+
+        Parameters
+        ----------
+        layer : str
+            One of `layer_names`.
+
+        Returns
+        -------
+        Graph
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
+        >>> model = Model(graph, classes=["a", "b"])
+        >>> model.until("scores").output_shape
+        (2,)
+        """
         if self._module and layer in self._module.layer_shapes:
             at = next(step for step in self._graph.layers if step.kind == EXTERNAL)
             front = self._graph.until(at.inputs[0])
@@ -476,19 +494,57 @@ class Model:
         return self._run(X, layer).reshape(-1, *shape)
 
     def check_classifier(self) -> None:
-        """Refuse a model whose outputs are not one set of classes, naming the way round."""
+        """Refuse a model whose outputs are not one set of classes, naming the way round.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
+        >>> model = Model(graph, classes=["a", "b"])
+        >>> model.check_classifier()
+        """
         if self.head not in heads.CLASSIFIERS:
             raise InputError(heads.refusal(self._graph, self.head))
 
     def check_labels(self, y: Any) -> None:
-        """Refuse bare outputs that may be classes or tasks, unless y holds those classes."""
+        """Refuse bare outputs that may be classes or tasks, unless y holds those classes.
+
+        Parameters
+        ----------
+        y : array or None
+            The examples' labels.
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
+        >>> model = Model(graph, classes=["a", "b"])
+        >>> model.check_labels(np.array(["a", "b"]))
+        """
         if not self._undecided:
             return
         if y is None or not set(np.ravel(y).tolist()) <= set(self.classes):
             raise InputError(heads.refusal(self._graph, heads.UNDECIDED))
 
     def class_index(self, label: Any) -> int:
-        """The place of a label among the classes."""
+        """The place of a label among the classes.
+
+        Parameters
+        ----------
+        label : one of `classes`
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
+        >>> model = Model(graph, classes=["a", "b"])
+        >>> model.class_index("b")
+        1
+        """
         if np.ndim(label) or label not in self.classes:
             raise InputError(
                 f"The label {listing([label])} is none of the model's classes, "
@@ -498,7 +554,25 @@ class Model:
         return self.classes.index(label)
 
     def for_axes(self, axes: Axes) -> "Model":
-        """The model that takes inputs laid out as `axes`. Only names reorder anything."""
+        """The model that takes inputs laid out as `axes`. Only names reorder anything.
+
+        Parameters
+        ----------
+        axes : dict
+            As in a Dataset.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
+        >>> model = Model(graph, classes=["a", "b"])
+        >>> model.for_axes(dimer.Dataset(np.ones((3, 2))).axes).input_shape
+        (2,)
+        """
         graph = layout.adapted(self._graph, self.input_axes, axes)
         return self if graph is self._graph else self.replace(graph=graph, input_axes=axes)
 
@@ -622,7 +696,20 @@ class Model:
             self.write(group)
 
     def write(self, group: h5py.Group) -> None:
-        """Write the model into an open HDF5 group."""
+        """Write the model into an open HDF5 group.
+
+        Parameters
+        ----------
+        group : h5py.Group
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
+        >>> model = Model(graph, classes=["a", "b"])
+        >>> with h5py.File("both.h5", "w") as both:
+        ...     model.write(both.create_group("first"))
+        """
         if self._module:
             raise InputError(
                 "This model is run by PyTorch's autograd, so dimer cannot save it. Convert it "
@@ -632,5 +719,25 @@ class Model:
 
     @classmethod
     def read(cls, group: h5py.Group, name: PathLike = "The model") -> "Model":
-        """The inverse of `write`. `name` is what an error calls the model."""
+        """The inverse of `write`. `name` is what an error calls the model.
+
+        Parameters
+        ----------
+        group : h5py.Group
+        name : str
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> build = Builder((2,))
+        >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
+        >>> model = Model(graph, classes=["a", "b"])
+        >>> with h5py.File("both.h5", "w") as both:
+        ...     model.write(both.create_group("first"))
+        ...     Model.read(both["first"]).class_index("a")
+        0
+        """
         return cls(**file.read(group, name))

@@ -15,6 +15,9 @@ STATUSES = {
 }
 # Stored results hold these numbers, so a new status goes at the end.
 OPTIMAL, VERIFIED, BASELINE_SUFFICES, MISCLASSIFIED, CONSTRAINTS_UNMET, NO_SIGNAL = range(6)
+# A feature that the two ends do not settle goes to a search, and keeps this status unless that
+# search gives it another.
+TO_SEARCH = VERIFIED
 # The figures that every result has, whatever its target. They open the summary.
 FIGURES = ("status", "area", "area_fraction", "n_features", "n_gates")
 

@@ -63,14 +63,14 @@ class Problem:
         return typical_cost(self.cost, self.structure)
 
     @cached_property
-    def unit_cost(self) -> np.ndarray:
+    def relative_cost(self) -> np.ndarray:
         """`cost` as solvers get it; see `scaled_cost`."""
         return scaled_cost(self.cost, self.cost_unit)
 
     @cached_property
-    def unit_cost_in_float32(self) -> np.ndarray:
-        """`unit_cost`, well within the range of float32."""
-        return self.unit_cost.clip(1e-25, 1e25).astype(np.float32)
+    def relative_cost_in_float32(self) -> np.ndarray:
+        """`relative_cost`, well within the range of float32."""
+        return self.relative_cost.clip(1e-25, 1e25).astype(np.float32)
 
     def backend_for(self, dtype: np.dtype) -> Backend:
         """Where gates of this dtype are run. What confirms a feature is always float64."""
@@ -165,13 +165,13 @@ class Batch(NamedTuple):
 
     @property
     def cost(self) -> np.ndarray:
-        """Each row's `unit_cost`; shape (n, K)."""
-        return self.problem.unit_cost[self.task]
+        """Each row's `relative_cost`; shape (n, K)."""
+        return self.problem.relative_cost[self.task]
 
     def cost_like(self, gate: np.ndarray) -> np.ndarray:
         """`cost` in the dtype of these gates."""
         if gate.dtype == np.float32:
-            return self.problem.unit_cost_in_float32[self.task]
+            return self.problem.relative_cost_in_float32[self.task]
         return self.cost
 
     def margin(self, achieved: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ _COMPACT_BELOW = 0.75
 
 def compacted(problem: Problem) -> Problem:
     """The problem without the gates that change nothing, where there are many such."""
-    if problem.structure and problem.structure.is_placed:
+    if problem.structure and problem.structure.couples_gates:
         return problem
     live = problem.interpolation.changed_inputs() > 0
     count = max(1, live.sum(axis=1).max())

@@ -7,10 +7,10 @@ network's outputs on that pair's feature, and a *limit*, from the slack ε. The 
 
 and achieved − required is the *margin*. A new target needs `values` and `limits` alone. Every
 search, the LPs, the confirmation, the proofs and the tables work through the methods of `Target`,
-and none asks which target it has.
+and none asks which target it has. A larger ε must never require more. The searches make further
+targets of the same class, on fewer tasks or pairs, so a constructor keeps `Target`'s arguments.
 """
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple, Self
@@ -18,7 +18,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from dimer.errors import InputError
-from dimer.problem.features import VERIFIED
+from dimer.problem.features import TO_SEARCH
 
 # How far float32 may move a cross-entropy or a share.
 TOLERANCE = 1e-4
@@ -120,8 +120,8 @@ class Target(ABC):
     # ---- What a target may add
 
     def statuses(self) -> np.ndarray:
-        """The status (T,) of each task that the two ends decide; VERIFIED for the others."""
-        return np.full(len(self.label), VERIFIED)
+        """The status (T,) of each task that the two ends decide; TO_SEARCH for the others."""
+        return np.full(len(self.label), TO_SEARCH)
 
     def difference(self) -> np.ndarray:
         """Numbers (T, P) whose mean is above 0 only where the ends differ enough to explain."""
@@ -241,12 +241,10 @@ class Target(ABC):
 
     def on_pairs(self, pairs: np.ndarray) -> Self:
         """The same target on some of the pairs."""
-        some = copy.copy(self)
-        some.wanted = self.wanted[pairs]
-        some.weight = balanced_weights(some.wanted)
-        some.opened = self.opened[:, pairs]
-        some.shut = self.shut[:, pairs]
-        return some
+        wanted = self.wanted[pairs]
+        opened = self.opened[:, pairs]
+        shut = self.shut[:, pairs]
+        return type(self)(self.label, balanced_weights(wanted), wanted, opened, shut)
 
     def of_tasks(self, task: np.ndarray) -> Self:
         """The same target for some of the tasks."""

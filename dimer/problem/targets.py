@@ -1,12 +1,13 @@
 """The four targets that `question` chooses among: to keep or to lose a label, or an effect."""
 
 import math
+from typing import Self
 
 import numpy as np
 
 from dimer.errors import InputError
 from dimer.problem import odds
-from dimer.problem.features import BASELINE_SUFFICES, MISCLASSIFIED, VERIFIED
+from dimer.problem.features import BASELINE_SUFFICES, MISCLASSIFIED, TO_SEARCH
 from dimer.problem.odds import cross_entropy
 from dimer.problem.target import TOLERANCE, Case, EndOutputs, Target, Values
 
@@ -54,8 +55,14 @@ class KeepEffect(Target):
         shut = self.values(task, self.shut[task]).value
         return opened - epsilon[:, None] * (opened - shut)
 
+    def on_pairs(self, pairs: np.ndarray) -> Self:
+        # A few pairs may show an effect of the other sign, so that of all the pairs stays the unit.
+        some = super().on_pairs(pairs)
+        some.effect = self.effect
+        return some
+
     def statuses(self) -> np.ndarray:
-        return np.where(np.isnan(self.effect), BASELINE_SUFFICES, VERIFIED)
+        return np.where(np.isnan(self.effect), BASELINE_SUFFICES, TO_SEARCH)
 
     def difference(self) -> np.ndarray:
         return (self.opened - self.shut)[..., 0] / self.effect[:, None]
@@ -176,7 +183,7 @@ class KeepLabel(Target):
         return leeway
 
     def statuses(self) -> np.ndarray:
-        return np.where(self.at_open()[:, _LEAD] > 0, VERIFIED, MISCLASSIFIED)
+        return np.where(self.at_open()[:, _LEAD] > 0, TO_SEARCH, MISCLASSIFIED)
 
     def figures(self, task: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
         return {
@@ -251,7 +258,7 @@ class LoseLabel(KeepLabel):
     needs_other_label = True
 
     def statuses(self) -> np.ndarray:
-        status = np.where(self.at_open()[:, _LEAD] > 0, VERIFIED, BASELINE_SUFFICES)
+        status = np.where(self.at_open()[:, _LEAD] > 0, TO_SEARCH, BASELINE_SUFFICES)
         return np.where(self.at_shut()[:, _LEAD] < 0, status, MISCLASSIFIED)
 
     def difference(self) -> np.ndarray:

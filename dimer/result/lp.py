@@ -71,7 +71,7 @@ def _posed_again(result: "Result", row: int, gate: np.ndarray) -> LastLP:
     problem = lookup.posed(result, model, np.array([task]))
     batch = problem.batch(np.zeros(1, int), result.epsilons[[place]])
     if model.is_linear and problem.target.is_concave and not result.settings.get("shaped"):
-        return finish_by_cuts(batch, gate, KNAPSACK, in_bulk=False).lps[0]
+        return finish_by_cuts(batch, gate, KNAPSACK, skips_highs=False).lps[0]
     return lps_at(gate, batch.tangent(gate))[0]
 
 

@@ -34,7 +34,7 @@ def report(
     outputs = np.where(present[:, None, None], outputs[chosen], np.nan)
 
     is_open = found.gate > 0
-    if not (settings.structure and settings.structure.is_placed):
+    if not (settings.structure and settings.structure.couples_gates):
         # A gate that changes nothing is left out, unless its place matters to its neighbours.
         is_open &= inputs[task] > 0
     total = cost.sum(axis=1)[task]
@@ -60,4 +60,5 @@ def _never_growing(area: np.ndarray) -> np.ndarray:
     area = np.nan_to_num(area, nan=np.inf)
     rows = np.arange(area.size).reshape(area.shape)
     least_so_far = area <= np.minimum.accumulate(area, axis=1)
+    # The latest row so far whose area was the least so far.
     return np.maximum.accumulate(rows * least_so_far, axis=1).ravel()

@@ -25,9 +25,9 @@ class Settings(NamedTuple):
     seed: int = 0
     device: str | None = None  # where PyTorch runs the search; None for NumPy
     doubted: tuple[int, ...] = ()  # the class numbers that have no signal; 0 for one number
-    features: int = 1  # how many the whole call asks for
+    feature_count: int = 1  # how many features the whole call asks for
 
     @property
-    def in_bulk(self) -> bool:
-        """Whether features are so many that HiGHS would take most of the time, and is left out."""
+    def skips_highs(self) -> bool:
+        """Whether the last LP is left out, as for single examples, which come by the thousand."""
         return self.mode == "example" and self.solver != "highs"

@@ -14,7 +14,7 @@ from dimer import Dataset, DimerError, DimerWarning
 from dimer.data.labels import is_continuous
 from dimer.data.stores import rows
 from tests.core.test_anndata import FORMS, TABLE, TYPES, anndata, cells, check
-from tests.extraction.nets import Net
+from tests.nets import Net
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*[zZ]arr")
 

@@ -6,7 +6,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from dimer.network.engine import threads
-from tests.extraction.nets import adder
+from tests.nets import adder
 
 
 def test_nested_sharing_uses_the_cores_allowed_and_no_more(monkeypatch):

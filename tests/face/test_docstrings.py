@@ -20,6 +20,8 @@ SOURCES = sorted(
 )
 MOST_POSITIONAL = 7
 MOST_FILES = 16
+# The keywords of these are data: a record's own fields, or the settings of a kind of layer.
+OPEN_KEYWORDS = {"Builder.activation", "Builder.add", "_Schema.replace"}
 
 
 def documented():
@@ -81,7 +83,7 @@ def faults_of(thing):
     if is_returned:
         return [] if "Attributes" in sections else ["has neither Parameters nor Attributes"]
     for name, parameter in signature.parameters.items():
-        if parameter.kind is parameter.VAR_KEYWORD:
+        if parameter.kind is parameter.VAR_KEYWORD and thing.__qualname__ not in OPEN_KEYWORDS:
             faults.append(f"hides its signature behind **{name}")
         elif name != "self" and name not in explained:
             faults.append(f"does not explain {name}")

@@ -7,8 +7,8 @@ import pytest
 import dimer
 from dimer.data.extent import check_extent, extent_of
 from dimer.training import signal, splits
-from tests.extraction.nets import Net, quietly
 from tests.face.cases import linear
+from tests.nets import Net, quietly
 
 
 def fit(data):

@@ -7,7 +7,7 @@ arguments it does not know raises, and the module is then run by autograd.
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,25 +49,25 @@ def _each(value: Any, rank: int) -> list[Any]:
     return values * rank if len(values) == 1 else values
 
 
-def _conv(
-    b: Importer,
-    x: str,
-    weight: np.ndarray,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> str:
+class _ConvOptions(NamedTuple):
+    bias: Any = None
+    stride: Any = 1
+    padding: Any = 0
+    dilation: Any = 1
+    groups: int = 1
+
+
+def _conv(b: Importer, x: str, weight: np.ndarray, *ordered: Any, **named: Any) -> str:
+    options = _ConvOptions(*ordered, **named)
     rank = weight.ndim - 2
     return b.conv(
         x,
         np.moveaxis(weight, (1, 0), (-2, -1)),
-        bias,
-        strides=_each(stride, rank),
-        padding=_each(padding, rank),
-        dilation=_each(dilation, rank),
-        groups=groups,
+        options.bias,
+        strides=_each(options.stride, rank),
+        padding=_each(options.padding, rank),
+        dilation=_each(options.dilation, rank),
+        groups=options.groups,
         channels_first=True,
     )
 
@@ -128,31 +128,30 @@ def _max_pool(
     )
 
 
-def _avg_pool(
-    b: Importer,
-    x: str,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-    *,
-    rank: int,
-) -> str:
+class _AvgPoolOptions(NamedTuple):
+    kernel_size: Any
+    stride: Any = None
+    padding: Any = 0
+    ceil_mode: bool = False
+    count_include_pad: bool = True
+    divisor_override: int | None = None
+
+
+def _avg_pool(b: Importer, x: str, *ordered: Any, rank: int, **named: Any) -> str:
+    options = _AvgPoolOptions(*ordered, **named)
     x = _pool(
         b,
         x,
         "avg",
         rank,
-        kernel_size,
-        stride=stride,
-        padding=padding,
-        ceil=ceil_mode,
-        count_padding=count_include_pad,
+        options.kernel_size,
+        stride=options.stride,
+        padding=options.padding,
+        ceil=options.ceil_mode,
+        count_padding=options.count_include_pad,
     )
-    if divisor_override:
-        return b.affine(x, math.prod(_each(kernel_size, rank)) / divisor_override)
+    if options.divisor_override:
+        return b.affine(x, math.prod(_each(options.kernel_size, rank)) / options.divisor_override)
     return x
 
 

@@ -2,7 +2,7 @@
 
 Conditions are stated about the reference's activations, so that it meets all of them:
 
-    rows:  matrix·(h − h_ref) ≥ −slack          box:  −down ≤ h − h_ref ≤ up
+    rows:  matrix·(h − h_ref) ≥ −room          box:  −down ≤ h − h_ref ≤ up
 """
 
 from typing import NamedTuple, NoReturn
@@ -22,10 +22,10 @@ _FAR = 1e30
 
 
 class Conditions(NamedTuple):
-    """Linear conditions on a stage's values:  matrix·(h − h_ref) ≥ −slack."""
+    """Linear conditions on a stage's values:  matrix·(h − h_ref) ≥ −room."""
 
     matrix: sparse.csr_array  # (R, units)
-    slack: np.ndarray  # (R,), 0 or more
+    room: np.ndarray  # (R,), 0 or more
 
     def as_box(self) -> "Box | None":
         """The same conditions as a box, if each row is on a single unit."""
@@ -35,7 +35,7 @@ class Conditions(NamedTuple):
         sides = np.full((2, self.matrix.shape[1]), np.inf)
         weight = self.matrix.data
         places = ((weight < 0).astype(int), self.matrix.indices)
-        np.minimum.at(sides, places, self.slack[counts > 0] / np.abs(weight))
+        np.minimum.at(sides, places, self.room[counts > 0] / np.abs(weight))
         return Box(down=sides[0], up=sides[1])
 
 
@@ -77,7 +77,8 @@ class Stage:
                 return sign * (self(reference + sign * distance) - center) <= sides
 
         # Positive doubles order as their bits do, so bisecting on the bits finds each edge at
-        # any scale, for any monotone function, flat stretches and jumps included.
+        # any scale, for any monotone function, flat stretches and jumps included. Of their 63
+        # bits, 56 halvings leave the last 7, which are far below any solver's tolerance.
         far = np.full(sides.shape, _FAR)
         near = np.zeros(sides.shape, np.int64)
         beyond = far.view(np.int64)

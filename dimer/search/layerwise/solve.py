@@ -20,7 +20,7 @@ from scipy import sparse
 
 from dimer.network import Builder, Model
 from dimer.network.backend import NumpyBackend
-from dimer.problem.features import Found, LastLP, has_feature
+from dimer.problem.features import VERIFIED, Found, LastLP, has_feature
 from dimer.problem.gates import GateMap
 from dimer.problem.interpolation import Interpolation
 from dimer.problem.problem import Batch, Problem
@@ -37,7 +37,10 @@ _PINNED = 1e-6
 
 
 def solve(batch: Batch, settings: Settings) -> Found:
-    """Confirmed features for a batch that is sorted by task and ε. Shut gates meet no row."""
+    """Confirmed features for a batch that is sorted by task and ε.
+
+    The empty feature must fail the bound at each of those tasks and slacks.
+    """
     model = batch.problem.backend.model
     if model.is_linear:
         # With no hidden layer there is nothing to map back, and the one LP is the exact one.
@@ -45,7 +48,7 @@ def solve(batch: Batch, settings: Settings) -> Found:
     if settings.mode == "cohort":
         refuse('reference="cohort" has many')
     stages = chain_of(model)
-    mapped = Found.empty(batch.rows, batch.problem.size, 0)
+    mapped = Found.empty(batch.rows, batch.problem.size, VERIFIED)
     for task in np.unique(batch.task):
         rows = np.flatnonzero(batch.task == task)
         put(mapped, rows, _solve_task(batch.take(rows), stages, settings))
@@ -64,17 +67,17 @@ def solve(batch: Batch, settings: Settings) -> Found:
 def _solve_task(batch: Batch, stages: list[Stage], settings: Settings) -> Found:
     """The last LP of each of one task's rows. Each pair meets the bound by itself."""
     problem = batch.problem
-    cost = problem.unit_cost[batch.task[0]]
+    cost = problem.relative_cost[batch.task[0]]
     pairs = range(problem.interpolation.pairs)
     by_pair = [_mapped_back(batch, stages, pair, settings) for pair in pairs]
-    found = Found.empty(batch.rows, problem.size, 0)
+    found = Found.empty(batch.rows, problem.size, VERIFIED)
     for row, conditions in enumerate(zip(*by_pair, strict=True)):
         matrix = sparse.vstack([each.matrix for each in conditions], format="csr")
-        slack = np.concatenate([each.slack for each in conditions])
-        gate, worth, lp = solve_packing(cost, matrix, slack, problem.structure)
+        room = np.concatenate([each.room for each in conditions])
+        gate, worth, lp = solve_packing(cost, matrix, room, problem.structure)
         found.gate[row] = gate
         found.score[row] = worth / cost
-        if not (settings.in_bulk or problem.structure):
+        if not (settings.skips_highs or problem.structure):
             found.lps[row] = LastLP(lp.rows, lp.need, gate.astype(np.float32), 1.0)
     return found
 
@@ -103,15 +106,15 @@ def _mapped_back(
     change.append(ends[0] - ends[1])
 
     for gate in _top_gates(batch, pair, leads.toarray(), change[top], settings):
-        rows = _box_at(gate, leads, change[top]).as_rows()
+        conditions = _box_at(gate, leads, change[top]).as_rows()
         for number in reversed(range(top)):
             stage = stages[number]
             if stage.matrix is not None:
-                rows = Conditions(rows.matrix @ stage.matrix, rows.slack)
+                conditions = Conditions(conditions.matrix @ stage.matrix, conditions.room)
             else:
-                box = rows.as_box() or _closest_box(rows, change[number + 1])
-                rows = stage.invert(box, opened[number]).as_rows()
-        yield Conditions(rows.matrix @ to_inputs, rows.slack)
+                box = conditions.as_box() or _closest_box(conditions, change[number + 1])
+                conditions = stage.invert(box, opened[number]).as_rows()
+        yield Conditions(conditions.matrix @ to_inputs, conditions.room)
 
 
 def _top_gates(
@@ -148,18 +151,18 @@ def _top_gates(
     return gate
 
 
-def _closest_box(rows: Conditions, change: np.ndarray) -> Box:
+def _closest_box(conditions: Conditions, change: np.ndarray) -> Box:
     """The LP of one hidden layer, whose units are `change` higher on the reference."""
-    matrix = rows.matrix
+    matrix = conditions.matrix
     stakes = np.maximum(matrix.data * change[matrix.indices], 0)
-    pinning = stakes * _PINNED > rows.slack.repeat(np.diff(matrix.indptr))
+    pinning = stakes * _PINNED > conditions.room.repeat(np.diff(matrix.indptr))
     gate = np.zeros(len(change))
     gate[matrix.indices[pinning]] = 1
     free = np.flatnonzero((gate == 0) & (change != 0))
     if len(free):
         at_stake = sparse.csr_array((stakes, matrix.indices, matrix.indptr), matrix.shape)
         cost = np.abs(change[free])
-        gate[free] = solve_packing(cost / cost.mean(), at_stake[:, free], rows.slack)[0]
+        gate[free] = solve_packing(cost / cost.mean(), at_stake[:, free], conditions.room)[0]
     return _box_at(gate, matrix, change)
 
 

@@ -58,12 +58,13 @@ def finish_nearby(
         programs = programs_around(some.cost, centre, cuts, radius, radius, penalty)
         solution = _by_highs(programs)
         found.lps[active] = _as_kept(programs, solution, centre, radius[:, 0])
-        # An LP that binds nowhere in its box has no prices to give.
-        slack = ~solution.prices.any(axis=1)
-        solution.prices[slack, -1] = point.price[active[slack]]
+        # An LP that binds nowhere in its box has no prices to give, and takes the point's.
+        unbound = ~solution.prices.any(axis=1)
+        solution.prices[unbound, -1] = point.price[active[unbound]]
         found.score[active] = programs.worth(solution.prices) / programs.cost
         found.price[active] = solution.prices.sum(axis=1)
 
+        # Have the network confirm gates near the LP's optimum, and keep the smallest so far.
         gate = solution.x
         optimum = np.vecdot(programs.cost, gate)
         tangent = some.tangent(gate)
@@ -76,8 +77,9 @@ def finish_nearby(
         found.gate[active[smaller]] = confirmed[smaller]
         area[active[smaller]] = confirmed_area[smaller]
 
+        # Where the two areas are still apart, move the box to the confirmed gates.
         apart = np.abs(optimum - area[active]) / np.maximum(area[active], 1e-300)
-        going = slack | (apart > agreement)
+        going = unbound | (apart > agreement)
         if done == rounds or not going.any():
             break
         active = active[going]
@@ -90,7 +92,8 @@ def finish_nearby(
         if done == rounds - 1:
             radius = trusted_radius(batch.cost[active], centre, newest)
 
-    # `restore` may have left even that box, for something better.
+    # `restore` may have left even the last box for something better. `Result.lp` is to be within
+    # AGREEMENT of the area in any case, so those features get the LP of their own tangent.
     outside = active[apart > tuning.AGREEMENT]
     if len(outside):
         gate = found.gate[outside]
@@ -127,14 +130,14 @@ def trusted_radius(
         radius[too_wide] /= 2
 
 
-def finish_by_cuts(batch: Batch, gate: np.ndarray, solver: StepSolver, in_bulk: bool) -> Found:
+def finish_by_cuts(batch: Batch, gate: np.ndarray, solver: StepSolver, skips_highs: bool) -> Found:
     """Cutting planes for a linear network, from these gates on, until the area is proved least."""
     cost = batch.cost
     found = Found.of(gate.astype(float), np.ones(cost.shape), np.zeros(batch.rows))
     tangent = batch.tangent(found.gate)
     cut = gaining(found.gate, tangent.slope, -tangent.margin)
     programs = programs_around(cost, found.gate, cut)
-    solution = solve_knapsack(programs) if in_bulk else _by_highs(programs)
+    solution = solve_knapsack(programs) if skips_highs else _by_highs(programs)
     lower_bound = np.zeros(batch.rows)
     least = np.full(batch.rows, np.inf)
     active = np.arange(batch.rows)
@@ -152,7 +155,7 @@ def finish_by_cuts(batch: Batch, gate: np.ndarray, solver: StepSolver, in_bulk: 
         found.gate[rows] = solution.x[better]
         found.score[rows] = programs.worth(solution.prices)[better] / cost[rows]
         found.price[rows] = price[better]
-        if not in_bulk:
+        if not skips_highs:
             origin = np.zeros(solution.x.shape)
             found.lps[active] = _as_kept(programs, solution, origin, np.ones(len(active)))
 

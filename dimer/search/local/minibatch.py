@@ -2,7 +2,12 @@
 
 A mean over hundreds of pairs is smooth, and an LP's steps, which take each gate to the end of its
 box, overshoot on it. These steps follow the gradient of  area − price × margin,  scaled as in Adam,
-while the price rises or falls to bring the margin to zero. LPs on all the pairs go on from there.
+while the price rises or falls to bring the margin to zero:
+
+    log price += PRICE_PACE × shortfall,   where the shortfall is −margin, scaled to within ±1
+    gate      += radius × (price × slope − cost) / its recent root mean square
+
+LPs on all the pairs go on from there.
 """
 
 import math
@@ -42,7 +47,7 @@ def descend(batch: Batch, start: Point, effort: float) -> Point:
         noise += weight * (np.abs(tangent.margin - margin) - noise)
         margin += weight * (tangent.margin - margin)
 
-        # The price would swing wildly after a room that the minibatches cannot resolve.
+        # The margin's own scale: what the slack allows, or the minibatches' noise if that is more.
         room = np.maximum(allowed, noise)
         # At this price the open end is worth its whole area.
         highest_price = cost.sum(axis=1) / room
@@ -58,7 +63,8 @@ def descend(batch: Batch, start: Point, effort: float) -> Point:
             mean_square = square
         mean_square = mean_square + weight / 2 * (square - mean_square)
         direction = (slope * ahead - cost) / np.sqrt(mean_square + 1e-300)
-        # A row that stays short near the highest price is on a lesser peak, and its gates open.
+        # Where even the highest price leaves a shortfall, no gates nearby meet the bound. Such a
+        # row is drawn toward the open end, which does.
         stuck = tuning.PRICE_PACE * np.maximum(shortfall, 0) * price / highest_price
         direction += stuck[:, None] * (1 - gate)
         moved = np.clip(gate + radius * direction, 0, 1).astype(gate.dtype)

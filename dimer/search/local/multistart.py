@@ -60,7 +60,7 @@ def multistart(batch: Batch, settings: Settings) -> Point:
 
 def spare_starts(batch: Batch, settings: Settings) -> float:
     """The random starts that each row gets with no sign that it needs them."""
-    share = tuning.SHARED_STARTS / (settings.features * batch.problem.interpolation.pairs)
+    share = tuning.SHARED_STARTS / (settings.feature_count * batch.problem.interpolation.pairs)
     if share >= tuning.FEWEST_SPARE_STARTS:
         return min(share, tuning.MOST_SPARE_STARTS)
     return len(_FIXED_STARTS) if settings.effort > 1 else 0

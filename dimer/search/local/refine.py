@@ -18,6 +18,10 @@ from dimer.search.settings import Settings
 from dimer.solvers import solve_knapsack
 from dimer.solvers.records import pick, put
 
+# A gate below the first, with less than the second share of the area, is left out of a feature.
+_TINY_GATE = 0.01
+_TINY_AREA = 1e-3
+
 
 def refine(batch: Batch, point: Point, settings: Settings) -> tuple[Point, Cuts, np.ndarray]:
     """The best point from here, the tangents near it, and the radius (n, 1) in which those hold."""
@@ -53,7 +57,7 @@ def refine(batch: Batch, point: Point, settings: Settings) -> tuple[Point, Cuts,
         before = merit(start.objective, some.margin(start.achieved), better.price)
         after = merit(better.objective, some.margin(better.achieved), better.price)
         rough = rough[after < (1 - tuning.SETTLED) * before]
-    return point._replace(gate=_without_dust(batch, point.gate)), cuts, radius
+    return point._replace(gate=_without_tiny_gates(batch, point.gate)), cuts, radius
 
 
 def _promised_saving(batch: Batch, point: Point, radius: float) -> np.ndarray:
@@ -66,8 +70,8 @@ def _promised_saving(batch: Batch, point: Point, radius: float) -> np.ndarray:
     return np.abs(1 - np.vecdot(cost, gate) / np.maximum(guess, 1e-30))
 
 
-def _without_dust(batch: Batch, gate: np.ndarray) -> np.ndarray:
+def _without_tiny_gates(batch: Batch, gate: np.ndarray) -> np.ndarray:
     """Shut the gates that are hardly open and hold no area, which would only lengthen a table."""
     area = batch.cost_like(gate) * gate
-    felt = area > 1e-3 * area.sum(axis=1, keepdims=True)
-    return gate * (felt | (gate > tuning.NARROW_RADIUS))
+    holds_area = area > _TINY_AREA * area.sum(axis=1, keepdims=True)
+    return gate * (holds_area | (gate > _TINY_GATE))

@@ -6,8 +6,12 @@ from dimer.problem.problem import Batch, Tangent
 from dimer.search.local import tuning
 from dimer.search.local.steps import KNAPSACK, StepSolver, gaining, programs_around
 
-# Ten times float32's rounding of a gate.
-_HAIR = 1e-6
+# A gate below this, which is ten times float32's rounding of one, may be open by rounding alone.
+_TINY_GATE = 1e-6
+# Halvings that leave a hundredth of the way.
+_BISECTIONS = 7
+# Each step asks for this much more than it needs, so that a margin of exactly 0 is passed.
+_NUDGE = 1e-9
 
 
 def restore(
@@ -26,7 +30,8 @@ def restore(
     least = np.full(batch.rows, np.inf)
     slope = tangent.slope.astype(float)
     distance = np.abs(tangent.margin)
-    far = np.zeros(batch.rows, bool)
+    # The rows that took the later, bolder steps, and so may end well inside the bound.
+    overshot = np.zeros(batch.rows, bool)
     # The rows that are still stepping, and their gates.
     active = np.arange(batch.rows)
     gate = start
@@ -34,15 +39,15 @@ def restore(
 
     for step in range(tuning.LONG_RUN):
         margin = tangent.margin
-        one_way = step <= tuning.ONE_WAY_STEPS
-        far[active] = not one_way
+        one_way = step < tuning.ONE_WAY_STEPS
+        overshot[active] = not one_way
         objective = solver.objective(cost[active], gate)
         better = (margin >= 0) & (objective < least[active])
         confirmed[active[better]] = gate[better]
         least[active[better]] = objective[better]
 
         going = np.isinf(least[active])
-        if step < tuning.ONE_WAY_STEPS:
+        if step + 1 < tuning.ONE_WAY_STEPS:
             unused = margin > tuning.UNUSED_MARGIN * np.abs(np.vecdot(tangent.slope, gate))
             going |= unused | (margin < 0)
         if not going.any():
@@ -51,19 +56,19 @@ def restore(
         margin = margin[going]
 
         overshoot = tuning.OVERSHOOT * 2.0**step * (np.abs(margin) if one_way else distance[active])
-        gain = np.minimum(overshoot, 0.5) - boost[going] * margin + 1e-9
+        gain = overshoot - boost[going] * margin + _NUDGE
         gate = _stepped(cost[active], gate[going], slope[active], gain, step, solver)
         tangent = batch.take(active).tangent(gate)
         slope[active] = (slope[active] + tangent.slope) / 2
         # Where this step gained less than its tangent promised, so will the next.
         promised_over_gained = gain / np.maximum(tangent.margin - margin, 1e-30)
-        boost = np.where(tangent.margin < 0, promised_over_gained.clip(1, 2.5), 1)
+        boost = np.where(tangent.margin < 0, promised_over_gained.clip(1, tuning.MOST_BOOST), 1)
 
-    rows = np.flatnonzero(far)
+    rows = np.flatnonzero(overshot)
     if len(rows):
         confirmed[rows] = _bisected(batch.take(rows), start[rows], confirmed[rows], solver)
     if not solver.structure:
-        _shut_hairs(batch, confirmed)
+        _shut_tiny_gates(batch, confirmed)
     return confirmed, slope
 
 
@@ -76,7 +81,7 @@ def _stepped(
     solver: StepSolver,
 ) -> np.ndarray:
     """The cheapest gates that gain so much margin, within the radius of this step."""
-    one_way = step <= tuning.ONE_WAY_STEPS
+    one_way = step < tuning.ONE_WAY_STEPS
     radius = min(tuning.MIDDLE_RADIUS * tuning.GROW**step, tuning.WIDE_RADIUS)
     # Under the user's constraints, one gate may open only if another shuts.
     may_trade = not one_way or (solver.highs and solver.structure is not None)
@@ -101,7 +106,7 @@ def _bisected(
     # The gates that are partly open go first, since they alone add no inputs.
     confirmed = np.where(lost, np.ceil(failing), confirmed)
     confirmed[lost[:, 0] & ~batch.meets(confirmed)] = 1
-    for _ in range(tuning.MIDDLE_RUN):
+    for _ in range(_BISECTIONS):
         middle = (failing + confirmed) / 2
         met = batch.meets(middle)[:, None]
         failing = np.where(met, failing, middle)
@@ -109,11 +114,11 @@ def _bisected(
     return confirmed
 
 
-def _shut_hairs(batch: Batch, gate: np.ndarray) -> None:
-    """Where the optimum is a corner, rounding alone can open the next gate by a hair."""
-    hair = (gate > 0) & (gate < _HAIR)
-    rows = np.flatnonzero(hair.any(axis=1))
+def _shut_tiny_gates(batch: Batch, gate: np.ndarray) -> None:
+    """Where the optimum is a corner, rounding alone can open the next gate very slightly."""
+    tiny = (gate > 0) & (gate < _TINY_GATE)
+    rows = np.flatnonzero(tiny.any(axis=1))
     if len(rows):
-        clean = gate[rows] * ~hair[rows]
+        clean = gate[rows] * ~tiny[rows]
         met = batch.take(rows).meets(clean)
         gate[rows[met]] = clean[met]

@@ -16,7 +16,10 @@ from dimer.solvers.records import pick
 
 
 def solve(batch: Batch, settings: Settings) -> Found:
-    """Confirmed features for a batch that is sorted by task and ε. Shut gates meet no row."""
+    """Confirmed features for a batch that is sorted by task and ε.
+
+    The empty feature must fail the bound at each of those tasks and slacks.
+    """
     problem = batch.problem
     if problem.structure:
         return solve_structured(batch, problem.structure, settings)
@@ -27,7 +30,7 @@ def solve(batch: Batch, settings: Settings) -> Found:
 
     def finish(some: Batch, rows: slice) -> Found:
         point, cuts, radius = refine(some, pick(promising, rows), settings)
-        if settings.in_bulk:
+        if settings.skips_highs:
             gate, slope = restore(some, point.gate, solver)
             return scored(some, gate, slope)
         thorough = spare_starts(some, settings) > 0
@@ -45,6 +48,6 @@ def _solve_convex(batch: Batch, solver: StepSolver, settings: Settings) -> Found
         start = multistart(batch, settings).gate
 
     def finish(some: Batch, rows: slice) -> Found:
-        return finish_by_cuts(some, start[rows], solver, settings.in_bulk)
+        return finish_by_cuts(some, start[rows], solver, settings.skips_highs)
 
     return in_pieces(finish, batch)

@@ -36,20 +36,22 @@ def solve_structured(batch: Batch, structure: Structure, settings: Settings) -> 
     if not structure.is_feasible():
         return Found.empty(batch.rows, batch.problem.size, CONSTRAINTS_UNMET)
     if structure.whole and structure.size <= tuning.MOST_ENUMERATED:
-        found = _described(batch, whole.enumerated(batch, structure), settings)
+        found = _with_tangent_lp(batch, whole.enumerated(batch, structure), settings)
         if not structure.smoothness:
             found.status[found.status == VERIFIED] = OPTIMAL
         return found
 
     # With one layer HiGHS gives the exact answer, which is worth its time for a label's feature.
-    exact = batch.problem.backend.model.is_linear and not settings.in_bulk
+    exact = batch.problem.backend.model.is_linear and not settings.skips_highs
     highs = settings.solver == "highs" or exact or structure.constraints is not None
     solver = StepSolver(highs, structure)
     promising = multistart(batch, settings)
     finish = _whole_gates if structure.whole else _fractional_gates
 
     def run(some: Batch, rows: slice) -> Found:
-        return _described(some, finish(some, pick(promising, rows), solver, settings), settings)
+        return _with_tangent_lp(
+            some, finish(some, pick(promising, rows), solver, settings), settings
+        )
 
     return in_pieces(run, batch)
 
@@ -57,7 +59,7 @@ def solve_structured(batch: Batch, structure: Structure, settings: Settings) -> 
 def _whole_gates(batch: Batch, point: Point, solver: StepSolver, settings: Settings) -> np.ndarray:
     """Confirmed gates of 0 or 1, rounded from the best fractions; or NaN."""
     assert solver.structure
-    if solver.structure.is_placed:
+    if solver.structure.couples_gates:
         fractional = solver._replace(structure=replace(solver.structure, whole=False))
         relaxed = _descend_with_structure(batch, point, fractional, settings)[0]
     else:
@@ -73,8 +75,8 @@ def _fractional_gates(
     point, cuts = _descend_with_structure(batch, point, solver, settings)
     gate = point.gate
     if not solver.highs:
-        gate = gate * (gate > tuning.HAZE * gate.max(axis=1, keepdims=True))
-    if not (solver.highs or settings.in_bulk):
+        gate = gate * (gate > tuning.TINY_SHARE * gate.max(axis=1, keepdims=True))
+    if not (solver.highs or settings.skips_highs):
         # The steps were solved roughly, so the last LP goes through HiGHS.
         radius = tuning.MIDDLE_RADIUS
         penalty = tuning.PRICE_RANGE * point.price
@@ -114,9 +116,9 @@ def _descend_with_structure(
     return descend(batch, better, radii, solver)
 
 
-def _described(batch: Batch, gate: np.ndarray, settings: Settings) -> Found:
+def _with_tangent_lp(batch: Batch, gate: np.ndarray, settings: Settings) -> Found:
     """Confirmed gates, with the scores and the LP of the tangent there."""
     known = np.nan_to_num(gate)
     tangent = batch.tangent(known)
     found = scored(batch, gate, tangent.slope)
-    return found if settings.in_bulk else found._replace(lps=lps_at(known, tangent))
+    return found if settings.skips_highs else found._replace(lps=lps_at(known, tangent))

@@ -1,5 +1,6 @@
-"""The local search's numbers that were chosen by trial. None of them bears on the promise.
+"""The local search's numbers that were chosen by trial.
 
+They decide how small a feature is and how soon it is found, never whether it meets its bound.
 The benchmarks `sweeps` and `examples` show what a change does to area and time.
 """
 
@@ -71,11 +72,13 @@ THOROUGH_AGREEMENT = 0.002
 
 # ---- Restoring feasibility
 # The first steps move gates one way only, so that few move and the tangent stays true.
-ONE_WAY_STEPS = 3
+ONE_WAY_STEPS = 4
 # Behind a kink, some gates give way to others by this share of the radius.
 TRADE = 0.25
 # A step aims past the bound by this share of the distance, which doubles with each step.
 OVERSHOOT = 0.03
+# After a step that fell short, the next asks for up to this many times the shortfall.
+MOST_BOOST = 2.5
 # A margin worth less than this share of the area is not worth another pass.
 UNUSED_MARGIN = 3e-4
 
@@ -84,8 +87,8 @@ UNUSED_MARGIN = 3e-4
 MOST_ENUMERATED = 12
 # Primal-dual iterations for a smooth step. The next step mends what they leave.
 SMOOTH_ITERATIONS = 60
-# What they leave at the end is a haze of gates below this share of the widest.
-HAZE = 0.05
+# They leave many gates slightly open, and those below this share of the widest are shut.
+TINY_SHARE = 0.05
 # The flips that the slope favours and the network then judges, in each step of the tabu search.
 FLIPS_TRIED = 6
 # Steps without a gain before that search gives up.

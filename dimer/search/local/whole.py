@@ -14,6 +14,9 @@ from dimer.solvers.records import pick
 
 # So many choices are run through the network at once.
 _CHOICES_AT_ONCE = 64
+# Integer programs are solved with up to so many cuts, and under constraints so often in all.
+_CUTS = 4
+_MOST_PROGRAMS = 16
 # Room for a solver's tolerance.
 _TOLERANCE = 1e-6
 
@@ -25,7 +28,7 @@ def enumerated(batch: Batch, structure: Structure) -> np.ndarray:
     is_admitted = cache(lambda number: structure.admits(choices[number]))
     best = np.full((batch.rows, problem.size), np.nan)
     for task in np.unique(batch.task):
-        objective = choices @ problem.unit_cost[task] + structure.roughness(choices)
+        objective = choices @ problem.relative_cost[task] + structure.roughness(choices)
         cheapest_first = np.argsort(objective, kind="stable")
         waiting = np.flatnonzero(batch.task == task).tolist()
         for start in range(0, len(choices), _CHOICES_AT_ONCE):
@@ -127,12 +130,11 @@ def _by_integer_programs(one: Batch, gate: np.ndarray, structure: Structure) -> 
     """
     tangent = one.tangent(gate)
     lower, upper = _undecided(gate, tangent.slope / one.cost, structure)
-    cutting = tuning.THOROUGH_ROUNDS
     cuts: list[Cuts] = []
-    for attempt in range(tuning.LONG_RUN if structure.constraints else cutting):
-        if attempt >= cutting:
+    for attempt in range(_MOST_PROGRAMS if structure.constraints else _CUTS):
+        if attempt >= _CUTS:
             cuts = []
-        more = np.abs(tangent.margin) * max(0, attempt - cutting) + _TOLERANCE
+        more = np.abs(tangent.margin) * max(0, attempt - _CUTS) + _TOLERANCE
         cuts.append(gaining(gate, tangent.slope, more - tangent.margin))
         rows = joined_cuts(*cuts)
         penalty = np.array([UNBOUNDED_PRICE])

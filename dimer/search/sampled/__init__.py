@@ -4,7 +4,8 @@
 2. `candidates` cuts features of growing area from that ranking.
 3. `confirm` tests some of them on other shuffles, and keeps the least that passes.
 
-`sampler` draws the shuffles and runs the network on them. Only step 3 bears on the promise.
+`sampler` draws the shuffles and runs the network on them. Only step 3 decides whether a feature
+meets its bound.
 """
 
 from dimer.search.sampled.solve import solve

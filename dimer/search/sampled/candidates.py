@@ -25,7 +25,7 @@ def candidates(
     ranking: Ranking, cost: np.ndarray, live: np.ndarray, budget: float, structure: Structure | None
 ) -> tuple[list[Candidate], int]:
     """One task's features around a budget, by rising size, and which is nearest to that budget."""
-    if structure and structure.is_placed:
+    if structure and structure.couples_gates:
         sizes = _total_scores(ranking)
         make = partial(_least_with_score, ranking, cost, structure)
     else:

@@ -5,9 +5,9 @@ ends are measured on the same shuffles. A feature passes if every such mean is a
 standard errors, and more where a few bad backgrounds skew it.
 
 The features that an ε may try are fixed before any is tested: at most 23 candidates, the empty
-feature and the full one. One that misses the bound passes with a chance of 1 in 580, as far as a
-mean of 96 or more is normal. So the chance that any of them passes is below 5%, in whatever order
-they are tried and wherever the trials stop.
+feature and the full one. One that misses the bound passes with a chance of 1 in 580, by Student's t
+for 96 shuffles, as far as their mean is normal. So the chance that any of them passes is below 5%,
+in whatever order they are tried and wherever the trials stop.
 
 A candidate is first *screened* on a few of the shuffles. That only chooses which are run on all of
 them, and passes none, so it adds nothing to that chance.

@@ -35,7 +35,9 @@ class Ranking(NamedTuple):
 
     score: np.ndarray  # (T, G): the margin that opening the gate gains
     gate: np.ndarray  # (T, G): where the search ended, if gates may be fractions, and else zeros
-    budget: np.ndarray  # (T,): about the area that meets the bound; if smooth, the total score
+    # (T,): about the area that meets the bound. Smooth or constrained gates are chosen by an LP
+    # that asks for a total score, and their budget is that score.
+    budget: np.ndarray
 
 
 def rank(sampler: Sampler, target: Target, required: list[np.ndarray]) -> list[Ranking]:
@@ -77,14 +79,14 @@ class _Search:
     def __init__(self, sampler: Sampler, target: Target, steps: int, memory: int) -> None:
         self._sampler = sampler
         structure = sampler.settings.structure
-        self._placed = structure if structure and structure.is_placed else None
+        self._coupling = structure if structure and structure.couples_gates else None
         self._draws = tuning.CHEAP_DRAWS if is_cheap(sampler.backend.model) else tuning.DRAWS
         if len(sampler.tasks.wanted) > 1:
             self._draws = tuning.COHORT_DRAWS
         self._shuffles = new_shuffles(sampler, self._draws, steps)
         # A step's pairs are of the label and of the others in the same turns as these.
         self._target = target.on_pairs(np.resize(sampler.tasks.turns(), self._draws))
-        self._cost = sampler.to_device(sampler.unit_cost)
+        self._cost = sampler.to_device(sampler.relative_cost)
         self._live = sampler.to_device(sampler.inputs > 0)
         self._steps_taken = 0
 
@@ -116,7 +118,7 @@ class _Search:
         count = self._sampler.to_device(np.clip(tuning.FIRST_SHARE * live, 1, tuning.FIRST_GATES))
         score = self.scores()
         first = _spent(score / self._cost, xp.ones_like(score), self._live) < count[:, None]
-        spent = xp.sum(xp.where(first, score if self._placed else self._cost, 0), axis=1)
+        spent = xp.sum(xp.where(first, score if self._coupling else self._cost, 0), axis=1)
         self.budget = self._sampler.backend.to_host(spent).astype(float)
         self._least_budget = 1e-6 * np.abs(self.budget)
 
@@ -125,20 +127,20 @@ class _Search:
         xp = array_namespace(self._cost)
         score = self.scores()
         budget = self._sampler.to_device(self.budget)[:, None]
-        if self._placed:
+        if self._coupling:
             best = self._cheapest(score)
             most = self._sampler.backend.to_host(xp.sum(xp.clip(score, 0), axis=1))
         else:
             spent = _spent(score / self._cost, self._cost, self._live)
             best = xp.clip(0.5 + (budget - spent) / self._cost, 0, 1)
-            most = self._sampler.unit_cost.sum(axis=1)
+            most = self._sampler.relative_cost.sum(axis=1)
         # Frank and Wolfe's steps, which settle on a kink where the best gates alternate.
         is_first = self._margin_square is None
         self.blend += (best - self.blend) * (1 if is_first else tuning.BLENDING)
 
         if fractions:
             gate = self.blend[:, None]
-        elif self._placed:
+        elif self._coupling:
             gate = self._drawn(self.blend[:, None])
         else:
             chance = (1 - xp.tanh(tuning.SHARPNESS / 2 * xp.log(spent / budget))) / 2
@@ -178,10 +180,10 @@ class _Search:
 
     def _cheapest(self, score: Array) -> Array:
         """The smooth or constrained fractions of least cost whose scores reach the budget."""
-        assert self._placed
-        structure = replace(self._placed, whole=False)
+        assert self._coupling
+        structure = replace(self._coupling, whole=False)
         scores = self._sampler.backend.to_host(score).astype(float)
-        tasks = zip(self._sampler.unit_cost, scores, self.budget, strict=True)
+        tasks = zip(self._sampler.relative_cost, scores, self.budget, strict=True)
         gates = [cheapest(cost, own, need, structure) for cost, own, need in tasks]
         return self._sampler.to_device(np.nan_to_num(gates))
 

@@ -27,7 +27,7 @@ class Sampler:
         Each gate's area.
     cost_unit : array, shape (T,)
         The cost of a typical gate.
-    unit_cost : array, shape (T, G)
+    relative_cost : array, shape (T, G)
         `cost` in that unit, positive and within the range of float32.
     inputs : array, shape (T, G)
         How many inputs each gate changes.
@@ -47,7 +47,7 @@ class Sampler:
         self.mean_shuffle = self.to_device(np.concatenate(mean_shuffle))
         self.cost = settings.gate_map.cost(spread)
         self.cost_unit = typical_cost(self.cost, settings.structure)
-        self.unit_cost = scaled_cost(self.cost, self.cost_unit).clip(1e-20, 1e20)
+        self.relative_cost = scaled_cost(self.cost, self.cost_unit).clip(1e-20, 1e20)
         self.inputs = settings.gate_map.to_gates((spread > 0).astype(float))
 
         group = settings.gate_map.group

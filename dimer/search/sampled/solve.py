@@ -11,7 +11,7 @@ from dimer.problem.features import (
     CONSTRAINTS_UNMET,
     MISCLASSIFIED,
     NO_SIGNAL,
-    VERIFIED,
+    TO_SEARCH,
     FeatureTable,
     Found,
     LastLP,
@@ -60,7 +60,7 @@ def _solve_batch(sampler: Sampler) -> FeatureTable:
     found = Found.empty(status.size, sampler.cost.shape[1], status.ravel())
     outputs = target.shut.repeat(slacks, axis=0)
 
-    searched = np.flatnonzero((status == VERIFIED).any(axis=1))
+    searched = np.flatnonzero((status == TO_SEARCH).any(axis=1))
     # The places, among the slacks, of those that the ranking visits.
     stages = np.unique(np.linspace(0, slacks - 1, tuning.MOST_STAGES).round().astype(int))
     rankings = _rankings(sampler, target, searched, settings.epsilons[stages])
@@ -69,11 +69,11 @@ def _solve_batch(sampler: Sampler) -> FeatureTable:
     for place, epsilon in enumerate(settings.epsilons):
         stage = np.abs(stages - place).argmin()
         selections = {}
-        for task in np.flatnonzero(status[:, place] == VERIFIED).tolist():
+        for task in np.flatnonzero(status[:, place] == TO_SEARCH).tolist():
             budgets = np.log([ranking.budget + 1e-30 for ranking in rankings[task]])
             # The ranking aims at the bound itself, and the test takes a little more.
             budget = tuning.SPACING * np.exp(np.interp(place, stages, budgets))
-            cost = sampler.unit_cost[task]
+            cost = sampler.relative_cost[task]
             live = sampler.inputs[task] > 0
             features, first = candidates(
                 rankings[task][stage], cost, live, budget, settings.structure
@@ -92,28 +92,28 @@ def _solve_batch(sampler: Sampler) -> FeatureTable:
                 outputs[row] = target.opened[task]
             else:
                 found.status[row] = CONSTRAINTS_UNMET
-            _describe(sampler, task, rankings[task][stage].score, found, row)
+            _write_scores(sampler, task, rankings[task][stage].score, found, row)
     return report(found, outputs, target, sampler.cost, sampler.inputs, settings, sampled=True)
 
 
 def _statuses(sampler: Sampler, target: Target) -> np.ndarray:
-    """What the ends alone decide for each task and ε; VERIFIED where a search is needed."""
+    """What the ends alone decide for each task and ε; TO_SEARCH where a search is needed."""
     settings = sampler.settings
     task = np.arange(len(target.label))
     of_task = target.statuses()
     # A difference between the ends that is within its sampling error is none.
     differ = estimate(target.difference(), target.weight).spare() >= 0
-    of_task[(of_task == VERIFIED) & ~(differ & sampler.inputs.any(axis=1))] = BASELINE_SUFFICES
+    of_task[(of_task == TO_SEARCH) & ~(differ & sampler.inputs.any(axis=1))] = BASELINE_SUFFICES
 
     status = of_task[:, None].repeat(len(settings.epsilons), axis=1)
     at_open = target.at_open()
     may_be_empty = _admits(settings, 0.0)
     for column, epsilon in zip(status.T, settings.epsilons, strict=True):
         required = target.required(task, np.full(len(task), epsilon))
-        column[(column == VERIFIED) & (margins(at_open, required).min(axis=1) < 0)] = MISCLASSIFIED
+        column[(column == TO_SEARCH) & (margins(at_open, required).min(axis=1) < 0)] = MISCLASSIFIED
         if may_be_empty:
             empty_passes = spare(target, task, target.shut, epsilon) >= 0
-            column[(column == VERIFIED) & empty_passes] = BASELINE_SUFFICES
+            column[(column == TO_SEARCH) & empty_passes] = BASELINE_SUFFICES
     status[np.isin(target.label, settings.doubted)] = NO_SIGNAL
     return status
 
@@ -144,7 +144,10 @@ def _rankings(
 def _led_by_layerwise(
     sampler: Sampler, rankings: list[Ranking], epsilons: np.ndarray
 ) -> list[Ranking]:
-    """The rankings, with the layerwise search's gates on a few shuffles first in line."""
+    """The rankings, with the layerwise search's gates on a few shuffles first in line.
+
+    Against shuffles that search only orders the candidates, and says where to begin among them.
+    """
     tasks = sampler.tasks
     rows = np.resize(tasks.turns(), _LAYERWISE_PAIRS)
     orders = sampler.draw(PILOTING, rows)
@@ -161,7 +164,11 @@ def _led_by_layerwise(
     for stage, ranking in enumerate(rankings):
         features = np.arange(stage, len(table.lps), len(epsilons))
         gate = np.nan_to_num(table.gates(features, sampler.cost.shape[1]))
-        led.append(Ranking(ranking.score, gate, np.maximum(np.vecdot(gate, sampler.unit_cost), 1)))
+        if sampler.settings.structure and sampler.settings.structure.couples_gates:
+            budget = np.maximum(np.vecdot(gate, ranking.score), ranking.budget / 100)
+        else:
+            budget = np.maximum(np.vecdot(gate, sampler.relative_cost), 1)
+        led.append(Ranking(ranking.score, gate, budget))
     return led
 
 
@@ -182,15 +189,15 @@ def _remembering(sampler: Sampler, orders: Orders) -> Run:
     return run
 
 
-def _describe(sampler: Sampler, task: int, score: np.ndarray, found: Found, row: int) -> None:
+def _write_scores(sampler: Sampler, task: int, score: np.ndarray, found: Found, row: int) -> None:
     """Write the price, the scores and the LP of one feature, from its ranking's scores."""
     gate = found.gate[row]
-    worth = score / sampler.unit_cost[task]
+    worth = score / sampler.relative_cost[task]
     # A unit of margin costs what it does at the last gate worth opening.
     best = np.sort(worth)[::-1][: max(1, np.count_nonzero(gate))]
     price = 1 / best[best > 0][-1] if best[0] > 0 else 0.0
     found.score[row] = worth * price
     found.price[row] = price * sampler.cost_unit[task]
-    if not sampler.settings.in_bulk:
+    if not sampler.settings.skips_highs:
         slope = score[None].astype(float)
         found.lps[row] = LastLP(slope, slope @ gate, gate, np.nan)

@@ -1,5 +1,6 @@
-"""The sampled search's numbers that were chosen by trial. None of them bears on the promise.
+"""The sampled search's numbers that were chosen by trial.
 
+They decide how small a feature is and how soon it is found, never whether it meets its bound.
 The benchmark `dna` shows what a change does to bases and time.
 """
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dimer
-from tests.extraction.nets import adder, labelled, quietly, random_net
+from tests.nets import adder, labelled, quietly, random_net
 
 GENES = ["Kit", "Hbb", "Myc"]
 
@@ -144,7 +144,7 @@ def test_labelling_and_the_check_for_signal_run_on_the_device(monkeypatch):
     from dimer.api import diagnosis
     from dimer.network.backend import TorchBackend
     from dimer.problem import labels
-    from tests.extraction import nets
+    from tests import nets
 
     net = nets.random_net(0, [4, 2])
     X, y = nets.labelled(net, 0, 24)

@@ -7,7 +7,7 @@ import pytest
 
 import dimer
 from dimer import Gates
-from tests.extraction.nets import Net, adder, check_promise, labelled, quietly, random_net
+from tests.nets import Net, adder, check_promise, labelled, quietly, random_net
 
 
 def _extract(weights, bias, X, gates, hidden=False, **options):

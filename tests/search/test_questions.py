@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax, logsumexp
 
 import dimer
-from tests.extraction.nets import Net, labelled, least_area, quietly, random_net
+from tests.nets import Net, labelled, least_area, quietly, random_net
 
 QUESTIONS = ["sufficient", "necessary"]
 MODES = ["mean", "cohort", "example"]

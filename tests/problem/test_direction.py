@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 import dimer
 from dimer import Gates
-from tests.extraction.nets import Net, adder, labelled, quietly, random_net
+from tests.nets import Net, adder, labelled, quietly, random_net
 
 UP = Gates(direction="up")
 # The inputs add 4, 3, 2 and 1, and the first and third do so by lying below zero.

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import log_softmax
 
 import dimer
-from tests.extraction.nets import adder, labelled, least_area, quietly, random_net
+from tests.nets import adder, labelled, least_area, quietly, random_net
 
 
 def _least_odds(net, reference, label, epsilon):

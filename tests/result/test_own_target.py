@@ -10,7 +10,7 @@ import dimer
 from dimer.network import Builder
 from dimer.problem.target import Target, Values
 from dimer.problem.targets import KeepEffect
-from tests.extraction.nets import adder, quietly
+from tests.nets import adder, quietly
 
 X = [[1.0, 1, 1], [2, 2, 2]]
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dimer
-from tests.extraction.nets import adder, check_promise, labelled, quietly, random_net
+from tests.nets import adder, check_promise, labelled, quietly, random_net
 
 seeds = st.integers(0, 10**6)
 nets = st.builds(

@@ -16,7 +16,7 @@ import pytest
 import dimer
 from dimer.api import blocks
 from dimer.api import extract as api
-from tests.extraction.nets import labelled, quietly, random_net
+from tests.nets import labelled, quietly, random_net
 
 OPTIONS = {"epsilon": [0.02, 0.2], "reference": "example"}
 

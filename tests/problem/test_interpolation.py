@@ -9,7 +9,7 @@ from dimer.problem.gates import GateMap
 from dimer.problem.problem import Pairs, pose
 from dimer.problem.reductions import compacted
 from dimer.problem.targets import KeepLabel
-from tests.extraction.nets import random_net
+from tests.nets import random_net
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0.15, 1.0]), st.booleans(), st.integers(1, 3))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import dimer
 from dimer.search.local import last_lp
-from tests.extraction.nets import adder, labelled, quietly, random_net
+from tests.nets import adder, labelled, quietly, random_net
 
 
 @settings(max_examples=30)

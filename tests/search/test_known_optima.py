@@ -155,3 +155,25 @@ def test_a_bound_that_the_reference_itself_misses_gives_no_feature(problem):
     baseline = "zero" if data.kind == "tracks" else None
     result = dimer.extract(model, data, epsilon=0.5, question=AboveTheReference, baseline=baseline)
     assert result.summary.status.item() == "reference_misclassified"
+
+
+def test_a_target_may_keep_something_for_each_pair():
+    class Cached(LoseAtMost):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.slope = np.ones(self.opened.shape)
+
+        def values(self, task, outputs):
+            return Values(outputs[..., 0], self.slope[task])
+
+    build = Builder((200, 4))
+    model = dimer.Model(build.graph(_site(build)))
+    assert dimer.extract(model, _dna(), epsilon=1.5, question=Cached).summary.n_gates.item() == 8
+
+
+def test_a_tiny_gate_on_a_huge_input_is_a_feature():
+    build = Builder((1,))
+    model = dimer.Model(build.graph(build.activation(build.dense("input", [[1]]), "tanh")))
+    summary = dimer.extract(model, [[1e13]], epsilon=0.1).summary
+    assert summary.status.item() == "verified"
+    assert summary.kept.item() >= 0.9

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dimer
-from tests.extraction.nets import labelled, quietly, random_net
+from tests.nets import labelled, quietly, random_net
 
 
 def test_a_table_past_the_limit_leaves_out_the_widest_layer_and_says_so(monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 
 import dimer
 from dimer.network import Builder
-from tests.extraction.nets import Net, adder, check_promise, labelled, quietly, random_net
+from tests.nets import Net, adder, check_promise, labelled, quietly, random_net
 
 
 @pytest.fixture(scope="module")

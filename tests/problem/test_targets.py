@@ -9,7 +9,7 @@ from dimer.problem.gates import GateMap
 from dimer.problem.problem import Pairs, pose
 from dimer.problem.reductions import compacted
 from dimer.problem.targets import target_type
-from tests.extraction.nets import labelled, quietly, random_net
+from tests.nets import labelled, quietly, random_net
 
 
 @settings(max_examples=60)

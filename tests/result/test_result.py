@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import dimer
-from tests.extraction.nets import Net, adder, labelled, quietly, random_net, standing
+from tests.nets import Net, adder, labelled, quietly, random_net, standing
 
 AXES = {"track": ["=H3K27ac", "a\t$b$", 'c "d"'], "offset": [-200, -100, 0, 100]}
 CLASSES = ["off", "on", "in between"]

@@ -8,7 +8,7 @@ from scipy import sparse
 
 import dimer
 from dimer.data.stores import rows
-from tests.extraction.nets import Net
+from tests.nets import Net
 
 SUM = Net([(np.ones((4, 1)), np.zeros(1))]).model()
 X = np.array([[4.0, 3, 2, 1], [1, 2, 3, 5], [1, 1, 1, 0]])
