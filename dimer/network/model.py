@@ -64,7 +64,7 @@ class Model:
     Examples
     --------
     >>> from dimer.network import Builder
-    >>> build = Builder((2,))
+    >>> build = dimer.network.Builder((2,))
     >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
     >>> model = Model(graph, classes=["a", "b", "c"])
     >>> model.logits([[3, 1]])
@@ -151,7 +151,7 @@ class Model:
         Examples
         --------
         >>> from dimer.network import Builder
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.replace(head="regression", classes=["liver", "heart", "lung"]).head
         'regression'
@@ -272,7 +272,7 @@ class Model:
 
         Examples
         --------
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
         >>> model = Model(graph, classes=["a", "b"])
         >>> model.until("scores").output_shape
@@ -315,7 +315,7 @@ class Model:
         --------
         >>> import torch
         >>> from dimer.network import Builder
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.on("cpu").forward(torch.tensor([[3.0, 1.0]]))
         tensor([[3., 1., 2.]])
@@ -345,7 +345,7 @@ class Model:
         Examples
         --------
         >>> from dimer.network import Builder
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.forward(np.array([[3.0, 1.0]]))
         array([[3., 1., 2.]])
@@ -372,7 +372,7 @@ class Model:
         Examples
         --------
         >>> from dimer.network import Builder
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> outputs, pullback = model.linearize(np.array([[3.0, 1.0]]))
         >>> pullback(np.array([[0.0, 0.0, 1.0]]))
@@ -415,7 +415,7 @@ class Model:
         Examples
         --------
         >>> from dimer.network import Builder
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.predict([[3, 1]])
         array([[3., 1., 2.]])
@@ -439,7 +439,7 @@ class Model:
         Examples
         --------
         >>> from dimer.network import Builder
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.task(2).logits([[3, 1]])
         array([[0., 2.]])
@@ -461,7 +461,7 @@ class Model:
         Examples
         --------
         >>> from dimer.network import Builder
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.classify([[3, 1], [0, 1]]).tolist()
         [0, 2]
@@ -485,7 +485,7 @@ class Model:
         Examples
         --------
         >>> from dimer.network import Builder
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="z")))
         >>> model.activations([[3, 1]], "z")
         array([[3., 1., 2.]])
@@ -498,7 +498,7 @@ class Model:
 
         Examples
         --------
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
         >>> model = Model(graph, classes=["a", "b"])
         >>> model.check_classifier()
@@ -516,7 +516,7 @@ class Model:
 
         Examples
         --------
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
         >>> model = Model(graph, classes=["a", "b"])
         >>> model.check_labels(np.array(["a", "b"]))
@@ -539,7 +539,7 @@ class Model:
 
         Examples
         --------
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
         >>> model = Model(graph, classes=["a", "b"])
         >>> model.class_index("b")
@@ -567,7 +567,7 @@ class Model:
 
         Examples
         --------
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
         >>> model = Model(graph, classes=["a", "b"])
         >>> model.for_axes(dimer.Dataset(np.ones((3, 2))).axes).input_shape
@@ -591,7 +591,7 @@ class Model:
         Examples
         --------
         >>> from dimer.network import Builder
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.restrict([1, 2]).classify([[3, 1]]).tolist()
         [2]
@@ -620,7 +620,7 @@ class Model:
         Examples
         --------
         >>> from dimer.network import Builder
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.task(2).predict([[3, 0]])
         array([[0.5]])
@@ -655,7 +655,7 @@ class Model:
         Examples
         --------
         >>> from dimer.network import Builder
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> graph = build.graph(build.dense("input", [[1, 0], [0, 2]]))
         >>> tasks = Model(graph, head="regression", classes=["dev", "hk"])
         >>> tasks.readout("hk").predict([[3, 1]]), tasks.readout([1, -1]).predict([[3, 1]])
@@ -686,7 +686,7 @@ class Model:
         --------
         >>> from dimer import load_model
         >>> from dimer.network import Builder
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.save("model.h5")
         >>> load_model("model.h5").classes
@@ -704,7 +704,7 @@ class Model:
 
         Examples
         --------
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
         >>> model = Model(graph, classes=["a", "b"])
         >>> with h5py.File("both.h5", "w") as both:
@@ -732,7 +732,7 @@ class Model:
 
         Examples
         --------
-        >>> build = Builder((2,))
+        >>> build = dimer.network.Builder((2,))
         >>> graph = build.graph(build.dense("input", np.eye(2), name="scores"))
         >>> model = Model(graph, classes=["a", "b"])
         >>> with h5py.File("both.h5", "w") as both:

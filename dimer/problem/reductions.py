@@ -10,6 +10,8 @@ from dimer.problem.problem import Batch, Problem
 
 # Leaving gates out costs a scatter and a gather, which pays below this share of live gates.
 _COMPACT_BELOW = 0.75
+# A sample without the few hard pairs is far surer than all, and is asked for only this much more.
+_MOST_SURER = 3.0
 
 
 def compacted(problem: Problem) -> Problem:
@@ -64,4 +66,5 @@ def subsampled(batch: Batch, most: int, turn: int = 0) -> Batch:
         interpolation=problem.interpolation.on_pairs(pairs),
         target=problem.target.on_pairs(pairs),
     )
-    return smaller.batch(batch.task, batch.epsilon)
+    sample = smaller.batch(batch.task, batch.epsilon)
+    return sample._replace(required=np.minimum(sample.required, batch.required + _MOST_SURER))

@@ -104,14 +104,14 @@ class Target(ABC):
     def achieved(self, task: np.ndarray, outputs: np.ndarray) -> Values:
         """What each feature achieves (n, C), and the slopes of that (C, n, P, O)."""
         pairs = self.values(task, outputs)
-        mean = pairs.value @ self.weight
+        mean = self.mean(pairs.value)
         slope = pairs.slope * self.weight[:, None]
         return Values(mean[:, None], slope[None])
 
     def required(self, task: np.ndarray, epsilon: np.ndarray) -> np.ndarray:
         """What each slack asks a feature to achieve; shape (n, C)."""
         limits = np.broadcast_to(self.limits(task, epsilon), (len(task), len(self.weight)))
-        return (limits @ self.weight)[:, None]
+        return self.mean(limits)[:, None]
 
     def surplus(self, task: np.ndarray, outputs: np.ndarray, epsilon: np.ndarray) -> np.ndarray:
         """Each pair's part (n, C, P) in each condition, which holds if their mean is 0 or more."""
@@ -130,8 +130,8 @@ class Target(ABC):
     def figures(self, task: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
         """The summary's columns for features with these outputs, which are NaN for no feature."""
         return {
-            "value": self.values(task, outputs).value @ self.weight,
-            "reference_value": self.values(task, self.on_references[task]).value @ self.weight,
+            "value": self.mean(self.values(task, outputs).value),
+            "reference_value": self.mean(self.values(task, self.on_references[task]).value),
         }
 
     def slack_range(self, cohort: bool) -> tuple[float, float]:
@@ -172,7 +172,7 @@ class Target(ABC):
 
     def trial_figures(self, task: np.ndarray, outputs: np.ndarray) -> list[np.ndarray]:
         """The `trial_columns`, each (n,), of n trials against these tasks' own baselines."""
-        return [self.values(task, outputs).value @ self.weight]
+        return [self.mean(self.values(task, outputs).value)]
 
     @classmethod
     def example_figures(
@@ -230,6 +230,11 @@ class Target(ABC):
     def on_baselines(self) -> np.ndarray:
         """The network's outputs (T, P, O) for the baselines."""
         return self.opened if self.removes else self.shut
+
+    def mean(self, of_pairs: np.ndarray) -> np.ndarray:
+        """The weighted mean over the pairs, from (n, P) to (n,)."""
+        # In a matrix product, a row's last bit would depend on the other rows.
+        return np.vecdot(np.ascontiguousarray(of_pairs), self.weight)
 
     def at_open(self) -> np.ndarray:
         """What each task achieves with every gate open; shape (T, C)."""

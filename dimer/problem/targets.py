@@ -36,8 +36,8 @@ class KeepEffect(Target):
         shut: np.ndarray,
     ) -> None:
         super().__init__(label, weight, wanted, opened, shut)
-        output = self.opened[..., 0] @ self.weight
-        effect = output - self.shut[..., 0] @ self.weight
+        output = self.mean(self.opened[..., 0])
+        effect = output - self.mean(self.shut[..., 0])
         if not np.isfinite(effect).all():
             raise InputError(
                 "The network's output is not finite on a reference or its baseline. Check the "
@@ -68,9 +68,9 @@ class KeepEffect(Target):
         return (self.opened - self.shut)[..., 0] / self.effect[:, None]
 
     def figures(self, task: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
-        output = outputs[..., 0] @ self.weight
-        reference = self.on_references[task, :, 0] @ self.weight
-        baseline = self.on_baselines[task, :, 0] @ self.weight
+        output = self.mean(outputs[..., 0])
+        reference = self.mean(self.on_references[task, :, 0])
+        baseline = self.mean(self.on_baselines[task, :, 0])
         effect = -self.effect[task] if self.removes else self.effect[task]
         return {
             "output": output,
@@ -195,12 +195,14 @@ class KeepLabel(Target):
     def _probability(self, outputs: np.ndarray, label: np.ndarray) -> np.ndarray:
         """The label's mean probability among its own pairs."""
         own = self.weight * self.wanted
-        return np.exp(-cross_entropy(odds.log_odds(outputs, label).value)) @ (own / own.sum())
+        return np.vecdot(
+            np.exp(-cross_entropy(odds.log_odds(outputs, label).value)), own / own.sum()
+        )
 
     def _loss(self, outputs: np.ndarray, label: np.ndarray) -> np.ndarray:
         """The mean cross-entropy of the label, and of its absence in the other labels' pairs."""
         of_label = odds.log_odds(outputs, label).value
-        return cross_entropy(np.where(self.wanted, of_label, -of_label)) @ self.weight
+        return self.mean(cross_entropy(np.where(self.wanted, of_label, -of_label)))
 
     def trial_figures(self, task: np.ndarray, outputs: np.ndarray) -> list[np.ndarray]:
         return list(_label_and_loss(outputs, self.label[task], self.wanted).mean(axis=2))

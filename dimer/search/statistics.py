@@ -37,6 +37,6 @@ def standard_error(target: Target, task: np.ndarray, outputs: np.ndarray) -> np.
     """The standard error (n,) of the slack that each feature just meets."""
     tight = target.surplus(task, outputs, np.zeros(len(task)))[:, 0]
     per_slack = target.surplus(task, outputs, np.ones(len(task)))[:, 0] - tight
-    rate = per_slack @ target.weight
-    just_met = np.divide(-tight @ target.weight, rate, out=np.zeros(len(task)), where=rate != 0)
+    rate = target.mean(per_slack)
+    just_met = np.divide(-target.mean(tight), rate, out=np.zeros(len(task)), where=rate != 0)
     return estimate(tight + just_met[:, None] * per_slack, target.weight).error

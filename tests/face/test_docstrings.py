@@ -21,7 +21,7 @@ SOURCES = sorted(
 MOST_POSITIONAL = 7
 MOST_FILES = 16
 # The keywords of these are data: a record's own fields, or the settings of a kind of layer.
-OPEN_KEYWORDS = {"Builder.activation", "Builder.add", "_Schema.replace"}
+OPEN_KEYWORDS = {"Builder.activation", "ShapeBuilder.add", "_Schema.replace"}
 
 
 def documented():
