@@ -32,7 +32,7 @@ def candidates(
         whole = structure is not None and structure.whole
         gates, shares = _in_line(ranking, cost, live, whole)
         spent = np.cumsum(shares * cost[gates])
-        sizes = _areas(ranking, spent, ranking.score[gates] > 0, whole)
+        sizes = _areas(ranking, spent, whole)
         make = partial(_prefix, gates, shares, cost, whole)
     nearest = np.abs(sizes - budget).argmin()
     chosen = np.unique(np.clip(nearest + _OFFSETS, 0, len(sizes) - 1))
@@ -56,11 +56,9 @@ def _in_line(
     return gates[shares > 0], shares[shares > 0]
 
 
-def _areas(ranking: Ranking, spent: np.ndarray, gains: np.ndarray, whole: bool) -> np.ndarray:
+def _areas(ranking: Ranking, spent: np.ndarray, whole: bool) -> np.ndarray:
     """The areas that a feature may have, given the area spent up to each gate in line."""
-    areas = np.minimum(ranking.budget * tuning.SPACING**_STEPS, spent[-1])
-    # One feature ends with the last gate that gains anything.
-    areas = np.union1d(areas, spent[gains][-1:])
+    areas = np.unique(np.minimum(ranking.budget * tuning.SPACING**_STEPS, spent[-1]))
     if not whole:
         return areas
     # Gates that cost next to nothing come along with the one before them.

@@ -56,7 +56,7 @@ def rank(sampler: Sampler, target: Target, required: list[np.ndarray]) -> list[R
         for step in range(tuning.OPENING_STEPS if stage == 0 else 0, steps):
             # Whole gates find the sites sooner, so fractions take over only halfway.
             fractions = not whole and (stage > 0 or 2 * step >= steps)
-            search.step(required[stage], fractions)
+            search.step(required[stage], (step + 1) / steps, fractions)
             budgets.append(search.budget)
         # The budget swings about its level, so the last quarter of the steps is averaged.
         budget = np.mean(budgets[-max(1, len(budgets) // 4) :], axis=0)
@@ -122,7 +122,7 @@ class _Search:
         self.budget = self._sampler.backend.to_host(spent).astype(float)
         self._least_budget = 1e-6 * np.abs(self.budget)
 
-    def step(self, required: np.ndarray, fractions: bool) -> None:
+    def step(self, required: np.ndarray, progress: float, fractions: bool) -> None:
         """Try gates around the best ones within the budget, and move the budget."""
         xp = array_namespace(self._cost)
         score = self.scores()
@@ -143,7 +143,9 @@ class _Search:
         elif self._coupling:
             gate = self._drawn(self.blend[:, None])
         else:
-            chance = (1 - xp.tanh(tuning.SHARPNESS / 2 * xp.log(spent / budget))) / 2
+            rise = tuning.LAST_SHARPNESS / tuning.FIRST_SHARPNESS
+            sharpness = tuning.FIRST_SHARPNESS * rise ** (progress**2)
+            chance = (1 - xp.tanh(sharpness / 2 * xp.log(spent / budget))) / 2
             gate = self._drawn(chance[:, None])
         self._move_budget(self._try(gate, required) + _ROUNDING, most)
 

@@ -22,8 +22,10 @@ OPENING_STEPS = 3
 # The first budget pays for this share of the gates, or this many. Too few can hide a site.
 FIRST_SHARE = 0.15
 FIRST_GATES = 60
-# A gate that lies at x times the budget is drawn open with the odds x ** −SHARPNESS.
-SHARPNESS = 5.0
+# A gate that lies at x times the budget is drawn open with the odds x ** −sharpness. A soft edge
+# explores, and a sharp one at the end shows what budget the feature itself needs.
+FIRST_SHARPNESS = 3.0
+LAST_SHARPNESS = 10.0
 # The logarithm of the budget moves by about this much in a step.
 STRIDE = 0.15
 # How far a step goes toward the best gates, where those are fractions or smooth.
