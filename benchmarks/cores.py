@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -17,10 +16,8 @@ from dimer.network.engine.threads import allowed_cores
 
 
 def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
-    with tempfile.TemporaryDirectory() as cache:
-        first, later = (_in_a_fresh_process([20, 20], NUMBA_CACHE_DIR=cache) for _ in range(2))
-    calls = ["the first after installing", "the first in a process", "any later one"]
-    _in_a_fresh_process([20])
+    start = _in_a_fresh_process([20, 20])
+    calls = ["the first in a process", "any later one"]
     rows = []
     for examples in (500, 4_000) if quick else (800, 8_000, 80_000):
         # The cores are granted as a scheduler grants them, and the two runs take turns.
@@ -30,7 +27,7 @@ def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
         figures = {"one core, s": one, "all cores, s": every, "times faster": one / every}
         rows.append({"examples": examples, "cores": allowed_cores()} | figures)
     return {
-        "Starting up": pd.DataFrame({"call": calls, "seconds": [first[0], *later]}),
+        "Starting up": pd.DataFrame({"call": calls, "seconds": start}),
         "All cores against one": pd.DataFrame(rows),
     }
 

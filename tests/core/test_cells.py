@@ -13,8 +13,10 @@ import dimer
 from dimer import Dataset, DimerError, DimerWarning
 from dimer.data.labels import is_continuous
 from dimer.data.stores import rows
-from tests.core.test_anndata import FORMS, TABLE, TYPES, anndata, cells, check
 from tests.nets import Net
+
+pytest.importorskip("anndata")
+from tests.core.test_anndata import FORMS, TABLE, TYPES, anndata, cells, check
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*[zZ]arr")
 

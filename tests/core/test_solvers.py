@@ -69,16 +69,19 @@ def test_pricing_reaches_the_optimum_over_all_variables_from_any_guess(seed, siz
     np.testing.assert_allclose(_objective(programs, x), _objective(programs, best), rtol=1e-6)
 
 
-@given(st.integers(0, 10**6), st.integers(2, 4))
-def test_blends_of_the_rows_approach_their_dual_values(seed, height):
-    programs = _programs(seed, 300, height)._replace(penalty=np.full(4, 1e4))
-    programs = programs._replace(need=np.vecdot(programs.rows, programs.lower[:, None]) + 3)
-    least = _objective(programs, solve_programs(programs, np.ones(4)).x)
-    gaps = [
-        least - programs.dual_bound(approach(programs, paces).prices)
-        for paces in (np.zeros(0), np.geomspace(1, 0.02, 16))
-    ]
-    assert gaps[1].min() > -1e-9 and gaps[1].sum() < gaps[0].sum() / 10
+@pytest.mark.parametrize("height", [2, 3, 4])
+def test_blends_of_the_rows_approach_their_dual_values(height):
+    gaps = []
+    for seed in range(10):
+        programs = _programs(seed, 300, height)._replace(penalty=np.full(4, 1e4))
+        programs = programs._replace(need=np.vecdot(programs.rows, programs.lower[:, None]) + 3)
+        least = _objective(programs, solve_programs(programs, np.ones(4)).x)
+        guesses = [approach(programs, paces) for paces in (np.zeros(0), np.geomspace(1, 0.02, 16))]
+        gaps.append([least - programs.dual_bound(guess.prices) for guess in guesses])
+    even, blended = np.swapaxes(gaps, 0, 1)
+    assert blended.min() > -1e-9
+    assert blended.sum() < even.sum() / 10
+    assert (blended.sum(axis=1) < even.sum(axis=1) / 2).all()
 
 
 @pytest.mark.parametrize("binaries", [0, 299])

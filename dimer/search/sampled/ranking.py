@@ -129,10 +129,10 @@ class _Search:
         budget = self._sampler.to_device(self.budget)[:, None]
         if self._coupling:
             best = self._cheapest(score)
-            most = self._sampler.backend.to_host(xp.sum(xp.clip(score, 0), axis=1))
+            most = self._sampler.backend.to_host(xp.sum(xp.clip(score, 0.0), axis=1))
         else:
             spent = _spent(score / self._cost, self._cost, self._live)
-            best = xp.clip(0.5 + (budget - spent) / self._cost, 0, 1)
+            best = xp.clip(0.5 + (budget - spent) / self._cost, 0.0, 1.0)
             most = self._sampler.relative_cost.sum(axis=1)
         # Frank and Wolfe's steps, which settle on a kink where the best gates alternate.
         is_first = self._margin_square is None
