@@ -36,10 +36,10 @@ GRID_POINTS = 20
 MAX_EPSILONS = 10_000
 # A block is the unit of parallel work and of checkpoints. Its size depends on the problem alone,
 # so that the answer does not depend on `n_jobs`.
-_BLOCK_VALUES = 2**19
+_BLOCK_VALUES = 2**20
 # The multiply-adds of one pass. Small blocks keep all cores busy to the end of a job, but a large
 # network is allowed more, as its weights must be read for several rows at once.
-_BLOCK_WORK = 2**26
+_BLOCK_WORK = 2**27
 _MOST_BLOCK_WORK = 2**28
 _BLOCK_ROWS = 32
 _SHUFFLED_BLOCK_VALUES = 2**14

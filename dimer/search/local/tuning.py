@@ -103,7 +103,7 @@ SPARE_GATES = 16
 
 # ---- Sizes that affect the time alone
 # Gates stepped together: few enough for the cache, in rows enough to share NumPy's overhead.
-PIECE_VALUES = 2**17
+PIECE_VALUES = 2**18
 PIECE_ROWS = 24
 # Steps hold Python's lock for up to a third of their time, so more threads only queue for it.
 THREADS = 3
