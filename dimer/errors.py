@@ -35,9 +35,11 @@ class DimerWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `DimerWarning` that points at the user's own line."""
-    frame, level = currentframe(), 1
+    frame = currentframe()
+    level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "dimer":
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, DimerWarning, stacklevel=level)
 
 

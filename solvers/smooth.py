@@ -38,7 +38,8 @@ def solve_smooth(
         moved *= -pace
         moved += x
         np.minimum(np.maximum(moved, lower, out=moved), upper, out=moved)
-        x, ahead = moved, 2 * moved - x
+        ahead = 2 * moved - x
+        x = moved
         missing = need - np.einsum("gn,gn->n", row, ahead)
         price = np.clip(price + price_pace * missing, 0, most).astype(np.float32)
         ahead *= edge_pace
