@@ -9,6 +9,8 @@ feature and the full one. One that misses the bound passes with a chance of 1 in
 for 96 shuffles, as far as their mean is normal. So the chance that any of them passes is below 5%,
 in whatever order they are tried and wherever the trials stop.
 
+The ranking is told one thing of these shuffles, which is the level that the bound requires.
+
 A candidate is first *screened* on a few of the shuffles. That only chooses which are run on all of
 them, and passes none, so it adds nothing to that chance.
 """
