@@ -41,12 +41,12 @@ def _loss(odds):
     return np.log1p(np.exp(-odds))
 
 
-# A classifier's log-odds are 2s − 6, so they are 6 on the reference and −6 on the baseline.
+# A classifier's log-odds are s − 3, so they are 3 on the reference and −3 on the baseline.
 TARGETS = {
     "keep an effect": Question("sufficient", False, 0.15, 5.1),
     "lose an effect": Question("necessary", False, 0.15, 0.9),
-    "keep a label": Question("sufficient", True, _loss(0.2) - _loss(6), 3.1),
-    "lose a label": Question("necessary", True, _loss(0.2) - _loss(6), 2.9),
+    "keep a label": Question("sufficient", True, _loss(0.1) - _loss(3), 3.1),
+    "lose a label": Question("necessary", True, _loss(0.1) - _loss(3), 2.9),
     "one from outside": Question(LoseAtMost, False, 1.5, 4.5),
 }
 
@@ -88,7 +88,8 @@ def _site(build):
 
 
 def _dna():
-    flank = "".join(np.random.default_rng(0).permutation(list("ACGT" * 48)))
+    # Every dinucleotide is as common as any other, so no two bases of the site are a worse choice.
+    flank = "AACAGATCCGCTGGTT" * 12
     return read_sequences([flank[:96] + MOTIF + flank[96:]])
 
 
@@ -114,7 +115,7 @@ def test_the_known_optimum_is_found(problem, target, method, device):
     build = Builder(problem.shape)
     output = problem.score(build)
     if asked.classes:
-        output = build.softmax(build.dense(output, [[0, 2.0]], [0, -6.0]))
+        output = build.softmax(build.dense(output, [[0, 1.0]], [0, -3.0]))
     data = problem.data()
     result = dimer.extract(
         dimer.Model(build.graph(output)),
