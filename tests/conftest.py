@@ -29,3 +29,8 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the public data is absent: set DIMER_DATA to its folder")
     return folder
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes may hold the time, as gzip's do, and every worker must give a test the same name."""
+    return argname if isinstance(val, bytes) else None
