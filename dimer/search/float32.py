@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dimer.problem.features import OPTIMAL, VERIFIED, Found
-from dimer.problem.problem import Batch, pieces
+from dimer.problem.features import OPTIMAL, VERIFIED, Found, has_feature
+from dimer.problem.problem import Batch, Problem, pieces
 from dimer.solvers.records import put
 
 # A margin is to cover this many times the rounding that two trials show.
@@ -17,6 +17,8 @@ _SAFETY = 6
 # Coarse rounding can hit the true value by luck, so a wide margin is measured at other gates too,
 # which lie these shares of the way to half open.
 _NEARBY = (0, 0.03, 0.07, 0.1, 0.17)
+# A feature that is still unsafe after being found again this often gives way to the open end.
+_MOST_ROUNDS = 4
 
 
 def safe_in_float32(batch: Batch, found: Found, search: Callable[[Batch], Found]) -> np.ndarray:
@@ -27,15 +29,33 @@ def safe_in_float32(batch: Batch, found: Found, search: Callable[[Batch], Found]
     problem = batch.problem
     outputs = problem.outputs(batch.task, found.gate)
     achieved = problem.target.achieved(batch.task, outputs).value
-    floor = batch.required - problem.target.leeway(batch.task, batch.required)
-    at_worst = achieved - _SAFETY * _rounding(batch, found.gate, achieved)
     searched = np.isin(found.status, (OPTIMAL, VERIFIED))
-    unsafe = np.flatnonzero(searched & (at_worst < floor).any(axis=1))
-    if len(unsafe):
-        safer = _found_again(batch.take(unsafe), found.gate[unsafe], search)
-        put(found, unsafe, safer)
-        outputs[unsafe] = problem.outputs(batch.task[unsafe], safer.gate)
+    unsafe = np.flatnonzero(searched & ~_holds(batch, found.gate, achieved, _SAFETY))
+    if not len(unsafe):
+        return outputs
+
+    # Where the network is steep, as a square root is near 0, the new feature's rounding can be far
+    # larger than the old one's. So it is measured again.
+    doubtful = unsafe
+    for _ in range(_MOST_ROUNDS):
+        some = batch.take(doubtful)
+        safer = _found_again(some, found.gate[doubtful], search)
+        put(found, doubtful, safer)
+        holds = _holds(some, safer.gate, problem.achieved(some.task, safer.gate), _SAFETY / 2)
+        doubtful = doubtful[has_feature(safer.status) & ~holds & (safer.gate < 1).any(axis=1)]
+        if not len(doubtful):
+            break
+    else:
+        put(found, doubtful, _open_end(problem, len(doubtful)))
+    outputs[unsafe] = problem.outputs(batch.task[unsafe], found.gate[unsafe])
     return outputs
+
+
+def _holds(batch: Batch, gate: np.ndarray, achieved: np.ndarray, times: float) -> np.ndarray:
+    """Whether each feature's margin and leeway cover so many times its rounding."""
+    floor = batch.required - batch.problem.target.leeway(batch.task, batch.required)
+    at_worst = achieved - times * _rounding(batch, gate, achieved)
+    return ~(at_worst < floor).any(axis=1)
 
 
 def _found_again(batch: Batch, gate: np.ndarray, search: Callable[[Batch], Found]) -> Found:
@@ -49,14 +69,18 @@ def _found_again(batch: Batch, gate: np.ndarray, search: Callable[[Batch], Found
     # What is least under the wider margin is not least under the bound.
     safer.status[safer.status == OPTIMAL] = VERIFIED
 
-    # Where no gates reach that margin, nothing less than the open end can be vouched for.
     short = np.flatnonzero(~wider.meets(safer.gate))
     if len(short):
-        ones = np.ones((len(short), problem.size))
-        admitted = not problem.structure or problem.structure.admits(ones[0])
-        opened = ones if admitted else np.full(ones.shape, np.nan)
-        put(safer, short, Found.of(opened, ones, np.zeros(len(short))))
+        put(safer, short, _open_end(problem, len(short)))
     return safer
+
+
+def _open_end(problem: Problem, count: int) -> Found:
+    """All gates open, for features of which nothing less can be vouched for."""
+    ones = np.ones((count, problem.size))
+    admitted = not problem.structure or problem.structure.admits(ones[0])
+    opened = ones if admitted else np.full(ones.shape, np.nan)
+    return Found.of(opened, ones, np.zeros(count))
 
 
 def _rounding(batch: Batch, gate: np.ndarray, achieved: np.ndarray) -> np.ndarray:
@@ -73,5 +97,6 @@ def _rounding(batch: Batch, gate: np.ndarray, achieved: np.ndarray) -> np.ndarra
         for jitter in jitters:
             outputs = backend.outputs(backend.to_device(x * jitter))
             rounded = problem.target.achieved(task, outputs).value
+            # A NaN is passed over: no margin helps a network that float32 cannot hold at all.
             moved[part] = np.fmax(moved[part], np.abs(rounded - achieved[part]))
     return moved

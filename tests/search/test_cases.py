@@ -182,6 +182,23 @@ def test_inputs_far_from_zero_keep_their_label_in_float32(hidden, centre):
     assert set(result.summary.status[found]) == {"verified"}
 
 
+def test_a_feature_on_the_steep_foot_of_a_root_holds_in_float32():
+    # The bound is met within float32's last bit of the baseline, where the root is still 0.
+    rng = np.random.default_rng(0)
+    for _ in range(120):
+        inputs = rng.integers(5, 12)
+        foot = rng.uniform(2000, 5000)
+        build = Builder((inputs,))
+        mean = build.dense("input", np.ones((inputs, 1)) / inputs, [-foot])
+        model = dimer.Model(build.graph(build.activation(mean, "sqrt")))
+        X = np.full((1, inputs), foot + 1)
+        result = quietly(model, X, baseline=np.full(inputs, foot + 1e-9), epsilon=0.999)
+        feature = result.matrix(values="value").to_numpy(np.float32)
+        assert np.sqrt(max(feature.mean(dtype=float) - foot, 0)) >= 0.0009
+        assert model.predict(feature).item() >= 0.0009
+        assert result.summary.area_fraction.item() < 0.1
+
+
 @pytest.mark.parametrize("hidden", [[], [6]])
 @pytest.mark.parametrize("dearest", [1e9, 1e20, 1e200])
 def test_an_input_priced_out_changes_neither_the_area_nor_its_proof(hidden, dearest):
