@@ -222,7 +222,7 @@ def _choice_of(result: "Result", tasks: np.ndarray, places: np.ndarray, notes: l
     """The values of these tasks, at the ε in these places."""
     rows = lookup.rows_of(result, tasks, places)
     shape = shape_of(result.axes)
-    references, baselines, _ = lookup.ends(result, tasks)
+    references, baselines, _ = result.tasks.between(tasks)
     gates = np.nan_to_num(
         lookup.input_gates(result, tasks.repeat(len(places)), lookup.gates(result, rows))
     )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,14 @@ from dimer.problem.shuffling.shuffled import Shuffled
 from dimer.problem.shuffling.shuffles import expected, mean_shuffle
 
 MODES = ("mean", "cohort", "example")
+
+
+class Between(NamedTuple):
+    """What the features of n tasks lie between."""
+
+    reference: np.ndarray  # (n, D)
+    baseline: np.ndarray  # (n, D): the mean of its baselines
+    spread: np.ndarray  # (n, D): the mean distance between the two
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,19 +110,26 @@ class Tasks:
         count = self.baselines.count
         return Shuffled(label, self._flat(tasks), np.ones(1, bool), places, count)
 
-    def means(self, tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """These tasks' references, their mean baselines, and `spread`; each (n, D)."""
+    def between(self, tasks: np.ndarray) -> Between:
+        """These tasks' references, their mean baselines, and the distance of the two."""
         references = self._flat(tasks)[:, 0]
         if isinstance(self.baselines, Shuffles):
             places = self.baselines.places
             mean = mean_shuffle(references, places, self.baselines.seed, self.baselines.count)
-            _, spread = expected(references, places)
         else:
             mean = self.ends(tasks)[1].mean(axis=1)
-            spread = self.pairs(None, tasks).spread()
+        return Between(references, np.broadcast_to(mean, references.shape), self._spread(tasks))
+
+    def costs(self, tasks: np.ndarray) -> np.ndarray:
+        """Each gate's area (n, G) in these tasks."""
+        return self.gate_map.cost(self._spread(tasks))
+
+    def _spread(self, tasks: np.ndarray) -> np.ndarray:
         if self.spread is not None:
-            spread = self.spread[tasks]
-        return references, np.broadcast_to(mean, references.shape), spread
+            return self.spread[tasks]
+        if isinstance(self.baselines, Shuffles):
+            return expected(self._flat(tasks)[:, 0], self.baselines.places).distance
+        return self.pairs(None, tasks).spread()
 
     def runs(self, most: int, drawn: bool = True) -> Iterator[np.ndarray]:
         """The task numbers in even runs, each with at most about `most` values in its pairs.

@@ -4,7 +4,7 @@ A result has a feature for each task and ε. Its row number is task × len(epsil
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,19 +14,12 @@ from dimer.errors import InputError, listing
 from dimer.network import Model
 from dimer.network.backend import NumpyBackend
 from dimer.problem.problem import Problem, pose
+from dimer.problem.tasks import Between
 
 if TYPE_CHECKING:
     from dimer.result.result import Result
 
 VALUES_AT_ONCE = 2**21
-
-
-class Between(NamedTuple):
-    """What the features of n tasks lie between."""
-
-    reference: np.ndarray  # (n, D)
-    baseline: np.ndarray  # (n, D): the mean of its baselines
-    spread: np.ndarray  # (n, D): the mean distance between the two
 
 
 # ---- From what the user names to tasks, places of ε and rows
@@ -136,21 +129,10 @@ def input_gates(result: "Result", tasks: np.ndarray, gate: np.ndarray) -> np.nda
     return gate if permitted is None else gate * permitted
 
 
-def ends(result: "Result", tasks: np.ndarray) -> Between:
-    """The references and baselines of these tasks."""
-    reference, baseline, spread = result.tasks.means(tasks)
-    return Between(reference, baseline, spread)
-
-
-def costs(result: "Result", tasks: np.ndarray) -> np.ndarray:
-    """Each gate's area (n, G) in these tasks."""
-    return result.tasks.gate_map.cost(ends(result, tasks).spread)
-
-
 def blocks(result: "Result") -> Iterator[tuple[np.ndarray, Between]]:
     """Walk over the tasks in runs of bounded size."""
     for tasks in result.tasks.runs(VALUES_AT_ONCE, drawn=False):
-        yield tasks, ends(result, tasks)
+        yield tasks, result.tasks.between(tasks)
 
 
 # ---- What needs the network

@@ -35,7 +35,7 @@ def last_lp(result: "Result", row: int, constraints: Any) -> "cvxpy.Problem":
             "This result was stored without its constraints, which are a function, so the LP lacks "
             "them. Add them again: cvxpy.Problem(lp.objective, lp.constraints + yours(gate))."
         )
-    cost = lookup.costs(result, np.array([row // len(result.epsilons)]))
+    cost = result.tasks.costs(np.array([row // len(result.epsilons)]))
     gate = lookup.gates(result, np.array([row]))
     if status == BASELINE_SUFFICES:
         last = LastLP(rows=np.zeros(cost.shape), need=np.zeros(1), centre=gate[0], radius=1.0)

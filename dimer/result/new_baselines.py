@@ -51,7 +51,7 @@ def _try_run(
     result: "Result", model: Model, run: np.ndarray, pairs: Pairs, seed: int
 ) -> list[np.ndarray]:
     """The figures of every trial of a run of tasks. The last is whether the bound holds."""
-    tasks_and_costs = zip(run, lookup.costs(result, run), strict=True)
+    tasks_and_costs = zip(run, result.tasks.costs(run), strict=True)
     kept = np.concatenate(
         [trials.kept_in_trials(result, task, cost, seed) for task, cost in tasks_and_costs]
     )

@@ -53,7 +53,7 @@ def on_other_examples(
         own = truth == label
         others = shuffled[~own[shuffled]][: most_others(len(data), len(tasks))]
         tried = np.union1d(np.flatnonzero(own), others)
-        kept = trials.kept_in_trials(result, task, lookup.costs(result, np.array([task]))[0], seed)
+        kept = trials.kept_in_trials(result, task, result.tasks.costs(np.array([task]))[0], seed)
         means = _mean_figures(result, model, tasks, task, kept, data=data, tried=tried, own=own)
         figures = result.target.from_example_means(means)
         table[:, rows] = figures.reshape(len(names), len(rows), len(trials.TRIALS), 2)

@@ -417,7 +417,7 @@ class Result:
         >>> result.baseline().tolist()
         [1.0, 1.0, 1.0]
         """
-        mean = lookup.ends(self, lookup.one_task(self, label, example)).baseline
+        mean = self.tasks.between(lookup.one_task(self, label, example)).baseline
         return mean.reshape(shape_of(self.axes)).copy()
 
     def baselines(self, label: Any = None, example: Any = None) -> np.ndarray:
