@@ -1,4 +1,4 @@
-"""Named tuples of arrays that share their first axis, handled as one programs."""
+"""Named tuples of arrays that share their first axis, handled as one."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar

@@ -97,6 +97,13 @@ def with_letters_of(axes: Axes, known: Axes | None) -> Axes:
     return axes | {"base": known["base"]} if len(axes["base"]) == len(known["base"]) else axes
 
 
+def one_or_several(values: Any) -> np.ndarray:
+    """A single label or id, or any list of them, as a column."""
+    import pandas as pd
+
+    return as_column(list(values) if pd.api.types.is_list_like(values) else [values])
+
+
 def as_column(values: Any) -> np.ndarray:
     """Labels, ids or coordinates as an array of numbers, or else of Python objects."""
     check_open(values)

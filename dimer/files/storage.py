@@ -159,10 +159,15 @@ def check_backed(dataset: h5py.Dataset) -> None:
 def check_readable(dataset: h5py.Dataset) -> None:
     """Refuse an array that is too large to read whole."""
     check_backed(dataset)
-    if dataset.nbytes > MAX_ARRAY_BYTES:
+    check_fits(f"The array {dataset.name!r}", dataset.nbytes)
+
+
+def check_fits(name: str, size: int) -> None:
+    """Refuse to read so many bytes into memory at once."""
+    if size > MAX_ARRAY_BYTES:
         raise InputError(
-            f"The array {dataset.name!r} takes {dataset.nbytes / 2**30:,.0f} GiB; dimer reads at "
-            f"most {MAX_ARRAY_BYTES // 2**30} GiB into memory at once."
+            f"{name} takes {size / 2**30:,.0f} GiB; dimer reads at most "
+            f"{MAX_ARRAY_BYTES // 2**30} GiB into memory at once."
         )
 
 

@@ -13,7 +13,7 @@ class DistanceAxis(NamedTuple):
 
     edges: np.ndarray  # of the bins
     name: str
-    has_origin: bool
+    has_origin: bool  # whether its 0 is a landmark, such as the TSS
 
 
 def inputs_along(axes: Axes, first: str, second: str) -> np.ndarray:

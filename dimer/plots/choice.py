@@ -52,9 +52,6 @@ class Limits(NamedTuple):
     slacks: int
 
 
-# whether its 0 is a landmark, such as the TSS
-
-
 @dataclass(frozen=True, eq=False)
 class Choice:
     """The features of S subjects (labels or examples) at E slacks."""

@@ -155,6 +155,10 @@ class GateMap:
         return area if self.prices is None else self.prices * (area > 0)
 
 
+# A gate for each input, at the cost of its area.
+EACH_INPUT = GateMap(group=None, names=None, prices=None)
+
+
 def summed(values: np.ndarray, group: np.ndarray, size: int) -> np.ndarray:
     """Values (n, D) added up by their group, which is (D,) or (n, D); shape (n, size)."""
     places = (group + size * np.arange(len(values))[:, None]).ravel()

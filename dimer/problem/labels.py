@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimer.data.axes import as_column
+from dimer.data.axes import as_column, one_or_several
 from dimer.data.control import CONTROL, has_control, is_control
 from dimer.data.dataset import Dataset, finite_chunks, is_continuous
 from dimer.data.labels import is_categorical
@@ -130,7 +130,7 @@ def _in_order_of_classes(model: Model, present: np.ndarray) -> np.ndarray:
 
 
 def _asked_for(model: Model, present: np.ndarray, labels: Any) -> np.ndarray:
-    asked = pd.unique(as_column(list(labels) if pd.api.types.is_list_like(labels) else [labels]))
+    asked = pd.unique(one_or_several(labels))
     numbers = class_numbers(model, asked)
     known = {label: place for place, label in enumerate(present.tolist())}
     absent = [label for label in asked.tolist() if label not in known]

@@ -11,7 +11,7 @@ from dimer.data.dataset import Dataset
 from dimer.files import storage
 from dimer.network import Model
 from dimer.problem.baselines.choices import Baselines, Shuffles
-from dimer.problem.features import FIGURES, STATUSES, FeatureTable, LastLP
+from dimer.problem.features import FIGURES, STATUSES, FeatureTable, LastLP, no_lps
 from dimer.problem.gates import DIRECTIONS, GateMap
 from dimer.problem.shuffling.places import FIRST_RULE, Places
 from dimer.problem.shuffling.shuffled import MOST_SHUFFLES
@@ -150,7 +150,7 @@ def read_features(file: h5py.Group) -> FeatureTable:
     group = file["found"]
     names = json.loads(group.attrs["figures"]) if "figures" in group.attrs else _UNORDERED
     figures = {name: storage.read_array(group[name]) for name in (*names, *FIGURES)}
-    lps = _read_lps(file["lps"]) if "lps" in file else np.full(len(figures["area"]), None)
+    lps = _read_lps(file["lps"]) if "lps" in file else no_lps(len(figures["area"]))
     number, gate, score = (storage.read_array(group[name]) for name in _ENTRIES)
     return FeatureTable(figures, number, gate, score, lps)
 
@@ -182,7 +182,7 @@ def _read_lps(group: h5py.Group) -> np.ndarray:
     starts = np.r_[0, stored["length"].cumsum()]
     lines = sparse.csr_array((stored["value"], stored["gate"], starts))
     lines.check_format()
-    lps = np.full(len(stored["height"]), None)
+    lps = no_lps(len(stored["height"]))
     for row, (first, stop) in enumerate(pairwise(np.r_[0, stored["height"].cumsum()])):
         if stop > first:
             lps[row] = LastLP(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dimer.data.axes import as_column
+from dimer.data.axes import one_or_several
 from dimer.errors import InputError, listing
 from dimer.network import Model
 from dimer.network.backend import NumpyBackend
@@ -29,7 +29,7 @@ def places(result: "Result", epsilon: Any) -> np.ndarray:
     """The places of one ε or several; of all, for None."""
     if epsilon is None:
         return np.arange(len(result.epsilons))
-    asked = np.asarray(pd.to_numeric(_several(epsilon), errors="coerce"), float)
+    asked = np.asarray(pd.to_numeric(one_or_several(epsilon), errors="coerce"), float)
     nearest = np.abs(result.epsilons - asked[:, None]).argmin(axis=1)
     if not len(asked) or not np.isclose(result.epsilons[nearest], asked, 1e-6, 0).all():
         raise InputError(
@@ -95,13 +95,10 @@ def key_columns(result: "Result", rows: np.ndarray) -> dict[str, pd.Index]:
     return {str(name): pd.Index(column)[rows] for name, column in result.keys.items()}
 
 
-def _several(values: Any) -> np.ndarray:
-    return as_column(list(values) if pd.api.types.is_list_like(values) else [values])
-
-
 def _looked_up(name: str, values: Any, known: pd.Index) -> np.ndarray:
     # Ids from a MultiIndex are tuples, and one of those is not a list of ids.
-    asked = [values] if isinstance(values, tuple) and values in known else _several(values).tolist()
+    is_one_id = isinstance(values, tuple) and values in known
+    asked = [values] if is_one_id else one_or_several(values).tolist()
     found = known.get_indexer(asked)
     if not len(asked) or (found < 0).any():
         absent = [value for value, place in zip(asked, found, strict=True) if place < 0]

@@ -12,7 +12,7 @@ from dimer.errors import InputError, listing, warn
 from dimer.network import Model
 from dimer.network.backend import NumpyBackend
 from dimer.problem.baselines.choices import Baselines, Shuffles, is_paired
-from dimer.problem.gates import GateMap
+from dimer.problem.gates import EACH_INPUT
 from dimer.problem.labels import labelled
 from dimer.problem.problem import Pairs, pose
 from dimer.problem.target import TOLERANCE, balanced_weights
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 # The baselines that are made of other examples.
 _POOLED = ("mean", "others", "control", "matched")
-_EACH_INPUT = GateMap(group=None, names=None, prices=None)
 # This takes a seed far from any that `extract` is given, so that shuffles are fresh.
 _FRESH = 2**40
 
@@ -60,14 +59,14 @@ def _try_run(
 
     # A trial may move every input, but the bound counts only those in the gates' direction.
     backend = NumpyBackend(model)
-    problem = pose(backend, result.target, pairs, _EACH_INPUT)
+    problem = pose(backend, result.target, pairs, EACH_INPUT)
     bounded = problem
     gate_map = result.tasks.gate_map
     if gate_map.direction:
         permitted = result.tasks.permitted(run)
         reference, baseline = gate_map.one_sided(pairs.reference, pairs.baseline, permitted)
         one_sided = pairs._replace(reference=reference, baseline=baseline)
-        bounded = pose(backend, result.target, one_sided, _EACH_INPUT)
+        bounded = pose(backend, result.target, one_sided, EACH_INPUT)
 
     target = bounded.target
     batch = bounded.batch(np.searchsorted(run, task), result.epsilons[place])
@@ -102,7 +101,7 @@ def _new_baselines(
 def _pairs_with_others(model: Model, tasks: Tasks) -> Iterator[tuple[np.ndarray, Pairs]]:
     """Runs of tasks with their pairs, less those that would set an example against itself."""
     tasks = replace(tasks, gate_map=replace(tasks.gate_map, direction=None))
-    unconfined = replace(tasks, gate_map=_EACH_INPUT)
+    unconfined = replace(tasks, gate_map=EACH_INPUT)
     untried = []
     for run in tasks.runs(lookup.VALUES_AT_ONCE):
         if not isinstance(tasks.baselines, Baselines):

@@ -35,7 +35,8 @@ def safe_in_float32(batch: Batch, found: Found, search: Callable[[Batch], Found]
         return outputs
 
     # Where the network is steep, as a square root is near 0, the new feature's rounding can be far
-    # larger than the old one's. So it is measured again.
+    # larger than the old one's. So it is measured again, with half the safety, since the margin was
+    # made to fit the first measure and a second one differs from that by chance.
     doubtful = unsafe
     for _ in range(_MOST_ROUNDS):
         some = batch.take(doubtful)

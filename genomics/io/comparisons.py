@@ -16,7 +16,6 @@ from dimer.genomics.io.expression import ExpressionTable
 from dimer.genomics.io.schemas import ExpressionSchema
 from dimer.genomics.io.tools import GENES, TOOLS
 from dimer.genomics.names import OTHER_NAMES, as_names
-from dimer.genomics.tracks.controls import expression_levels
 
 # These names are natural logarithms in the table of any tool that does not say otherwise.
 _NATURAL = ["ln(fold_change)", "avg_logFC", "lnFC"]
@@ -75,7 +74,7 @@ def read_comparison(
         {"fold": fold[rows] * signs[rows], "adjusted": adjusted[rows]}, genes[rows]
     )
     if with_level:
-        chosen["level"] = expression_levels(table)[rows]
+        chosen["level"] = expression.expression_levels(table)[rows]
     chosen.attrs[OTHER_NAMES] = expression.other_names(table, schema.gene)
     chosen.attrs["strays"] = strays
     return chosen, table.source

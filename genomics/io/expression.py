@@ -22,6 +22,20 @@ _COUNTERS = re.compile(
     r"__\w+|no_feature|too_low_aQual|not_aligned|alignment_not_unique|ambiguous"
     r"|N_(?:unmapped|multimapping|noFeature|ambiguous)"
 )
+# What the tools call a gene's overall expression. The first name that a table has is used, and
+# several columns that hold it, such as cuffdiff's two samples, are averaged.
+_LEVELS = (
+    ("baseMean",),
+    ("logCPM",),
+    ("AveExpr",),
+    ("avgExpr",),
+    ("mean_obs",),
+    ("Max group mean",),
+    ("Mean Counts",),
+    ("value_1", "value_2"),
+    ("pct.1", "pct.2"),
+    ("pct_nz_group", "pct_nz_reference"),
+)
 _VERDICT = re.compile(
     r"|na|ns|no?t?|y(es)?|true|false|ok|low|high|pos(itive)?|neg(ative)?|stable|none|normal|other"
     r"|induced|repressed|(sig)?(up|down)(reg.*)?|(un|not?)changed?|(not?|non|in)?(sig.*|deg?|diff)"
@@ -242,6 +256,20 @@ def level_column(table: ExpressionTable, gene: Any) -> Any:
             "column= the sample's name, or a list of replicates to average."
         )
     return samples[0]
+
+
+def expression_levels(table: ExpressionTable) -> np.ndarray:
+    """Each row's overall expression, in the table's own unit; NaN where it gives none."""
+    for names in _LEVELS:
+        known = tuple(plain_name(name) for name in names)
+        # A comparison's name may stand before or after it, but "pvalue_1" is no level.
+        columns = [name for name in table.frame if plain_name(name).startswith(known)]
+        if len(names) == 1:
+            columns += [name for name in table.frame if plain_name(name).endswith(known)]
+        numbers = {name: table.numbers(name) for name in columns if table.has_numbers(name)}
+        if numbers:
+            return pd.DataFrame(numbers).mean(axis=1).to_numpy()
+    return np.full(len(table.frame), np.nan)
 
 
 def other_names(table: ExpressionTable, used: Any) -> dict[Any, list[str]]:

@@ -7,42 +7,12 @@ import pandas as pd
 
 from dimer.data.control import is_control
 from dimer.data.seen import fingerprints
-from dimer.files.cells import plain_name
-from dimer.genomics.io.expression import ExpressionTable
 
-# What the tools call a gene's overall expression. The first name that a table has is used, and
-# several columns that hold it, such as cuffdiff's two samples, are averaged.
-_LEVELS = (
-    ("baseMean",),
-    ("logCPM",),
-    ("AveExpr",),
-    ("avgExpr",),
-    ("mean_obs",),
-    ("Max group mean",),
-    ("Mean Counts",),
-    ("value_1", "value_2"),
-    ("pct.1", "pct.2"),
-    ("pct_nz_group", "pct_nz_reference"),
-)
 # The match is restored in this many classes of expression, each of which needs so many genes.
 _STRATA = 5
 _FEWEST = 30
 # That never leaves fewer unchanged genes than this for each changed one.
 _LEAST_RATIO = 0.5
-
-
-def expression_levels(table: ExpressionTable) -> np.ndarray:
-    """Each row's overall expression, in the table's own unit; NaN where it gives none."""
-    for names in _LEVELS:
-        known = tuple(plain_name(name) for name in names)
-        # A comparison's name may stand before or after it, but "pvalue_1" is no level.
-        columns = [name for name in table.frame if plain_name(name).startswith(known)]
-        if len(names) == 1:
-            columns += [name for name in table.frame if plain_name(name).endswith(known)]
-        numbers = {name: table.numbers(name) for name in columns if table.has_numbers(name)}
-        if numbers:
-            return pd.DataFrame(numbers).mean(axis=1).to_numpy()
-    return np.full(len(table.frame), np.nan)
 
 
 def matched(changed: pd.Series, candidates: pd.Series) -> pd.Index:

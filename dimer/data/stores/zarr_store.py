@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dimer.errors import FileError, InputError, PathLike, listing, require
-from dimer.files.storage import MAX_ARRAY_BYTES
+from dimer.files.storage import check_fits
 
 _MARKS = ("zarr.json", ".zgroup")
 # Codecs that only unpack bytes. Zarr knows others, such as pickle, which runs code.
@@ -79,12 +79,7 @@ def _codec_names(settings: Any) -> Iterator[str]:
 
 def check_readable(part: Any) -> None:
     """Refuse an array, or a group of arrays, that is too large to read whole."""
-    size = sum(array.nbytes for array in _arrays(part))
-    if size > MAX_ARRAY_BYTES:
-        raise InputError(
-            f"{part.path!r} takes {size / 2**30:,.0f} GiB; dimer reads at most "
-            f"{MAX_ARRAY_BYTES // 2**30} GiB into memory at once."
-        )
+    check_fits(repr(part.path), sum(array.nbytes for array in _arrays(part)))
 
 
 class StoreWatch:

@@ -12,6 +12,7 @@ from dimer.data.axes import has_named_columns
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError
 from dimer.network import Model
+from dimer.problem import odds
 from dimer.problem.baselines.choices import Baselines, from_means
 from dimer.problem.gates import GateMap
 
@@ -72,6 +73,4 @@ def matched_baselines(
 
 def _leads(model: Model, inputs: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """How far the logit of each input's class is above the best other one."""
-    logits = model.forward(inputs)
-    is_own = np.arange(logits.shape[1]) == classes[:, None]
-    return logits[is_own] - np.where(is_own, -np.inf, logits).max(axis=1)
+    return odds.lead(model.forward(inputs)[:, None], classes).value[:, 0]

@@ -21,7 +21,7 @@ from scipy import sparse
 from dimer.network import Builder, Model
 from dimer.network.backend import NumpyBackend
 from dimer.problem.features import VERIFIED, Found, LastLP, has_feature
-from dimer.problem.gates import GateMap
+from dimer.problem.gates import EACH_INPUT
 from dimer.problem.interpolation import Interpolation
 from dimer.problem.problem import Batch, Problem
 from dimer.search import local
@@ -134,7 +134,7 @@ def _top_gates(
     model = Model(build.graph(build.dense("input", kernel.T, target.opened[task, 0])))
     # The input is u − 1, so that the outputs at the open end are kept to the last bit.
     ones = np.ones((1, 1, units))
-    interpolation = Interpolation(-ones, ones, GateMap(None, None, None))
+    interpolation = Interpolation(-ones, ones, EACH_INPUT)
     cost = np.where(at_stake.any(axis=0), np.abs(change), 0)
     costs = np.broadcast_to(cost, (len(target.label), units))
     problem = Problem(NumpyBackend(model), interpolation, costs, target)
