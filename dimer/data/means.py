@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dimer.data.stores.rows import Rows, chunks, subset
+from dimer.data.stores.rows import Rows, StoredRows, chunks
 
 _WATCHED_ROWS = 16
 
@@ -59,7 +59,11 @@ class Mean:
         watched += control.tobytes()
         if earlier is not None and earlier._watched == watched:
             return earlier
-        control_pass = _Pass(subset(X, control)) if len(control) else None
+        control_pass = None
+        if len(control):
+            # The control can be most of X, so it is read in chunks, and not copied whole.
+            stored = X if isinstance(X, StoredRows) else StoredRows(X)
+            control_pass = _Pass(stored.subset(control))
         mean = cls(_Pass(X), tuple(range(X.ndim - 1)), watched, control_pass, len(X))
         if isinstance(X, np.ndarray):
             # In memory the pass is cheap, and a small slice must not keep all of X alive.

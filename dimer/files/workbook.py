@@ -6,6 +6,7 @@ import os
 import warnings
 import zipfile
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -25,7 +26,7 @@ class _Sheet:
     name: str
     rows: dict[int, dict[int, Any]]
 
-    @property
+    @cached_property
     def columns(self) -> list[int]:
         return sorted({column for row in self.rows.values() for column in row})
 

@@ -41,15 +41,17 @@ class Backend(ABC):
         The most inputs in one call of the network.
     allows_threads : bool
         Whether several of dimer's threads may run the network at once.
-    isolates_tasks : bool
-        Whether each task needs calls of its own, for no other task to change its last bits.
     """
 
     model: Model
     room: int
     batch_size: int
     allows_threads: bool
-    isolates_tasks: bool
+
+    @property
+    def isolates_tasks(self) -> bool:
+        """Whether each task needs calls of its own, for no other task to change its last bits."""
+        return False
 
     @abstractmethod
     def to_device(self, values: np.ndarray) -> Array:
@@ -115,7 +117,10 @@ class NumpyBackend(Backend):
         self.batch_size = model.batch_size
         # A user's own module may keep state, and PyTorch has threads of its own.
         self.allows_threads = model.graph is not None
-        self.isolates_tasks = not model.is_rowwise
+
+    @property
+    def isolates_tasks(self) -> bool:
+        return not self.model.is_rowwise
 
     def to_device(self, values: np.ndarray) -> np.ndarray:
         return values
@@ -139,7 +144,6 @@ class TorchBackend(Backend):
         self.room = _room_on(self._engine.device)
         self.batch_size = max(1, self.room // self._engine.values)
         self.allows_threads = False
-        self.isolates_tasks = False
 
     def to_device(self, values: np.ndarray) -> Array:
         import torch

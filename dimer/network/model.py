@@ -63,7 +63,6 @@ class Model:
 
     Examples
     --------
-    >>> from dimer.network import Builder
     >>> build = dimer.network.Builder((2,))
     >>> graph = build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="scores"))
     >>> model = Model(graph, classes=["a", "b", "c"])
@@ -72,9 +71,6 @@ class Model:
     >>> model.restrict(["b", "c"]).classify([[3, 1]]).tolist()
     ['c']
     """
-
-    # A model that an earlier release pickled lacks this.
-    _undecided = False
 
     def __init__(
         self,
@@ -150,7 +146,6 @@ class Model:
 
         Examples
         --------
-        >>> from dimer.network import Builder
         >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.replace(head="regression", classes=["liver", "heart", "lung"]).head
@@ -314,7 +309,6 @@ class Model:
         Examples
         --------
         >>> import torch
-        >>> from dimer.network import Builder
         >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.on("cpu").forward(torch.tensor([[3.0, 1.0]]))
@@ -344,7 +338,6 @@ class Model:
 
         Examples
         --------
-        >>> from dimer.network import Builder
         >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.forward(np.array([[3.0, 1.0]]))
@@ -371,7 +364,6 @@ class Model:
 
         Examples
         --------
-        >>> from dimer.network import Builder
         >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> outputs, pullback = model.linearize(np.array([[3.0, 1.0]]))
@@ -414,7 +406,6 @@ class Model:
 
         Examples
         --------
-        >>> from dimer.network import Builder
         >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.predict([[3, 1]])
@@ -438,7 +429,6 @@ class Model:
 
         Examples
         --------
-        >>> from dimer.network import Builder
         >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.task(2).logits([[3, 1]])
@@ -460,7 +450,6 @@ class Model:
 
         Examples
         --------
-        >>> from dimer.network import Builder
         >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.classify([[3, 1], [0, 1]]).tolist()
@@ -484,7 +473,6 @@ class Model:
 
         Examples
         --------
-        >>> from dimer.network import Builder
         >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]], name="z")))
         >>> model.activations([[3, 1]], "z")
@@ -590,7 +578,6 @@ class Model:
 
         Examples
         --------
-        >>> from dimer.network import Builder
         >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.restrict([1, 2]).classify([[3, 1]]).tolist()
@@ -619,7 +606,6 @@ class Model:
 
         Examples
         --------
-        >>> from dimer.network import Builder
         >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.task(2).predict([[3, 0]])
@@ -654,7 +640,6 @@ class Model:
 
         Examples
         --------
-        >>> from dimer.network import Builder
         >>> build = dimer.network.Builder((2,))
         >>> graph = build.graph(build.dense("input", [[1, 0], [0, 2]]))
         >>> tasks = Model(graph, head="regression", classes=["dev", "hk"])
@@ -685,7 +670,6 @@ class Model:
         Examples
         --------
         >>> from dimer import load_model
-        >>> from dimer.network import Builder
         >>> build = dimer.network.Builder((2,))
         >>> model = Model(build.graph(build.dense("input", [[1, 0, 0], [0, 1, 2]])))
         >>> model.save("model.h5")

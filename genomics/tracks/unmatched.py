@@ -28,11 +28,13 @@ def proposing_columns(labels: Any, table: Table | None = None) -> Iterator[None]
 
 def _in_labels(names: pd.Index, labels: Any, table: Table | None) -> str:
     """Advice, if another column of the labels' table has any of the names that the genes have."""
+    samples = getattr(labels, "attrs", {}).get(OTHER_NAMES, {})
+    if not samples:
+        return ""
     offered = [names]
     if table is not None:
         rows, _ = genes.read_rows(table, stranded=False)
         offered += [as_names(rows[column]) for column in genes.naming_columns(rows)]
-    samples = getattr(labels, "attrs", {}).get(OTHER_NAMES, {})
     shares = {
         column: max(_share(pd.Index(sample, dtype=object), known) for known in offered)
         for column, sample in samples.items()

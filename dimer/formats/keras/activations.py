@@ -10,7 +10,7 @@ from dimer.formats.keras.config import read_spec
 from dimer.formats.keras.use import Use
 
 
-def _as(function: str, **settings: float) -> Callable[[Use, str], str]:
+def elementwise(function: str, **settings: float) -> Callable[[Use, str], str]:
     return lambda use, x: tensors.activation(use.build, x, function, **settings)
 
 
@@ -49,23 +49,23 @@ def _softmax(log: bool, use: Use, x: str, axis: Any = -1) -> str:
 
 _SAME_NAME = ("selu", "sigmoid", "tanh", "softplus", "softsign", "exponential", "swish", "mish")
 FUNCTIONS: dict[str, Callable[..., str]] = {
-    **{name: _as(name) for name in _SAME_NAME},
+    **{name: elementwise(name) for name in _SAME_NAME},
     "linear": lambda use, x: x,
     "relu": _relu,
-    "relu6": _as("relu", cap=6),
+    "relu6": elementwise("relu", cap=6),
     "leaky_relu": _leaky_relu,
     "elu": _elu,
-    "celu": _as("elu"),
+    "celu": elementwise("elu"),
     "gelu": _gelu,
-    "gelu_tanh": _as("gelu_tanh"),
-    "silu": _as("swish"),
-    "hard_silu": _as("hard_swish"),
-    "hard_swish": _as("hard_swish"),
+    "gelu_tanh": elementwise("gelu_tanh"),
+    "silu": elementwise("swish"),
+    "hard_silu": elementwise("hard_swish"),
+    "hard_swish": elementwise("hard_swish"),
     "hard_sigmoid": _hard_sigmoid,
-    "hard_tanh": _as("clip", low=-1, high=1),
-    "soft_shrink": _as("softshrink"),
+    "hard_tanh": elementwise("clip", low=-1, high=1),
+    "soft_shrink": elementwise("softshrink"),
     "log_sigmoid": lambda use, x: use.build.softplus(x, -1.0),
-    "exp": _as("exponential"),
+    "exp": elementwise("exponential"),
     "softmax": partial(_softmax, False),
     "log_softmax": partial(_softmax, True),
 }

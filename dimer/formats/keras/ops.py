@@ -6,7 +6,6 @@ of their own. Each is a name with arguments; none is code.
 
 import inspect
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from dimer.errors import listing
 from dimer.formats import operations, tensors
 from dimer.formats.importer import Unsupported, apply, only, unknown_settings
-from dimer.formats.keras.activations import FUNCTIONS
+from dimer.formats.keras.activations import FUNCTIONS, elementwise
 from dimer.formats.keras.config import Call, snake_case
 from dimer.formats.keras.use import Use
 from dimer.formats.tensors import Value
@@ -102,12 +101,8 @@ def _matmul(
     return tensors.matmul(use.build, x, tensors.swap_last(use.build, y) if transpose_b else y)
 
 
-def _activation(function: str, use: Use, x: Value) -> Value:
-    return tensors.activation(use.build, x, function)
-
-
 _OPERATIONS: dict[str, Callable[..., Value]] = {
-    **{name: partial(_activation, name) for name in ACTIVATIONS if name not in operations.SHARED},
+    **{name: elementwise(name) for name in ACTIVATIONS if name not in operations.SHARED},
     **FUNCTIONS,
     "clip": lambda use, x, x_min, x_max: use.build.activation(x, "clip", low=x_min, high=x_max),
     "reshape": lambda use, x, shape: tensors.reshape(use.build, x, tensors.integers(shape)),

@@ -47,7 +47,11 @@ class Program:
 
     def __init__(self, graph: Graph, dtype: np.dtype) -> None:
         _keep_freed_memory()
-        self._graph = graph
+        # The graph itself is not kept, since its folded weights can be as large as the model's.
+        self._input_shape = graph.input_shape
+        self._output_shape = graph.output_shape
+        self._output = graph.output
+        self._sources = {layer.name: layer.inputs for layer in graph.layers}
         self._last_reads = graph.last_reads()
         self._steps = {
             layer.name: RULES[layer.kind].prepare(layer, graph.input_shapes(layer), dtype)
@@ -117,21 +121,19 @@ class Program:
             return [function(item) for item in items]
 
     def _forward(self, x: np.ndarray) -> tuple[np.ndarray, Tape]:
-        graph = self._graph
-        values = {INPUT: x.reshape(-1, *graph.input_shape)}
+        values = {INPUT: x.reshape(-1, *self._input_shape)}
         tape: Tape = {}
-        for layer in graph.layers:
-            inputs = [values[name] for name in layer.inputs]
-            values[layer.name], tape[layer.name] = self._steps[layer.name](*inputs)
-            for name in self._last_reads[layer.name]:
+        for layer, sources in self._sources.items():
+            inputs = [values[name] for name in sources]
+            values[layer], tape[layer] = self._steps[layer](*inputs)
+            for name in self._last_reads[layer]:
                 del values[name]
-        return values[graph.output].reshape(-1, self._outputs), tape
+        return values[self._output].reshape(-1, self._outputs), tape
 
     def _backward(self, tape: Tape, g: np.ndarray) -> np.ndarray:
-        graph = self._graph
-        gradients = {graph.output: g.reshape(-1, *graph.output_shape)}
-        for layer in reversed(graph.layers):
-            parts = tape[layer.name](gradients.pop(layer.name))
-            for name, part in zip(layer.inputs, parts, strict=True):
+        gradients = {self._output: g.reshape(-1, *self._output_shape)}
+        for layer, sources in reversed(self._sources.items()):
+            parts = tape[layer](gradients.pop(layer))
+            for name, part in zip(sources, parts, strict=True):
                 gradients[name] = gradients[name] + part if name in gradients else part
         return gradients[INPUT].reshape(-1, self._inputs)
