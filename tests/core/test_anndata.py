@@ -89,3 +89,13 @@ def test_a_file_in_the_layout_of_anndata_0_6(tmp_path):
     data = dimer.load_dataset(tmp_path / "old.h5ad", "type")
     assert (data.ids.tolist(), data.y.tolist()) == (["c1", "c2"], ["NK", "T"])
     assert (data.axes["feature"].tolist(), data.X.tolist()) == (["GNLY", "CD3E"], [[1, 0], [0, 1]])
+
+
+def test_an_array_that_its_file_does_not_hold_is_refused_unread(tmp_path):
+    anndata.AnnData(TABLE).write_h5ad(tmp_path / "cells.h5ad")
+    with h5py.File(tmp_path / "cells.h5ad", "a") as file:
+        del file["var"]
+        hollow = file.create_dataset("var", (2**27,), "f4", chunks=(2**20,))
+        hollow.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+    with pytest.raises(DimerError, match="far more than its file holds"):
+        dimer.load_dataset(tmp_path / "cells.h5ad")

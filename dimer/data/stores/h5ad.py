@@ -114,6 +114,8 @@ def _matrix(anndata: Any, stored: Any, lazy: bool | None, watch: Any) -> Rows:
 def _element(anndata: Any, stored: Any) -> Any:
     if isinstance(stored, h5py.Group):
         _check_sizes(stored)
+    elif isinstance(stored, h5py.Dataset):
+        check_readable(stored)
     else:
         zarr_store.check_readable(stored)
     return anndata.io.read_elem(stored)
