@@ -143,11 +143,11 @@ def _question(options: Options, how: inputs.Reading, model: "Model", data: Datas
 
 
 def _baseline(given: str, how: inputs.Reading, model: "Model") -> Any:
-    from dimer.problem.baselines.choices import NAMES
+    from dimer.problem.baselines.choices import NAMES, OF_CONTROL
 
     with suppress(ValueError):
         return float(given)
-    if given in NAMES or (given.isalpha() and not os.path.exists(given)):
+    if given in (*NAMES, OF_CONTROL) or (given.isalpha() and not os.path.exists(given)):
         return given
     if inputs.format_of(given) == "numpy":
         arrays = inputs.read_arrays(given)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import dimer
 from dimer.cli import main
@@ -369,3 +370,13 @@ def test_a_plain_array_has_the_letters_that_the_model_names():
         assert run(line + options) == 0
         features = text.read_table("out/features.tsv")
         assert features[["position", "base"]].to_numpy().tolist() == [[3, "G"]]
+
+
+def test_a_folder_called_control_does_not_hide_that_baseline():
+    genes = dimer.genomics.simulate_g1e(120, unchanged=True)
+    genes.save("genes.h5")
+    fitted = LogisticRegression(max_iter=1000).fit(genes.X.reshape(len(genes), -1), genes.y)
+    dimer.from_sklearn(fitted).save("model.h5")
+    Path("control").mkdir()
+    assert run("extract model.h5 genes.h5 --epsilon 0.1 --baseline control --no-test -o out") == 0
+    assert dimer.load_result("out/result.h5").settings["baseline"] == "control"
