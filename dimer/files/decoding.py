@@ -51,8 +51,23 @@ def as_text(path: PathLike, judged: float, ratio: int = MAX_RATIO) -> Iterator[I
 
 @contextmanager
 def _unpacked(source: PathLike, path: PathLike, ratio: int) -> Iterator[IO[bytes]]:
-    # Given no name, xopen goes by the content: browsers unpack a download and leave its .gz.
-    with open(os.open(source, os.O_RDONLY), "rb") as raw, xopen(raw, "rb", threads=0) as file:
+    with (
+        open(os.open(source, os.O_RDONLY), "rb") as raw,
+        unpacking(raw, source, path, ratio) as file,
+    ):
+        yield file
+
+
+@contextmanager
+def unpacking(
+    raw: IO[bytes], source: PathLike, path: PathLike, ratio: int = MAX_RATIO
+) -> Iterator[IO[bytes]]:
+    """The bytes of `raw`, which is the file `source` or lies in it, unpacked within the limits.
+
+    `raw` must have no name. Then xopen goes by the content, and not by an ending that may be wrong:
+    browsers unpack a download and leave its .gz.
+    """
+    with xopen(raw, "rb", threads=0) as file:
         yield io.BufferedReader(Limited(file, source, path, ratio), _PIECE)
 
 

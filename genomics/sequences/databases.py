@@ -17,6 +17,8 @@ import pandas as pd
 
 from dimer.errors import InputError, PathLike, require
 from dimer.files import text
+from dimer.files.decoding import suffix_of, unpacking
+from dimer.files.expansion import check_ratio
 from dimer.files.storage import existing_file, understanding
 from dimer.genomics.names import numbered
 from dimer.genomics.sequences.meme import Matrix, meme_matrices
@@ -62,7 +64,7 @@ def read_motifs(path: PathLike) -> Known:
     factors: dict[str, str] = {}
     with understanding(path):
         for name, lines in _files(path):
-            if name.name in _FACTORS:
+            if name.name.removesuffix(".gz") in _FACTORS:
                 factors = _factors(lines)
                 continue
             stem = name.name.removesuffix(".gz").rpartition(".")[0] or name.name
@@ -88,38 +90,50 @@ def _files(path: PathLike) -> Iterator[tuple[PurePosixPath, list[str]]]:
     if not os.path.isdir(path) and not os.fspath(path).lower().endswith((".zip", *_TAR)):
         yield PurePosixPath(Path(path).name), [line for _, line in text.lines(path, MAX_BYTES)]
         return
-    room = MAX_BYTES
-    for count, (member, file) in enumerate(_members(path)):
+    size = 0
+    for count, (member, file, source) in enumerate(_members(path)):
         name = PurePosixPath(member)
+        # macOS adds a hidden file to an archive for each real one.
+        wanted = suffix_of(name) in _SUFFIXES and not name.name.startswith(".")
         with file:
-            # macOS adds a hidden file to an archive for each real one.
-            wanted = name.suffix.lower() in _SUFFIXES and not name.name.startswith(".")
-            content = file.read(room + 1) if wanted else b""
-        room -= len(content)
-        if room < 0 or count >= MAX_FILES:
+            content = _content(file, source, MAX_BYTES - size) if wanted else b""
+        size += len(content)
+        if size > MAX_BYTES or count >= MAX_FILES:
             raise InputError(
                 f"{path} passes dimer's limit of {MAX_FILES:,} files or {MAX_BYTES // 2**20} MiB. "
                 "Give only the files of the matrices."
             )
+        if not os.path.isdir(path):
+            check_ratio(size, os.path.getsize(source), path)
         lines = content.decode("utf-8-sig", errors="replace").splitlines()
         yield name, [line for line in lines if line.strip()]
 
 
-def _members(path: PathLike) -> Iterator[tuple[str, IO[bytes]]]:
-    """The files of a folder or an archive, open. Nothing is unpacked to disk."""
+def _content(file: IO[bytes], source: PathLike, room: int) -> bytearray:
+    """A file's unpacked bytes; or just over `room` of them, if it has more."""
+    content = bytearray()
+    nameless = io.BytesIO(file.read(room + 1))
+    with unpacking(nameless, source, source) as unpacked:
+        while len(content) <= room and (piece := unpacked.read(io.DEFAULT_BUFFER_SIZE)):
+            content += piece
+    return content
+
+
+def _members(path: PathLike) -> Iterator[tuple[str, IO[bytes], PathLike]]:
+    """The files of a folder or an archive, open, each with the file on disk that holds it."""
     if os.path.isdir(path):
         for file in sorted(Path(path).rglob("*")):
             if file.is_file():
-                yield file.name, file.open("rb")
+                yield file.name, file.open("rb"), file
     elif os.fspath(path).lower().endswith(".zip"):
         with zipfile.ZipFile(existing_file(path)) as archive:
             for name in sorted(archive.namelist()):
-                yield name, archive.open(name)
+                yield name, archive.open(name), path
     else:
         with tarfile.open(existing_file(path)) as tar:
             for member in tar:
                 if member.isfile() and (opened := tar.extractfile(member)):
-                    yield member.name, opened
+                    yield member.name, opened, path
 
 
 def _factors(lines: list[str]) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """The same two motifs, written as each database writes them."""
 
+import gzip
+import shutil
 import tarfile
 import zipfile
 
@@ -160,3 +162,27 @@ def test_folders_and_archives_with_a_file_for_each_matrix(tmp_path, monkeypatch)
 def test_what_is_no_whole_database_is_refused(tmp_path, content, message):
     with pytest.raises(DimerError, match=message):
         read_motifs(save(tmp_path / "motifs", content))
+
+
+@pytest.mark.parametrize("kind", [None, "zip", "gztar"])
+def test_a_compressed_file_among_others_is_read_too(tmp_path, kind):
+    folder = tmp_path / "download"
+    folder.mkdir()
+    first, second = (jaspar(*names, counts).encode() for names, counts in COUNTS.items())
+    (folder / "a.jaspar").write_bytes(first)
+    (folder / "b.jaspar.gz").write_bytes(gzip.compress(second))
+    (folder / "empty.txt").touch()
+    check(read_motifs(shutil.make_archive(tmp_path / "all", kind, folder) if kind else folder))
+
+
+@pytest.mark.parametrize(
+    ("files", "content", "message"),
+    [(1, b"xy\n" * 3_000_000, "lines for each"), (40, b"#" * 2**20, "250 times")],
+    ids=["many lines", "many files"],
+)
+def test_a_small_archive_of_much_text_is_refused(tmp_path, files, content, message):
+    with zipfile.ZipFile(tmp_path / "all.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for number in range(files):
+            archive.writestr(f"{number}.txt", content)
+    with pytest.raises(DimerError, match=message):
+        read_motifs(tmp_path / "all.zip")
