@@ -12,8 +12,8 @@ ROOT = Path(__file__).parents[2]
 RESULT = "result.result"
 FLOORS = (
     *("errors", "progress", "workers", "files", "solvers", "data", "datasets", "network"),
-    *("formats", "problem", "search", "result", "genomics", "plots", RESULT, "proofs", "api"),
-    *("training", "units", "cli", "__main__"),
+    *("formats", "problem", "search", "result", "genomics", "plots", RESULT, "proofs", "logic"),
+    *("api", "training", "units", "cli", "__main__"),
 )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from array_api_compat import array_namespace
 
-from dimer.network.backend import Array, Backend
+from dimer.network.backend import Array, Backend, Pullback
 from dimer.network.engine.threads import even_parts
 from dimer.problem.problem import scaled_cost, typical_cost
 from dimer.problem.shuffling.shuffled import Shuffled
@@ -98,6 +98,10 @@ class Sampler:
         """The network's outputs (n, pairs, O) for these tasks at these gates (n, G)."""
         kept = 1 - gate if self.settings.target.removes else gate
         return self._run(orders, task, self.to_inputs(self.to_device(kept))[:, None])
+
+    def linearize(self, tasks: slice, x: Array) -> tuple[np.ndarray, Pullback]:
+        """The outputs for these tasks' inputs (n, P, D), and the way back from slopes of those."""
+        return self.backend.linearize(x)
 
     def together(self, tasks: int, pairs: int) -> list[slice]:
         """Runs of tasks, with so many pairs each, that share a call of the network."""

@@ -40,7 +40,7 @@ def try_gates(
     margins = []
     gradients = []
     for part in sampler.together(len(x), x.shape[1]):
-        outputs, pullback = sampler.backend.linearize(x[part])
+        outputs, pullback = sampler.linearize(part, x[part])
         task = np.arange(part.start, part.stop)
         least = tightest(target.achieved(task, outputs), required[part])
         margins.append(least.value)

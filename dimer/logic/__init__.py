@@ -1,0 +1,1 @@
+"""Rules: all the least sets of parts that are enough, and how the parts work together."""

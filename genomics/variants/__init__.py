@@ -1,0 +1,1 @@
+"""Variants: reading them, scoring them, and naming the motifs that they break or make."""
