@@ -4,7 +4,7 @@ DEV := .venv-dev/bin
 # Tests run in one process a core, so a second thread in each would only get in the way.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
-.PHONY: demo test lint types notebooks pictures benchmark clean
+.PHONY: demo test lint types docs notebooks pictures benchmark clean
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
@@ -25,6 +25,10 @@ types: .venv-dev/ready
 		--config-settings editable_mode=strict --editable .
 	cd build/__editable__* && ../../$(DEV)/mypy --config-file ../../pyproject.toml \
 		--cache-dir ../../.mypy_cache --package dimer
+
+# The manual, as a site in build/site. Any warning stops the build.
+docs: .venv-dev/ready
+	$(DEV)/python -m mkdocs build
 
 notebooks: .venv-dev/ready
 	$(DEV)/python notebooks/execute.py $(ARGS)

@@ -6,13 +6,11 @@ import inspect
 import re
 from collections import Counter
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from dimer.api.motifs import Motifs
-from tests.face.test_reference import SECTIONS, owner
+from docs.tools.reference import public
 
 ROOT = Path(__file__).parents[2]
 SOURCES = sorted(
@@ -22,20 +20,6 @@ MOST_POSITIONAL = 7
 MOST_FILES = 16
 # The keywords of these are data: a record's own fields, or the settings of a kind of layer.
 OPEN_KEYWORDS = {"Builder.activation", "ShapeBuilder.add", "_Schema.replace"}
-
-
-def documented():
-    """The functions and classes that docs/api.md names."""
-    found = [Motifs, import_module("dimer.network").Builder, owner("dimer.units").FilterClusters]
-    plots = import_module("dimer.plots")
-    found += [getattr(plots, name) for name in plots.__all__]
-    for title, text in SECTIONS.items():
-        if title[0].isupper():
-            found.append(owner(title))
-            continue
-        for cell in re.findall(r"^\| (`.*?`) \|", text, re.MULTILINE):
-            found += [getattr(owner(title), name) for name in re.findall(r"`(\w+)", cell)]
-    return found
 
 
 def methods_of(kind):
@@ -52,7 +36,9 @@ def methods_of(kind):
 
 
 PUBLIC = {}
-for each in documented():
+for each in public().values():
+    if inspect.isclass(each) and issubclass(each, Exception):
+        continue
     PUBLIC[f"{each.__module__}.{each.__name__}"] = each
     if inspect.isclass(each):
         PUBLIC |= methods_of(each)
