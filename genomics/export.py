@@ -37,9 +37,9 @@ def write_bed(
     """Write the `regions` of tracks, or the sites of DNA (see `runs`), as sorted BED6.
 
     A name is ``gene|label|epsilon|track|direction|against=unchanged`` (for DNA it ends in the
-    sequence), with spaces and the like percent-encoded. Regions that are to be removed go on with
-    ``|removed``, and tested ones with ``|q=0.0012``. The score is the region's share of the area,
-    times 1,000. Regions whose direction is ``unclear`` are left out.
+    sequence, or in ``tiles=3``), with spaces and the like percent-encoded. Regions that are to be
+    removed go on with ``|removed``, and tested ones with ``|q=0.0012``. The score is the region's
+    share of the area, times 1,000. Regions whose direction is ``unclear`` are left out.
 
     Parameters
     ----------
@@ -86,6 +86,8 @@ def write_bed(
         table = bases.runs(result, gap=gap)
     if tracks:
         table["against"] = [f"against={side}" for side in table["against"]]
+    if result.tasks.in_tiles:
+        table["sequence"] = [f"tiles={count}" for count in table["tiles"]]
     table["what"] = joined(table, ["label", "epsilon", *parts, *table.filter(["inputs", "q"])])
     for target, choice in files.items():
         rows = at_genes(result, _rows_of(table, choice), genes)
@@ -129,7 +131,8 @@ def write_bedgraph(
         By default all.
     value : {"change", "value", "gate", "score", "q_value"}
         A column of `features`, or by default the feature's value minus the baseline; for the
-        necessary question, what is removed. With `test`, "q_value" writes −log10 q.
+        necessary question, what is removed; for tiles of DNA, the gate. With `test`, "q_value"
+        writes −log10 q.
     gap, test : optional
         As in `write_bed`. Only the bins of regions that pass are then written, and the file's track
         line gives their largest q.
@@ -157,7 +160,11 @@ def write_bedgraph(
     choices = result.summary[["epsilon"] if shared else ["label", "epsilon"]]
     files = _files(_by_track(choices, result, track), pattern, "bedGraph")
     tracks = kind_of(result.axes) == "tracks"
-    table = merging.kept_bins(result) if tracks else bases.kept_bases(result)
+    if result.tasks.in_tiles:
+        value = "gate" if value in ("change", "value") else value
+        table = bases.kept_tiles(result)
+    else:
+        table = merging.kept_bins(result) if tracks else bases.kept_bases(result)
     if value == "change" and "removed" in table:
         value = "removed"
     if test is not None:
@@ -219,6 +226,8 @@ def write_fasta(
     """
     result = merging.chosen(result, "dna", label, epsilon, example)
     table = bases.runs(result, gap=gap, min_length=min_length)
+    if result.tasks.in_tiles:
+        table["sequence"] = bases.letters_in(result, table)
     headers = joined(table, [key for key in ("example", "label", "epsilon") if key in table])
     headers += "|" + _range(table["from"], table["to"])
     if "chrom" in table:

@@ -1,4 +1,4 @@
-"""Features of tables: a named bar for each of the largest inputs."""
+"""Features as bars: for the largest inputs of a table, or for the tiles of a sequence."""
 
 from itertools import chain
 from typing import Any
@@ -7,12 +7,15 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import StrMethodFormatter
 
 from dimer.plots import style
 from dimer.plots.axes import input_names
 from dimer.plots.choice import Choice, grid_of
 
 MOST_BARS = 15
+# The width of a letter in a run's name, as a share of its panel's.
+_LETTER_WIDTH = 0.0075
 _WHISKER: dict[str, Any] = {"color": style.INK, "linewidth": 0.7}
 
 
@@ -79,3 +82,43 @@ def _key(figure: Figure, choice: Choice, cols: int) -> None:
 def _largest(change: np.ndarray, difference: np.ndarray) -> np.ndarray:
     """The inputs with the most area over all slacks; if they are few, the largest others too."""
     return np.lexsort((-np.abs(difference), -np.abs(change).sum(axis=0)))[:MOST_BARS]
+
+
+def draw_tiles(choice: Choice) -> Figure:
+    """A map of the whole sequence for each feature, with a bar for each of its tiles."""
+    edges = choice.tile_edges
+    assert edges is not None
+    figure, grid = style.new_figure(choice.area.size, size=(9, 1.15), margin=(0, 0.3), sharex=True)
+    whole = bool(np.isin(choice.gate, (0, 1)).all())
+    for panel, (subject, place) in zip(grid.flat, np.ndindex(choice.area.shape), strict=True):
+        gate = choice.gate[subject, place]
+        opened = np.flatnonzero(gate)
+        panel.stairs(gate, edges, fill=True, color=style.BELOW)
+        # A tile may be narrower than a pixel.
+        middles = (edges[opened] + edges[opened + 1]) / 2
+        panel.vlines(middles, 0, gate[opened], color=style.BELOW, linewidth=1.2)
+        _name_runs(panel, gate, edges)
+
+        outcome = choice.why_blank(subject, place) or choice.reached(subject, place)
+        title = choice.title(subject, place).replace("\n", ", ")
+        panel.set_title(f"{title}; {outcome}".strip("; "), fontsize=style.TEXT, loc="left")
+        panel.set(xlim=(edges[0], edges[-1]), ylim=(0, 1.45), yticks=[] if whole else [0, 1])
+        panel.set_ylabel(choice.verb if whole else f"share\n{choice.verb}")
+        panel.spines["left"].set_visible(not whole)
+    grid[-1, 0].xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    grid[-1, 0].set_xlabel(f"position, in tiles of {edges[1] - edges[0]:,}")
+    return figure
+
+
+def _name_runs(panel: Any, gate: np.ndarray, edges: np.ndarray) -> None:
+    """Write its span above each run of tiles, from the largest on, where there is room."""
+    bounds = np.flatnonzero(np.diff(gate > 0, prepend=False, append=False))
+    runs = sorted(bounds.reshape(-1, 2), key=lambda run: -gate[run[0] : run[1]].sum())
+    taken: list[tuple[float, float]] = []
+    for start, stop in edges[np.array(runs, int)]:
+        name = f"{start:,}–{stop:,}"
+        half = _LETTER_WIDTH * (len(name) + 1) * (edges[-1] - edges[0]) / 2
+        middle = np.clip((start + stop) / 2, edges[0] + half, edges[-1] - half)
+        if all(abs(middle - other) > half + reach for other, reach in taken):
+            taken.append((middle, half))
+            panel.text(middle, 1.1, name, ha="center", fontsize=style.SMALL, color=style.MUTED)

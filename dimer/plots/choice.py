@@ -15,7 +15,7 @@ from dimer.genomics.tracks.merging import keys_of
 from dimer.plots.axes import inputs_along
 from dimer.plots.notes import provenance, side_of, verb_of
 from dimer.plots.style import plain, three_digits
-from dimer.result import lookup
+from dimer.result import lookup, tables
 
 if TYPE_CHECKING:
     from dimer.result.result import Result
@@ -72,6 +72,7 @@ class Choice:
     side: str | None  # "above" or "below", if the gates were given a direction
     against: list[str]  # (S,): for tracks, what each baseline stands for
     regions: pd.DataFrame | None = None  # of tracks; with `q_value` if they were tested
+    tile_edges: np.ndarray | None = None  # (G + 1,), where the inputs are a sequence's G tiles
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -107,9 +108,10 @@ class Choice:
         area = self.area[subject, place]
         if np.isnan(area):
             return ""
-        if self.verb == "removed":
-            return f"area {three_digits(area)} removed"
-        return f"area {three_digits(area)}"
+        size = f"area {three_digits(area)}"
+        if self.tile_edges is not None:
+            size = f"{self.row(subject, place)['n_gates']:,} of {len(self.tile_edges) - 1:,} tiles"
+        return f"{size} removed" if self.verb == "removed" else size
 
     def title(self, subject: int, place: int) -> str:
         details = self.slack(place)
@@ -218,11 +220,15 @@ def choose(result: "Result", label: Any, epsilon: Any, example: Any, most: Limit
 def _choice_of(result: "Result", tasks: np.ndarray, places: np.ndarray, notes: list[str]) -> Choice:
     """The values of these tasks, at the ε in these places."""
     rows = lookup.rows_of(result, tasks, places)
-    shape = shape_of(result.axes)
-    references, baselines, _ = result.tasks.between(tasks)
-    gates = np.nan_to_num(
-        lookup.input_gates(result, tasks.repeat(len(places)), lookup.gates(result, rows))
-    )
+    shape = shape_of(tables.shown_axes(result))
+    gates = np.nan_to_num(lookup.gates(result, rows))
+    if result.tasks.in_tiles:
+        # A tile is there or it is not.
+        references = np.ones((len(tasks), *shape))
+        baselines = np.zeros(references.shape)
+    else:
+        references, baselines, _ = result.tasks.between(tasks)
+        gates = lookup.input_gates(result, tasks.repeat(len(places)), gates)
     table = result.summary.iloc[rows]
     subjects = table.iloc[:: len(places)]
 
@@ -252,8 +258,17 @@ def _choice_of(result: "Result", tasks: np.ndarray, places: np.ndarray, notes: l
         verb=verb_of(result),
         side=side_of(result),
         against=compared_with,
+        tile_edges=_tile_edges(result) if result.tasks.in_tiles else None,
         notes=notes,
     )
+
+
+def _tile_edges(result: "Result") -> np.ndarray:
+    """The positions between tiles; counted from 0 where the data's own are not rising numbers."""
+    positions = result.axes["position"]
+    if positions.dtype.kind not in "iu" or (np.diff(positions.astype(int)) <= 0).any():
+        positions = np.arange(len(positions))
+    return np.append(positions[:: result.tasks.gate_map.tile], positions[-1] + 1)
 
 
 def _with_groups(result: "Result") -> Axes:
@@ -261,7 +276,7 @@ def _with_groups(result: "Result") -> Axes:
     gate_map = result.tasks.gate_map
     axis, columns = next(iter(result.axes.items()))
     if len(result.axes) > 1 or gate_map.names is None or columns.dtype != object:
-        return result.axes
+        return tables.shown_axes(result)
     groups = gate_map.to_inputs(gate_map.names[None])[0]
     names = []
     for column, group in zip(columns, groups, strict=True):

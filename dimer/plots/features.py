@@ -37,7 +37,7 @@ def plot_features(
     """Draw each reference with its features.
 
     Images are shown as images, tracks as differences from the baseline with the feature shaded,
-    DNA as letters, and anything else as bars of the largest inputs.
+    DNA as letters or as a map of its tiles, and anything else as bars of the largest inputs.
 
     Parameters
     ----------
@@ -72,7 +72,7 @@ def plot_features(
         choice = choice.laid_out(folded, inputs)
         choice.notes.append(f"Flat inputs, drawn as {len(folded['row'])} × {len(folded['col'])}.")
     choice = replace(choice, regions=_regions(result, choice.rows, test, gap))
-    figure = draw(choice)
+    figure = bars.draw_tiles(choice) if result.tasks.in_tiles else draw(choice)
     footnote(figure, choice.notes)
     return figure
 

@@ -15,7 +15,7 @@ from dimer.plots.choice import subject_names
 from dimer.plots.notes import provenance, verb_of
 from dimer.plots.sweep import MOST_LABELS
 from dimer.result import lookup
-from dimer.result.tables import kept_inputs
+from dimer.result.tables import kept_inputs, shown_axes
 
 if TYPE_CHECKING:
     from dimer.result.result import Result
@@ -107,7 +107,8 @@ def plot_matrix(result: "Result", epsilon: Any = None) -> Figure:
         each.vlines(
             columns.borders, 0, 1, style.FAINT, lw=0.6, transform=each.get_xaxis_transform()
         )
-    title = f"Inputs {verb_of(result)} at ε = {result.epsilons[0]:g}"
+    noun = "Tiles" if result.tasks.in_tiles else "Inputs"
+    title = f"{noun} {verb_of(result)} at ε = {result.epsilons[0]:g}"
     figure.suptitle(title, fontsize=style.TEXT + 1)
     style.footnote(figure, notes)
     return figure
@@ -153,7 +154,7 @@ def _cells(result: "Result", notes: list[str]) -> tuple[pd.DataFrame, Columns]:
     if result.kind == "table":
         columns = _largest(result.axes, inputs, cells["area"].to_numpy(), notes)
     else:
-        columns = _in_order(result.axes, result.kind)
+        columns = _in_order(shown_axes(result), result.kind)
     cells["column"] = columns.of_input[inputs]
     cells = cells[cells["column"] >= 0]
     if np.count_nonzero(columns.of_input >= 0) > columns.size:
@@ -175,7 +176,8 @@ def _largest(axes: Axes, inputs: np.ndarray, area: np.ndarray, notes: list[str])
 
 def _in_order(axes: Axes, kind: str) -> Columns:
     major, minor = _MAJOR[kind]
-    grid = inputs_along(axes, major, minor)
+    # Tiles have no axis of bases.
+    grid = inputs_along(axes if minor in axes else axes | {minor: np.zeros(1)}, major, minor)
     count = len(grid)
     width = 1 if kind == "dna" else grid.shape[1]
     places = np.empty(grid.size, int)

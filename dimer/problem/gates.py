@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import Axes, kind_of, ordered_axes, shape_of
-from dimer.errors import InputError, check_choice, check_number, listing, warn
+from dimer.errors import InputError, check_choice, check_count, check_number, listing, warn
 from dimer.problem.inputs import on_any_axis, per_input, window
 from dimer.solvers import Structure
 
 DIRECTIONS = ("up", "down")
+# The axis that tiles cut up, for each kind of data that has one.
+TILED_AXES = {"dna": "position", "tracks": "offset"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +50,15 @@ class Gates:
         the other side stay at the baseline, or in place for the necessary question, and ε counts
         from what the permitted inputs can do together. For the labels of a table with named
         columns, the default baseline of the sufficient question is then ``"matched"``.
+    tile : int, optional
+        One gate for each run of so many positions of a sequence, or of so many bins of each track.
+        The last tile may be shorter. With ``groups="offset"``, all tracks share a tile's gate.
 
     Examples
     --------
     >>> fewest_tracks = Gates(cost="count", groups="track", whole=True)
     >>> markers = Gates(cost="count", whole=True, direction="up")
+    >>> for_long_sequences = Gates(tile=128)
     >>> without_the_first_ten = Gates(constraints=lambda gate: [gate[:10] == 0])
     """
 
@@ -63,8 +69,11 @@ class Gates:
     constraints: Callable[[Any], Any] | None = None
     within: Any = None
     direction: str | None = None
+    tile: int | None = None
 
     def __post_init__(self) -> None:
+        if self.tile is not None:
+            check_count("tile", self.tile)
         if self.direction is not None:
             check_choice("direction", self.direction, DIRECTIONS)
         if isinstance(self.cost, str):
@@ -89,6 +98,7 @@ class GateMap:
     within: np.ndarray | None = None  # (D,): the inputs that are searched; None for all
     direction: str | None = None
     removes: bool = False  # whether an open gate removes its input
+    tile: int | None = None  # the positions or bins that share a gate
 
     def on_side(self, reference: np.ndarray, baseline: np.ndarray) -> np.ndarray:
         """Which inputs (n, D) lie in `direction`, for references (n, 1, D) and baselines (…, K, D).
@@ -174,7 +184,8 @@ def gate_map_for(
     if not isinstance(gates, Gates):
         raise InputError(f"gates must be a dimer.Gates(…), not a {type(gates).__name__}.")
     groups = "position" if gates.groups is None and kind_of(axes) == "dna" else gates.groups
-    group, names = _grouping(groups, axes)
+    tile = None if gates.tile is None else int(gates.tile)
+    group, names = _grouping(groups, axes) if tile is None else (_tiles(tile, groups, axes), None)
     size = int(group.max()) + 1
     # Groups that are places on an axis need no ids beside their coordinates.
     ids = names if _axis_names(groups, axes) is None else None
@@ -182,7 +193,7 @@ def gate_map_for(
     prices = _prices(cost, axes, group, names)
     within = window(gates.within, axes)
     shared = group if size < len(group) else None
-    gate_map = GateMap(shared, ids, prices, within, gates.direction, removes)
+    gate_map = GateMap(shared, ids, prices, within, gates.direction, removes, tile)
     whole = kind_of(axes) == "dna" if gates.whole is None else bool(gates.whole)
     if not (gates.smoothness or whole or gates.constraints):
         return gate_map, None
@@ -218,6 +229,27 @@ def _grouping(groups: Any, axes: Axes) -> tuple[np.ndarray, np.ndarray | None]:
     codes = pd.factorize(ids)[0]
     group = pd.factorize(np.where(codes < 0, -1 - np.arange(len(ids)), codes))[0]
     return group, ids[np.unique(group, return_index=True)[1]]
+
+
+def _tiles(tile: int, groups: Any, axes: Axes) -> np.ndarray:
+    """Each input's gate: that of its tile, and of its place on the axes that `groups` names."""
+    along = TILED_AXES.get(kind_of(axes))
+    if along is None:
+        raise InputError(
+            f"tile={tile} needs sequences or tracks, but X has the axes {listing(axes)}. Name them "
+            "with Dataset(X, axes=[…]): position and base, or track and offset. For other data, "
+            "give each input the id of its group, as groups=."
+        )
+    named = list(axes) if groups is None else _axis_names(groups, axes)
+    if named is None or (along == "position" and named != [along]):
+        raise InputError(
+            f"tile={tile} and groups= both say which inputs share a gate. Leave one of them out."
+        )
+    steps = dict.fromkeys(named, 1) | {along: tile}
+    places = []
+    for name, length in zip(axes, shape_of(axes), strict=True):
+        places.append(np.arange(length) // min(steps.get(name, length), length))
+    return np.ravel_multi_index(np.ix_(*places), [place[-1] + 1 for place in places]).ravel()
 
 
 def _memberships(given: pd.Series, axes: Axes) -> pd.Series:

@@ -64,6 +64,11 @@ class Tasks:
         """The number of gates, G."""
         return self.gate_map.count(self.inputs)
 
+    @property
+    def in_tiles(self) -> bool:
+        """Whether these are sequences in tiles, whose tables and figures show no single letter."""
+        return self.gate_map.tile is not None and self.references.kind == "dna"
+
     @cached_property
     def ids(self) -> pd.Index:
         """The id of each task's reference."""

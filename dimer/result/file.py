@@ -12,7 +12,7 @@ from dimer.files import storage
 from dimer.network import Model
 from dimer.problem.baselines.choices import Baselines, Shuffles
 from dimer.problem.features import FIGURES, STATUSES, FeatureTable, LastLP, no_lps
-from dimer.problem.gates import DIRECTIONS, GateMap
+from dimer.problem.gates import DIRECTIONS, TILED_AXES, GateMap
 from dimer.problem.shuffling.places import FIRST_RULE, Places
 from dimer.problem.shuffling.shuffled import MOST_SHUFFLES
 from dimer.problem.targets import QUESTIONS
@@ -63,6 +63,8 @@ def write(file: h5py.Group, result: "Result") -> None:
     storage.write_columns(file, "layout", parts)
     if tasks.gate_map.direction:
         file.attrs["direction"] = tasks.gate_map.direction
+    if tasks.gate_map.tile:
+        file.attrs["tile"] = tasks.gate_map.tile
     write_features(file, result.found)
     arrays = {
         "counts": tasks.counts,
@@ -107,6 +109,7 @@ def _read_tasks(file: h5py.Group, settings: dict[str, Any]) -> Tasks:
         within=layout.get("within"),
         direction=file.attrs.get("direction"),
         removes=settings["question"] == "necessary",
+        tile=int(file.attrs["tile"]) if "tile" in file.attrs else None,
     )
     name = settings["baseline"]
     if name == "paired" and mode != "example":
@@ -194,6 +197,16 @@ def _read_lps(group: h5py.Group) -> np.ndarray:
     return lps
 
 
+def _has_its_tiles(tasks: Tasks) -> bool:
+    """Whether the data can be cut into tiles, if it is; and a sequence's gates are its tiles."""
+    tile = tasks.gate_map.tile
+    if tile is None:
+        return True
+    if tile < 1 or tasks.references.kind not in TILED_AXES:
+        return False
+    return not tasks.in_tiles or tasks.gate_count == len(tasks.references.axes["position"][::tile])
+
+
 def _fits_together(tasks: Tasks, epsilons: np.ndarray, found: FeatureTable) -> bool:
     """Whether all shapes agree and all indices are in range, so that no later call can trip."""
     count = tasks.baselines.count
@@ -226,6 +239,7 @@ def _fits_together(tasks: Tasks, epsilons: np.ndarray, found: FeatureTable) -> b
     return (
         tasks.mode in MODES
         and tasks.gate_map.direction in (None, *DIRECTIONS)
+        and _has_its_tiles(tasks)
         and len(found.lps) == features
         and all(lp is None or lp.rows.shape[1] <= tasks.gate_count for lp in found.lps)
         and (tasks.gate_map.within is None or tasks.gate_map.within.shape == (size,))

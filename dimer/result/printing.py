@@ -32,6 +32,8 @@ def _heading(result: "Result") -> list[str]:
     references = f"{len(result.tasks):,} {_REFERENCES[result.mode]}"
     if len(result.tasks) != 1:
         references += "s"
+    if result.tasks.gate_map.tile:
+        references += f" in tiles of {result.tasks.gate_map.tile:,}"
     lines = [
         f"{noun} {references} at ε = {listing(result.epsilons, 4)} "
         f"(baseline {result.settings['baseline']}, method {result.settings['method']})"

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.axes import Axes, coordinates_of
-from dimer.errors import check_choice
+from dimer.errors import InputError, check_choice
 from dimer.problem.features import FIGURES, STATUSES, ragged
+from dimer.problem.gates import TILED_AXES
 from dimer.result import lookup
 from dimer.solvers.records import pick, stack
 
@@ -17,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class Kept(NamedTuple):
-    """The kept inputs of some features: those with an open gate that differ from the baseline."""
+    """The kept inputs of some features: those with an open gate that differ from the baseline.
+
+    Of a sequence in tiles, an input is a tile, and its reference, baseline and change are NaN.
+    """
 
     row: np.ndarray
     input: np.ndarray
@@ -44,14 +48,47 @@ def summary(result: "Result") -> pd.DataFrame:
     """One row for each feature, with its figures."""
     figures: dict[str, Any] = dict.fromkeys(FIGURES) | result.found.figures
     figures["status"] = pd.Index(list(STATUSES))[figures["status"]]
+    if result.tasks.in_tiles:
+        figures["n_features"] = figures["n_gates"]
     if result.tasks.gate_map.removes:
         figures["inputs"] = "removed"
     rows = np.arange(len(figures["area"]))
     return pd.DataFrame(lookup.key_columns(result, rows) | figures)
 
 
+def shown_axes(result: "Result") -> Axes:
+    """The axes on which tables and figures count inputs: the data's own, or the tiles' starts."""
+    if not result.tasks.in_tiles:
+        return result.axes
+    return {"position": result.axes["position"][:: result.tasks.gate_map.tile]}
+
+
 def kept_inputs(result: "Result") -> Iterator[Kept]:
-    """Walk over the kept inputs in pieces of bounded size."""
+    """Walk over the kept inputs, as numbered on `shown_axes`, in pieces of bounded size."""
+    return _kept_tiles(result) if result.tasks.in_tiles else _kept_values(result)
+
+
+def _kept_tiles(result: "Result") -> Iterator[Kept]:
+    found = result.found
+    for tasks in result.tasks.runs(lookup.VALUES_AT_ONCE, drawn=False):
+        rows = lookup.rows_of(result, tasks)
+        owner, entry = found.entries(rows)
+        tile = found.number[entry]
+        cost = result.tasks.costs(tasks)[owner // len(result.epsilons), tile]
+        no_level = np.full(len(entry), np.nan)
+        yield Kept(
+            row=rows[owner],
+            input=tile.astype(int),
+            reference=no_level,
+            baseline=no_level,
+            gate=found.gate[entry],
+            score=found.score[entry].astype(float),
+            area=found.gate[entry] * cost,
+            change=no_level,
+        )
+
+
+def _kept_values(result: "Result") -> Iterator[Kept]:
     found = result.found
     gate_map = result.tasks.gate_map
     for tasks, ends in lookup.blocks(result):
@@ -100,6 +137,8 @@ def features(result: "Result") -> pd.DataFrame:
     gate_map = result.tasks.gate_map
     kept = stack(list(kept_inputs(result)))
     columns = lookup.key_columns(result, kept.row) | _coordinates(result, kept.input)
+    if result.tasks.in_tiles:
+        return pd.DataFrame(columns | {"gate": kept.gate, "score": kept.score, "area": kept.area})
     columns["value"] = gate_map.gated(kept.gate, kept.reference, kept.baseline)
     for name in ("reference", "baseline", "gate", "score", "area"):
         columns[name] = getattr(kept, name)
@@ -111,18 +150,35 @@ def features(result: "Result") -> pd.DataFrame:
 def _coordinates(result: "Result", inputs: np.ndarray) -> dict[str, Any]:
     """The columns that say where these flat inputs are, and in which of the user's groups."""
     gate_map = result.tasks.gate_map
-    axes = {name: pd.Index(values) for name, values in result.axes.items()}
+    axes = {name: pd.Index(values) for name, values in shown_axes(result).items()}
     columns = coordinates_of(axes, inputs)
+    if result.tasks.in_tiles:
+        columns["to"] = tile_ends(result)[inputs]
+        columns["tile"] = inputs
+    elif gate_map.tile:
+        bins = {name: np.arange(len(values)) for name, values in axes.items()}
+        columns["tile"] = coordinates_of(bins, inputs)[TILED_AXES[result.kind]] // gate_map.tile
     if gate_map.names is not None:
         gates = inputs if gate_map.group is None else gate_map.group[inputs]
         columns["group"] = pd.Index(gate_map.names)[gates]
     return columns
 
 
+def tile_ends(result: "Result") -> np.ndarray:
+    """The position that follows each tile of a sequence; if positions have names, its last."""
+    positions = result.axes["position"]
+    tile = result.tasks.gate_map.tile or 1
+    last = positions[np.minimum(np.arange(0, len(positions), tile) + tile, len(positions)) - 1]
+    return last + 1 if positions.dtype.kind in "iuf" else last
+
+
 def matrix(result: "Result", values: str) -> pd.DataFrame:
     """A result of one ε as tasks × inputs."""
     check_choice("values", values, ("gate", "value", "change", "area"))
-    table = np.zeros((len(result.tasks), result.tasks.inputs))
+    if result.tasks.in_tiles and values in ("value", "change"):
+        raise InputError(f'A tile has no single {values}. Ask for values="gate" or "area".')
+    inputs = _input_index(shown_axes(result))
+    table = np.zeros((len(result.tasks), len(inputs)))
     for kept in kept_inputs(result):
         table[kept.row, kept.input] = getattr(kept, "change" if values == "value" else values)
     if values == "value":
@@ -131,7 +187,7 @@ def matrix(result: "Result", values: str) -> pd.DataFrame:
             table[tasks] += result.tasks.gate_map.gated(np.zeros(1), ends.reference, ends.baseline)
     table[~result.found.present] = np.nan
     index = pd.Index(result.keys[lookup.task_key(result)])
-    return pd.DataFrame(table, index, _input_index(result.axes), copy=False)
+    return pd.DataFrame(table, index, inputs, copy=False)
 
 
 def _input_index(axes: Axes) -> pd.Index:
@@ -169,4 +225,6 @@ def frequencies(results: Sequence["Result"], by_label: bool) -> pd.DataFrame:
         columns.pop("example", None)
     n = np.asarray(totals, int)[pools]
     means = {name: total.to_numpy() / n for name, total in sums.items()}
+    if first.tasks.in_tiles:
+        del means["mean_change"]
     return pd.DataFrame(columns | _coordinates(first, inputs) | means | {"n": n})

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dimer.data.alphabets import alphabet_of
 from dimer.data.stores.rows import chunks
-from dimer.errors import check_count, warn
+from dimer.errors import InputError, check_count, warn
 from dimer.genomics.placement import placed, sites_of
 from dimer.genomics.tracks import merging
 
@@ -46,7 +46,8 @@ def runs(
         `label`, `epsilon`, (`example`,) the positions [`from`, `to`), `sequence` (for a label, its
         consensus), `pattern` (the same with a dot for each free position), `area`, and `share` of
         the feature's area. Where the examples have places, also `chrom`, `start`, `end` and
-        `strand`.
+        `strand`. With ``Gates(tile=)``, a run is of neighbouring tiles, and their number, `tiles`,
+        takes the place of `sequence` and `pattern`.
 
     Examples
     --------
@@ -61,6 +62,17 @@ def runs(
     check_count("gap", gap or 0, 0)
     check_count("min_length", min_length)
     result = merging.chosen(result, "dna", label, epsilon, example)
+    table = _tile_runs(result, gap or 0) if result.tasks.in_tiles else _letter_runs(result, gap)
+    return located(result, table[table["to"] - table["from"] >= min_length].reset_index(drop=True))
+
+
+def _tile_runs(result: Any, gap: int) -> pd.DataFrame:
+    table, run = merging.merged(kept_tiles(result), [], gap)
+    table["tiles"] = np.bincount(run, minlength=len(table))
+    return table[[*merging.keys_of(table), "from", "to", "tiles", "area", "share"]]
+
+
+def _letter_runs(result: Any, gap: int | None) -> pd.DataFrame:
     bases = kept_bases(result)
     table, run = merging.merged(bases, [], SITE_GAP if gap is None else gap)
     members = bases.groupby(run)
@@ -86,8 +98,30 @@ def runs(
     for name, free in (("sequence", bridge), ("pattern", np.uint8(ord(".")))):
         text = np.where(kept, letters, free).tobytes().decode()
         table[name] = [text[start:end] for start, end in pairwise(edges.tolist())]
-    table = table[[*merging.keys_of(table), "from", "to", "sequence", "pattern", "area", "share"]]
-    return located(result, table[table["to"] - table["from"] >= min_length].reset_index(drop=True))
+    return table[[*merging.keys_of(table), "from", "to", "sequence", "pattern", "area", "share"]]
+
+
+def kept_tiles(result: Any) -> pd.DataFrame:
+    """`features` of sequences in tiles, with the positions [`from`, `to`) of each tile."""
+    merging.coordinates(result, "position")
+    return result.features.rename(columns={"position": "from"})
+
+
+def letters_in(result: Any, table: pd.DataFrame) -> list[str]:
+    """All the letters of the reference in each row's [`from`, `to`)."""
+    positions = pd.Index(result.axes["position"])
+    first = positions.get_indexer(table["from"])
+    last = positions.get_indexer(table["to"] - 1)
+    letters = _characters(result)
+    spans = zip(_tasks_of(result, table), first, last + 1, strict=True)
+    return [letters[task, start:stop].tobytes().decode() for task, start, stop in spans]
+
+
+def _tasks_of(result: Any, table: pd.DataFrame) -> np.ndarray:
+    references = result.tasks.references
+    if "example" in table:
+        return pd.Index(references.ids).get_indexer(table["example"])
+    return pd.Index(references.y).get_indexer(table["label"])
 
 
 def kept_bases(result: Any) -> pd.DataFrame:
@@ -95,6 +129,11 @@ def kept_bases(result: Any) -> pd.DataFrame:
 
     `task` and `place` say where it is in `letters_of`.
     """
+    if result.tasks.in_tiles:
+        raise InputError(
+            "This needs single bases, and the features are of tiles. Extract again without tile=, "
+            "inside the tiles that were found: Gates(within=(start, stop))."
+        )
     positions = merging.coordinates(result, "position")
     rows = result.features.rename(columns={"position": "from"})
     feature = merging.feature_numbers(rows)
@@ -103,11 +142,7 @@ def kept_bases(result: Any) -> pd.DataFrame:
     firsts = np.flatnonzero(merging.changes(feature[order], position[order]))
     bases = rows.iloc[order[firsts]].reset_index(drop=True)
     area = np.add.reduceat(rows["area"].to_numpy()[order], firsts)
-    references = result.tasks.references
-    if "example" in bases:
-        task = pd.Index(references.ids).get_indexer(bases["example"])
-    else:
-        task = pd.Index(references.y).get_indexer(bases["label"])
+    task = _tasks_of(result, bases)
     place = pd.Index(positions).get_indexer(bases["from"])
     return bases.assign(to=bases["from"] + 1, area=area, task=task, place=place)
 
