@@ -99,7 +99,7 @@ def test_a_solver_that_fails_proves_nothing(monkeypatch):
 
 
 def test_too_many_parts_are_refused_before_any_trial():
-    with pytest.raises(DimerError, match="33 parts.*32 at most"):
+    with pytest.raises(DimerError, match=r"33 parts.*32 at most"):
         least_sets(33, None)
 
 
