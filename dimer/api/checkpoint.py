@@ -11,6 +11,7 @@ from dimer.errors import DimerError, PathLike
 from dimer.files import storage
 from dimer.files.failures import trying_to
 from dimer.network import Model
+from dimer.network.backend import NumpyBackend
 from dimer.problem.features import FeatureTable
 from dimer.problem.problem import Pairs
 from dimer.problem.shuffling.shuffled import Shuffled
@@ -35,6 +36,8 @@ class Checkpoint:
         plain = settings._asdict() | {
             "structure": structure and replace(structure, constraints=None),
             "target": settings.target.__name__,
+            # A job that ran out of memory goes on with smaller batches.
+            "batch_size": None,
         }
         self._key = joblib.hash((__version__, model.fingerprint, plain, matrices), "sha1")
         with trying_to(f"make the checkpoint folder {folder}", "Give another path."):
@@ -53,7 +56,8 @@ class Checkpoint:
         if self._model.graph and built_in:
             return []
         rows = block.reference.reshape(-1, block.reference.shape[-1])[:_PROBED_ROWS]
-        outputs = self._model.forward(rows.astype(float))
+        backend = NumpyBackend(self._model, self._settings.batch_size)
+        outputs = backend.outputs(rows.astype(float)[None])[0]
         with np.errstate(all="ignore"):
             answers = [] if built_in else _target_answers(self._settings, block.label, outputs)
             return [np.asarray(values, np.float32) for values in (outputs, *answers)]

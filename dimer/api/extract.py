@@ -16,7 +16,7 @@ from dimer.api.statuses import warn_of_statuses
 from dimer.data.dataset import size_of_mean
 from dimer.errors import InputError, PathLike, check_choice, check_count, listing
 from dimer.network import Model
-from dimer.network.backend import NumpyBackend, backend_for, device_for
+from dimer.network.backend import Backend, backend_for, device_for
 from dimer.problem.baselines.choices import Shuffles
 from dimer.problem.baselines.choosing import baseline_for_question
 from dimer.problem.cohorts import cohorts
@@ -33,6 +33,9 @@ from dimer.search.blocks import Block
 from dimer.search.settings import METHODS, Settings
 
 GRID_POINTS = 20
+# The tasks that choose the grid, and the most values in their references.
+_GRID_TASKS = 64
+_GRID_VALUES = 2**22
 MAX_EPSILONS = 10_000
 # A block is the unit of parallel work and of checkpoints. Its size depends on the problem alone,
 # so that the answer does not depend on `n_jobs`.
@@ -63,6 +66,7 @@ def extract(
     cohort_size: int | None = None,
     require_signal: bool = True,
     device: Any = None,
+    batch_size: int | None = None,
     n_jobs: int | None = None,
     checkpoint: PathLike | None = None,
     progress: bool | None = None,
@@ -103,7 +107,7 @@ def extract(
         average or cohort); shuffles for one-hot DNA; and else zero. An array is one input, a stack
         of them to average over, or a stack for each example: (examples, baselines, *input).
     gates : Gates, optional
-        Costs, groups, smoothness, whole gates and constraints.
+        Costs, groups, tiles, smoothness, whole gates and constraints.
     method : {"joint", "layerwise"}
         Map the bound back through all layers at once, or one layer at a time, which is looser.
     solver : {"auto", "highs"}
@@ -118,6 +122,8 @@ def extract(
     device : str, optional
         The PyTorch device that runs the search, such as "cuda". By default it is the module's own
         for a model that autograd runs, and else the processor, without PyTorch.
+    batch_size : int, optional
+        The most inputs in one call of the network. By default, as many as should fit in memory.
     n_jobs : int, optional
         Workers, as in joblib, whose active backend is used. By default a long job starts one for
         each core that it is allowed. It does not change the result.
@@ -153,16 +159,18 @@ def extract(
     epsilons = None if epsilon is None else _checked_epsilons(epsilon)
     target = target_type(question, model.is_number)
     device = device_for(model, device)
-    backend = backend_for(model, device)
+    backend = backend_for(model, device, batch_size)
 
     # 2. Plan the tasks: each is a reference with its baselines.
     data = labelled(backend, given, mode)
     gate_map, structure = gate_map_for(gates, data.axes, removes=target.removes)
     if baseline is None:
         baseline = baseline_for_question(model, data, mode, target, gate_map)
-    tasks, baselines = plan(model, data, mode, labels, baseline, gate_map, seed=seed, effort=effort)
+    tasks, baselines = plan(
+        model, data, mode, labels, baseline, gate_map, seed=seed, effort=effort, cap=backend.cap
+    )
     if epsilons is None:
-        epsilons = _grid(model, tasks, target)
+        epsilons = _grid(backend, tasks, target)
 
     # 3. Find the labels for which the model does not beat chance.
     doubted = diagnosis.doubted_labels(backend, given, tasks.labels, mode, require_signal)
@@ -181,6 +189,7 @@ def extract(
         device=device,
         doubted=doubted,
         feature_count=len(tasks) * len(epsilons),
+        batch_size=backend.cap,
     )
     running = Running(n_jobs, progress, checkpoint)
     if mode == "cohort":
@@ -238,6 +247,8 @@ def _settings_used(
         "smoothness": settings.structure.smoothness if settings.structure else 0.0,
         "cuts": cuts_of(y) if model.is_number else None,
     }
+    if settings.batch_size is not None:
+        used["batch_size"] = settings.batch_size
     if not is_built_in(settings.target, model.is_number):
         used["target"] = settings.target.__name__
         used["numeric"] = bool(model.is_number)
@@ -299,12 +310,13 @@ def _checked_epsilons(epsilon: Any) -> np.ndarray:
     return np.unique(np.array(items, float))
 
 
-def _grid(model: Model, tasks: Tasks, target: type[Target]) -> np.ndarray:
+def _grid(backend: Backend, tasks: Tasks, target: type[Target]) -> np.ndarray:
     """Slacks that span the target's useful range, judged on a sample of the tasks."""
-    sample = np.unique(np.linspace(0, len(tasks) - 1, 64, dtype=int))
+    count = np.clip(_GRID_VALUES // tasks.inputs, 2, _GRID_TASKS)
+    sample = np.unique(np.linspace(0, len(tasks) - 1, count, dtype=int))
     if isinstance(tasks.baselines, Shuffles):
         tasks = replace(tasks, baselines=replace(tasks.baselines, seed=-1, count=4))
     with np.errstate(over="ignore", invalid="ignore"):
-        problem = pose(NumpyBackend(model), target, tasks.pairs(model, sample), tasks.gate_map)
+        problem = pose(backend.exact(), target, tasks.pairs(backend.model, sample), tasks.gate_map)
         bottom, top = problem.target.slack_range(cohort=tasks.mode == "cohort")
     return np.array([float(f"{value:.2g}") for value in np.geomspace(bottom, top, GRID_POINTS)])

@@ -53,6 +53,7 @@ def stability(
     cohort_size: int | None = None,
     require_signal: bool = True,
     device: Any = None,
+    batch_size: int | None = None,
     n_jobs: int | None = None,
     checkpoint: PathLike | None = None,
     progress: bool | None = None,
@@ -75,7 +76,7 @@ def stability(
         By default all runs use the first one's grid.
     labels, question, reference, baseline, gates, method, solver, effort, cohort_size
         As for `extract`. A bootstrap draws the control again too, and so its mean.
-    require_signal, device, n_jobs, checkpoint, progress, seed
+    require_signal, device, batch_size, n_jobs, checkpoint, progress, seed
         As for `extract`.
 
     Returns
@@ -102,7 +103,7 @@ def stability(
     over = _checked_over(over, len(models), mode)
     check_count("n", n, 2)
     check_count("seed", seed, 0)
-    backends = [backend_for(each, device_for(each, device)) for each in models]
+    backends = [backend_for(each, device_for(each, device), batch_size) for each in models]
 
     # All runs must explain the same label, whatever each model makes of the example.
     grouped = labelled(backends[0], data, mode)
@@ -133,6 +134,7 @@ def stability(
                 cohort_size=cohort_size,
                 require_signal=require_signal,
                 device=device,
+                batch_size=batch_size,
                 n_jobs=n_jobs,
                 checkpoint=checkpoint,
                 progress=False,

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace
 
+from dimer.errors import check_count
 from dimer.network.engine.threads import even_parts
 from dimer.network.model import Model
+from dimer.progress import count_passes
 
 # A NumPy array, or a torch tensor on any device.
 Array = Any
@@ -37,16 +39,23 @@ class Backend(ABC):
     model : Model
     room : int
         The floats that one piece of work may hold.
+    cap : int or None
+        The user's own limit on `batch_size`.
     batch_size : int
-        The most inputs in one call of the network.
+        The most inputs in one call of the network: as many as fit in memory, up to `cap`.
     allows_threads : bool
         Whether several of dimer's threads may run the network at once.
     """
 
     model: Model
     room: int
+    cap: int | None
     batch_size: int
     allows_threads: bool
+
+    def exact(self) -> "NumpyBackend":
+        """The backend for this model that takes float64 on the host."""
+        return NumpyBackend(self.model, self.cap)
 
     @property
     def isolates_tasks(self) -> bool:
@@ -72,22 +81,47 @@ class Backend(ABC):
     def outputs(self, x: Array) -> np.ndarray:
         """The outputs (n, P, O) of any number of inputs (n, P, D)."""
         rows = x.reshape(-1, x.shape[2])
-        parts = [self.forward_rows(rows[part]) for part in self._batches(len(rows))]
+        parts = []
+        for part in self._batches(len(rows)):
+            parts.append(self.forward_rows(rows[part]))
+            count_passes(len(parts[-1]))
         outputs = self.to_host(array_namespace(x).concat(parts))
         return outputs.astype(float).reshape(*x.shape[:2], -1)
 
     def linearize(self, x: Array) -> tuple[np.ndarray, Pullback]:
         """As `outputs`, with the function that takes a slope (n, P, O) to a gradient like x."""
         rows = x.reshape(-1, x.shape[2])
+        if len(rows) > self.batch_size and self.model.is_number:
+            return self._linearize_number(x)
         if len(rows) > self.batch_size:
             return self.outputs(x), lambda slope: self._in_batches(rows, slope).reshape(x.shape)
         outputs, pullback = self.linearize_rows(rows)
+        count_passes(len(rows))
         outputs = self.to_host(outputs).astype(float).reshape(*x.shape[:2], -1)
 
         def gradient(slope: np.ndarray) -> Array:
             return pullback(self.to_device(slope.reshape(len(rows), -1))).reshape(x.shape)
 
         return outputs, gradient
+
+    def _linearize_number(self, x: Array) -> tuple[np.ndarray, Pullback]:
+        """`linearize` in batches, in one pass: any slope only scales one output's gradient."""
+        xp = array_namespace(x)
+        rows = x.reshape(-1, x.shape[2])
+        outputs = np.empty((len(rows), 1))
+        of_output = xp.empty_like(rows)
+        for part in self._batches(len(rows)):
+            values, pullback = self.linearize_rows(rows[part])
+            count_passes(len(values))
+            outputs[part] = self.to_host(values)
+            of_output[part] = pullback(xp.ones_like(values))
+            # The pullback holds a batch's activations.
+            del pullback
+
+        def gradient(slope: np.ndarray) -> Array:
+            return of_output.reshape(x.shape) * xp.astype(self.to_device(slope), x.dtype)
+
+        return outputs.reshape(*x.shape[:2], 1), gradient
 
     def _in_batches(self, rows: Array, slope: np.ndarray) -> Array:
         """The gradient of more inputs than fit at once, for which they are run again.
@@ -102,6 +136,8 @@ class Backend(ABC):
             chosen = self.to_device(needed[part])
             _, pullback = self.linearize_rows(rows[chosen])
             gradient[chosen] = pullback(self.to_device(slope[needed[part]]))
+            count_passes(len(chosen))
+            del pullback
         return gradient
 
     def _batches(self, count: int) -> list[slice]:
@@ -111,10 +147,11 @@ class Backend(ABC):
 class NumpyBackend(Backend):
     """dimer's own engine, which runs float32 inputs in float32 and float64 inputs in float64."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, cap: int | None = None) -> None:
         self.model = model
         self.room = _PROCESSOR_ROOM
-        self.batch_size = model.batch_size
+        self.cap = cap
+        self.batch_size = _capped(model.batch_size, cap)
         # A user's own module may keep state, and PyTorch has threads of its own.
         self.allows_threads = model.graph is not None
 
@@ -138,11 +175,12 @@ class NumpyBackend(Backend):
 class TorchBackend(Backend):
     """PyTorch's kernels on one device, in float32."""
 
-    def __init__(self, model: Model, device: str) -> None:
+    def __init__(self, model: Model, device: str, cap: int | None = None) -> None:
         self.model = model
         self._engine = model.on(device)
         self.room = _room_on(self._engine.device)
-        self.batch_size = max(1, self.room // self._engine.values)
+        self.cap = cap
+        self.batch_size = _capped(self.room // self._engine.values, cap)
         self.allows_threads = False
 
     def to_device(self, values: np.ndarray) -> Array:
@@ -170,11 +208,18 @@ def device_for(model: Model, device: Any) -> str | None:
     return str(model.on(device).device)
 
 
-def backend_for(model: Model, device: str | None) -> Backend:
-    """The backend on a device that `device_for` has named."""
+def backend_for(model: Model, device: str | None, batch_size: Any = None) -> Backend:
+    """The backend on a device that `device_for` has named, with the user's `batch_size`."""
+    if batch_size is not None:
+        check_count("batch_size", batch_size)
+        batch_size = int(batch_size)
     if device is None:
-        return NumpyBackend(model)
-    return TorchBackend(model, device)
+        return NumpyBackend(model, batch_size)
+    return TorchBackend(model, device, batch_size)
+
+
+def _capped(fitting: int, cap: int | None) -> int:
+    return max(1, min(fitting, cap or fitting))
 
 
 def _room_on(device: Any) -> int:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimer.network.backend import Backend, NumpyBackend
+from dimer.network.backend import Backend
 from dimer.problem.gates import GateMap
 from dimer.problem.interpolation import Interpolation
 from dimer.problem.target import Target, margins, tightest
@@ -78,7 +78,7 @@ class Problem:
 
     @cached_property
     def _exact_backend(self) -> Backend:
-        return NumpyBackend(self.backend.model)
+        return self.backend.exact()
 
     def batch(self, task: np.ndarray, epsilon: np.ndarray) -> "Batch":
         """These tasks at these slacks, one slack each."""
@@ -106,7 +106,7 @@ def pose(
     else:
         interpolation = Interpolation(pairs.baseline, pairs.reference - pairs.baseline, gate_map)
     cost = gate_map.cost(pairs.spread())
-    exact = NumpyBackend(backend.model)
+    exact = backend.exact()
     # The open end is reached by the same arithmetic as any feature, so that it meets every bound.
     opened = _outputs_at(exact, interpolation, np.arange(len(cost)), np.ones(cost.shape))
     shut = exact.outputs(interpolation.shut)

@@ -14,6 +14,7 @@ from dimer.data.axes import has_named_columns
 from dimer.data.dataset import Dataset
 from dimer.data.stores.rows import subset
 from dimer.network import Model
+from dimer.network.backend import NumpyBackend
 from dimer.problem.baselines.averages import label_means
 from dimer.problem.baselines.choices import OF_CONTROL, Baselines, Shuffles
 from dimer.problem.baselines.choosing import choose_baselines
@@ -173,15 +174,28 @@ def plan(
     *,
     seed: int,
     effort: float,
+    cap: int | None = None,
 ) -> tuple[Tasks, Baselines | Shuffles]:
-    """The tasks that a call asks for, and the baselines of the data's examples. It has labels."""
+    """The tasks that a call asks for, and the baselines of the data's examples. It has labels.
+
+    `cap` is the user's limit on the inputs in one call of the network.
+    """
     codes, present = pd.factorize(data.y)
     chosen = chosen_labels(model, data, labels, mode)
     # Only figures of levels draw the averages' errors, and these cost as much as the averages.
     with_errors = mode != "example" and (data.kind == "tracks" or has_named_columns(data.axes))
     means, errors = label_means(data, codes, with_errors)
+    backend = NumpyBackend(model, cap)
     baselines = choose_baselines(
-        model, data, mode, baseline, gate_map, means=means, chosen=chosen, seed=seed, effort=effort
+        backend,
+        data,
+        mode,
+        baseline,
+        gate_map,
+        means=means,
+        chosen=chosen,
+        seed=seed,
+        effort=effort,
     )
 
     if mode == "example":

@@ -8,6 +8,7 @@ import pandas as pd
 from dimer.data.extent import check_extent
 from dimer.errors import InputError, check_count
 from dimer.network import Model
+from dimer.network.backend import backend_for
 from dimer.problem.intake import model_for, take_in
 from dimer.result import lookup
 from dimer.result.new_baselines import on_new_baselines
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    result: "Result", model: Model, X: Any, y: Any, baseline: Any, seed: int
+    result: "Result", model: Model, X: Any, y: Any, baseline: Any, seed: int, batch_size: Any
 ) -> pd.DataFrame:
     """See `Result.evaluate`."""
     check_count("seed", seed, 0)
@@ -36,10 +37,12 @@ def evaluate(
             "These features were set against each example's own baseline. Pass those for this "
             "trial too, as baseline= with the shape (examples, baselines, *input)."
         )
+    cap = result.settings.get("batch_size") if batch_size is None else batch_size
+    backend = backend_for(model, None, cap).exact()
     if result.mode == "example":
-        figures = on_new_baselines(result, model, data, baseline, seed)
+        figures = on_new_baselines(result, backend, data, baseline, seed)
     else:
-        figures = on_other_examples(result, model, data, baseline, seed)
+        figures = on_other_examples(result, backend, data, baseline, seed)
 
     area = result.found.figures["area"]
     rows = np.arange(len(area)).repeat(len(TRIALS))

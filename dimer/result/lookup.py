@@ -148,4 +148,5 @@ def model_of(result: "Result") -> Model:
 def posed(result: "Result", model: Model, tasks: np.ndarray) -> Problem:
     """The problem that these tasks' features solve, without the structure of their gates."""
     pairs = result.tasks.pairs(model, tasks)
-    return pose(NumpyBackend(model), result.target, pairs, result.tasks.gate_map)
+    backend = NumpyBackend(model, result.settings.get("batch_size"))
+    return pose(backend, result.target, pairs, result.tasks.gate_map)

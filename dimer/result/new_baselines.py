@@ -15,9 +15,14 @@ from dimer.problem.baselines.choices import Baselines, Shuffles, is_paired
 from dimer.problem.gates import EACH_INPUT
 from dimer.problem.labels import labelled
 from dimer.problem.problem import Pairs, pose
-from dimer.problem.target import TOLERANCE, balanced_weights
+from dimer.problem.shuffling.shuffled import Shuffled
+from dimer.problem.shuffling.stream import CONFIRMING
+from dimer.problem.target import TOLERANCE, Target, balanced_weights, margins
 from dimer.problem.tasks import Tasks
 from dimer.result import lookup, trials
+from dimer.search.blocks import Block
+from dimer.search.sampled.sampler import Sampler
+from dimer.search.settings import Settings
 
 if TYPE_CHECKING:
     from dimer.result.result import Result
@@ -29,17 +34,18 @@ _FRESH = 2**40
 
 
 def on_new_baselines(
-    result: "Result", model: Model, data: Dataset | None, baseline: Any, seed: int
+    result: "Result", backend: NumpyBackend, data: Dataset | None, baseline: Any, seed: int
 ) -> dict[str, np.ndarray]:
     """The target's trial columns, and whether its bound `holds`."""
     names = (*result.target.trial_columns, "holds")
-    baselines = _new_baselines(result.tasks, model, data, baseline, seed)
+    baselines = _new_baselines(result.tasks, backend, data, baseline, seed)
+    tasks = replace(result.tasks, baselines=baselines)
     table = np.full((len(names), len(result.found.present), len(trials.TRIALS)), np.nan)
-    for run, pairs in _pairs_with_others(model, replace(result.tasks, baselines=baselines)):
+    for run, block in _blocks_with_others(backend.model, tasks):
         rows = trials.rows_to_try(result, run)
         if len(rows):
             with np.errstate(over="ignore", invalid="ignore"):
-                figures = _try_run(result, model, run, pairs, seed)
+                figures = _try_run(result, backend, run, block, seed)
             table[:, rows] = np.reshape(figures, (len(names), len(rows), -1))
     columns = {name: values.ravel() for name, values in zip(names, table, strict=True)}
     columns["holds"] = columns["holds"] == 1
@@ -47,7 +53,7 @@ def on_new_baselines(
 
 
 def _try_run(
-    result: "Result", model: Model, run: np.ndarray, pairs: Pairs, seed: int
+    result: "Result", backend: NumpyBackend, run: np.ndarray, block: Block, seed: int
 ) -> list[np.ndarray]:
     """The figures of every trial of a run of tasks. The last is whether the bound holds."""
     tasks_and_costs = zip(run, result.tasks.costs(run), strict=True)
@@ -57,8 +63,43 @@ def _try_run(
     rows = trials.rows_to_try(result, run).repeat(len(trials.TRIALS))
     task, place = np.divmod(rows, len(result.epsilons))
 
+    task = np.searchsorted(run, task)
+    gate = 1 - kept if result.target.removes else kept
+    if isinstance(block, Shuffled):
+        target, outputs = _on_shuffles(result, backend, block, seed, task, gate)
+    else:
+        target, outputs = _on_pairs(result, backend, block, run, task, gate)
+    required = target.required(task, result.epsilons[place])
+    margin = margins(target.achieved(task, outputs).value, required).min(axis=1)
+    return [*target.trial_figures(task, outputs), margin >= -TOLERANCE / 100]
+
+
+def _on_shuffles(
+    result: "Result",
+    backend: NumpyBackend,
+    block: Shuffled,
+    seed: int,
+    task: np.ndarray,
+    gate: np.ndarray,
+) -> tuple[Target, np.ndarray]:
+    """The target on fresh shuffles, and the outputs at these tasks' gates for each input."""
+    settings = Settings(result.target, result.epsilons, EACH_INPUT, seed=seed + _FRESH)
+    sampler = Sampler(backend, block, settings, exact=True)
+    rows = block.all_rows()
+    orders = sampler.draw(CONFIRMING, rows)
+    return sampler.target(orders, rows), sampler.outputs(orders, task, gate)
+
+
+def _on_pairs(
+    result: "Result",
+    backend: NumpyBackend,
+    pairs: Pairs,
+    run: np.ndarray,
+    task: np.ndarray,
+    gate: np.ndarray,
+) -> tuple[Target, np.ndarray]:
+    """As `_on_shuffles`, against fixed baselines."""
     # A trial may move every input, but the bound counts only those in the gates' direction.
-    backend = NumpyBackend(model)
     problem = pose(backend, result.target, pairs, EACH_INPUT)
     bounded = problem
     gate_map = result.tasks.gate_map
@@ -67,16 +108,11 @@ def _try_run(
         reference, baseline = gate_map.one_sided(pairs.reference, pairs.baseline, permitted)
         one_sided = pairs._replace(reference=reference, baseline=baseline)
         bounded = pose(backend, result.target, one_sided, EACH_INPUT)
-
-    target = bounded.target
-    batch = bounded.batch(np.searchsorted(run, task), result.epsilons[place])
-    outputs = problem.outputs(batch.task, 1 - kept if target.removes else kept)
-    holds = batch.margin(target.achieved(batch.task, outputs).value) >= -TOLERANCE / 100
-    return [*target.trial_figures(batch.task, outputs), holds]
+    return bounded.target, problem.outputs(task, gate)
 
 
 def _new_baselines(
-    tasks: Tasks, model: Model, data: Dataset | None, baseline: Any, seed: int
+    tasks: Tasks, backend: NumpyBackend, data: Dataset | None, baseline: Any, seed: int
 ) -> Baselines | Shuffles:
     """New baselines for the same examples. A named one is taken from `data`, if that is given."""
     if baseline is None:
@@ -92,20 +128,20 @@ def _new_baselines(
         raise InputError(trials.OWN_MEAN)
     source = tasks.references
     if data is not None and name in _POOLED:
-        source = labelled(NumpyBackend(model), data, "example")
+        source = labelled(backend, data, "example")
     if tasks.seen is not None and is_paired(baseline, tasks.references.axes, len(tasks.seen)):
         baseline = np.asarray(baseline)[pd.Index(tasks.seen).get_indexer(tasks.references.ids)]
-    return trials.baselines_from(model, source, tasks, baseline, seed + _FRESH)
+    return trials.baselines_from(backend, source, tasks, baseline, seed + _FRESH)
 
 
-def _pairs_with_others(model: Model, tasks: Tasks) -> Iterator[tuple[np.ndarray, Pairs]]:
+def _blocks_with_others(model: Model, tasks: Tasks) -> Iterator[tuple[np.ndarray, Block]]:
     """Runs of tasks with their pairs, less those that would set an example against itself."""
     tasks = replace(tasks, gate_map=replace(tasks.gate_map, direction=None))
     unconfined = replace(tasks, gate_map=EACH_INPUT)
     untried = []
     for run in tasks.runs(lookup.VALUES_AT_ONCE):
         if not isinstance(tasks.baselines, Baselines):
-            yield run, tasks.pairs(model, run)
+            yield run, tasks.block(model, run)
             continue
         references, baselines = unconfined.ends(run)
         itself = trials.is_itself(references, baselines)

@@ -11,7 +11,6 @@ import pandas as pd
 from dimer.data.control import control_rows
 from dimer.data.dataset import Dataset, finite_chunks
 from dimer.errors import InputError
-from dimer.network import Model
 from dimer.network.backend import NumpyBackend
 from dimer.problem.cohorts import most_others
 from dimer.problem.labels import EVERYONE, class_numbers, labelled
@@ -27,7 +26,7 @@ Forward = Callable[[np.ndarray], np.ndarray]
 
 
 def on_other_examples(
-    result: "Result", model: Model, data: Dataset | None, baseline: Any, seed: int
+    result: "Result", backend: NumpyBackend, data: Dataset | None, baseline: Any, seed: int
 ) -> dict[str, np.ndarray]:
     """Each of the target's trial columns, for the label's own examples and for the others."""
     names = result.target.trial_columns
@@ -35,13 +34,15 @@ def on_other_examples(
     needs_labels = tasks.labels.tolist() != [EVERYONE]
     if data is None or not len(data) or (data.y is None and needs_labels):
         raise InputError("evaluate needs examples and their labels. Pass y, or a Dataset with it.")
-    data = labelled(NumpyBackend(model), data, "mean", result.settings.get("cuts"))
+    data = labelled(backend, data, "mean", result.settings.get("cuts"))
     if isinstance(baseline, str) and baseline == "mean" and len(data) == 1:
         raise InputError(trials.OWN_MEAN)
     if baseline is not None:
-        tasks = replace(tasks, baselines=trials.baselines_from(model, data, tasks, baseline, seed))
+        tasks = replace(
+            tasks, baselines=trials.baselines_from(backend, data, tasks, baseline, seed)
+        )
     # This refuses a label that the model does not know.
-    class_numbers(model, np.delete(np.asarray(data.y), control_rows(data)))
+    class_numbers(backend.model, np.delete(np.asarray(data.y), control_rows(data)))
 
     truth = pd.Index(tasks.labels).get_indexer(data.y)
     shuffled = np.random.default_rng(seed).permutation(len(data))
@@ -54,7 +55,7 @@ def on_other_examples(
         others = shuffled[~own[shuffled]][: most_others(len(data), len(tasks))]
         tried = np.union1d(np.flatnonzero(own), others)
         kept = trials.kept_in_trials(result, task, result.tasks.costs(np.array([task]))[0], seed)
-        means = _mean_figures(result, model, tasks, task, kept, data=data, tried=tried, own=own)
+        means = _mean_figures(result, backend, tasks, task, kept, data=data, tried=tried, own=own)
         figures = result.target.from_example_means(means)
         table[:, rows] = figures.reshape(len(names), len(rows), len(trials.TRIALS), 2)
 
@@ -67,7 +68,7 @@ def on_other_examples(
 
 def _mean_figures(
     result: "Result",
-    model: Model,
+    backend: NumpyBackend,
     tasks: Tasks,
     task: int,
     kept: np.ndarray,
@@ -78,7 +79,7 @@ def _mean_figures(
 ) -> np.ndarray:
     """The target's figures (F, trials, 2) on the rows `tried`: over its `own`, and the others."""
     label = int(tasks.label_numbers(task))
-    class_number = class_numbers(model, tasks.labels[[label]])[0]
+    class_number = class_numbers(backend.model, tasks.labels[[label]])[0]
     copies = tasks.baselines.per_example
     extremes = _extremes(result, task)
     if len(tried) < len(data):
@@ -92,7 +93,8 @@ def _mean_figures(
         sides = np.column_stack([wanted, ~wanted]).astype(float)
         if copies > 1:
             sides[trials.is_itself(reference, baseline)] = 0
-        forward = _forward_between(model, reference, tasks.gate_map.confined(reference, baseline))
+        baseline = tasks.gate_map.confined(reference, baseline)
+        forward = _forward_between(backend, reference, baseline)
         ends = _end_outputs(forward, extremes)
         totals = []
         for gate in kept:
@@ -118,16 +120,17 @@ def _end_outputs(forward: Forward, extremes: np.ndarray) -> EndOutputs:
     return cache(lambda: (forward(least), forward(most)))
 
 
-def _forward_between(model: Model, reference: np.ndarray, baseline: np.ndarray) -> Forward:
+def _forward_between(backend: NumpyBackend, reference: np.ndarray, baseline: np.ndarray) -> Forward:
     """The network at baseline + kept × (reference − baseline), in float32."""
     baseline = baseline.astype(np.float32)
     change = np.subtract(reference, baseline, dtype=np.float32)
-    if not model.split:
-        return lambda kept: model.forward(baseline + kept.astype(np.float32) * change)
+    split = backend.model.split
+    if not split or backend.cap:
+        return lambda kept: backend.outputs((baseline + kept.astype(np.float32) * change)[None])[0]
 
     # A feature moves few inputs off the baseline, and its removal few off the reference. So only
     # those need to pass through a first dense layer.
-    layer, rest = model.split
+    layer, rest = split
     kernel = np.asarray(layer.weights["kernel"], np.float32)
     on_baseline = baseline @ kernel + np.asarray(layer.weights["bias"], np.float32)
     on_reference = on_baseline + change @ kernel

@@ -181,7 +181,7 @@ class Result:
 
     @cached_property
     def features(self) -> pd.DataFrame:
-        """One row for each kept input, with its coordinates in the data.
+        """One row for each kept input, or tile of a sequence, with its coordinates in the data.
 
         Returns
         -------
@@ -480,7 +480,14 @@ class Result:
     # ---- Further questions, and the file
 
     def evaluate(
-        self, model: Model, X: Any = None, y: Any = None, *, baseline: Any = None, seed: int = 0
+        self,
+        model: Model,
+        X: Any = None,
+        y: Any = None,
+        *,
+        baseline: Any = None,
+        batch_size: int | None = None,
+        seed: int = 0,
     ) -> pd.DataFrame:
         """Try the gates where they were not fitted, beside a random gate of equal area.
 
@@ -496,6 +503,8 @@ class Result:
             As for `extract`. A label's gate needs them.
         baseline : optional
             As for `extract`; by default the result's own, or for single examples one like it.
+        batch_size : int, optional
+            As for `extract`; by default the one that it was given.
         seed : int
             For the random gates, shuffles and samples.
 
@@ -519,7 +528,7 @@ class Result:
         >>> trials.loc[0, ["gate", "inputs", "holds"]].to_dict()
         {'gate': 'feature', 'inputs': 'kept', 'holds': True}
         """
-        return evaluation.evaluate(self, model, X, y, baseline, seed)
+        return evaluation.evaluate(self, model, X, y, baseline, seed, batch_size)
 
     def lp(self, label: Any = None, epsilon: Any = None, example: Any = None) -> "cvxpy.Problem":
         """The feature's last linear program, over all gates and in the units of `area`.

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.data.dataset import Dataset
-from dimer.network import Model
+from dimer.network.backend import NumpyBackend
 from dimer.problem.baselines.averages import label_means
 from dimer.problem.baselines.choices import Baselines, Shuffles
 from dimer.problem.baselines.choosing import choose_baselines
@@ -63,14 +63,14 @@ def _random_gates(areas: np.ndarray, cost: np.ndarray, seed: int) -> np.ndarray:
 
 
 def baselines_from(
-    model: Model, data: Dataset, tasks: Tasks, baseline: Any, seed: int
+    backend: NumpyBackend, data: Dataset, tasks: Tasks, baseline: Any, seed: int
 ) -> Baselines | Shuffles:
     """The baselines that `baseline` names for these tasks' labels, taken from labelled data."""
-    chosen = chosen_labels(model, data, tasks.labels, tasks.mode)
+    chosen = chosen_labels(backend.model, data, tasks.labels, tasks.mode)
     codes, _ = pd.factorize(data.y)
     means, _ = label_means(data, codes, with_errors=False)
     return choose_baselines(
-        model, data, tasks.mode, baseline, tasks.gate_map, means=means, chosen=chosen, seed=seed
+        backend, data, tasks.mode, baseline, tasks.gate_map, means=means, chosen=chosen, seed=seed
     )
 
 

@@ -16,7 +16,7 @@ Block = Pairs | Shuffled
 
 def solve_block(model: Model, block: Block, settings: Settings) -> FeatureTable:
     """The features of a block, task by task and within each task by rising ε."""
-    backend = backend_for(model, settings.device)
+    backend = backend_for(model, settings.device, settings.batch_size)
     # Far from the data a network may overflow. Such points fail the bound, as they should.
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
         if isinstance(block, Shuffled):

@@ -26,6 +26,7 @@ class Settings(NamedTuple):
     device: str | None = None  # where PyTorch runs the search; None for NumPy
     doubted: tuple[int, ...] = ()  # the class numbers that have no signal; 0 for one number
     feature_count: int = 1  # how many features the whole call asks for
+    batch_size: int | None = None  # the user's cap on the inputs in one call of the network
 
     @property
     def skips_highs(self) -> bool:

@@ -103,3 +103,17 @@ def test_shuffles_never_change_since_saved_results_rely_on_them():
         "ATAGCAACGGTTTCGCTGACNNGTAGACATT",
         "AGGCTATTGTTCGAACGCACNNGTTACAGAT",
     ]
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.lists(st.text("ACGTACGTACGTN", min_size=90, max_size=90), min_size=2, max_size=2))
+def test_few_shuffles_are_the_first_of_many(texts):
+    """A few walk one by one, and many step together."""
+    data = read_sequences(texts)
+    assert np.array_equal(shuffled(data, 3), shuffled(data, 40)[:, :3])
+
+
+def test_few_shuffles_are_the_same_in_pytorch():
+    torch = pytest.importorskip("torch")
+    data = read_sequences(["".join(np.random.default_rng(0).choice(list("ACGTN"), 900))])
+    assert np.array_equal(shuffled(data, 3, convert=torch.tensor), shuffled(data, 40)[:, :3])

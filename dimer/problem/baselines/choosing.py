@@ -9,6 +9,7 @@ from dimer.data.control import CONTROL
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, listing
 from dimer.network import Model
+from dimer.network.backend import NumpyBackend
 from dimer.problem.baselines import choices
 from dimer.problem.baselines.alleles import check_unshifted
 from dimer.problem.baselines.choices import Baselines, Shuffles
@@ -47,7 +48,7 @@ def default_baseline(data: Dataset, mode: str) -> str:
 
 
 def choose_baselines(
-    model: Model,
+    backend: NumpyBackend,
     data: Dataset,
     mode: str,
     baseline: Any,
@@ -62,6 +63,7 @@ def choose_baselines(
 
     `means` (labels, D) is each label's average, and `chosen` the places of those asked for.
     """
+    model = backend.model
     codes, present = pd.factorize(data.y)
     counts = np.bincount(codes)
     by_default = baseline is None
@@ -86,7 +88,7 @@ def choose_baselines(
         return Shuffles(Places.of(data.axes, gate_map.within), seed, shuffles_for(model, effort))
     if name == "matched":
         classes = class_numbers(model, present[chosen])
-        return matched_baselines(model, gate_map, means, counts, chosen, classes)
+        return matched_baselines(backend, gate_map, means, counts, chosen, classes)
     if name == "zero":
         return Baselines(name, np.zeros((1, 1, means.shape[1])))
     baselines = choices.from_array(baseline, data.axes, len(data), alone=mode == "example")

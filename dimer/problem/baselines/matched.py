@@ -12,6 +12,7 @@ from dimer.data.axes import has_named_columns
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError
 from dimer.network import Model
+from dimer.network.backend import NumpyBackend
 from dimer.problem import odds
 from dimer.problem.baselines.choices import Baselines, from_means
 from dimer.problem.gates import GateMap
@@ -25,7 +26,7 @@ def suits_matched(model: Model, data: Dataset) -> bool:
 
 
 def matched_baselines(
-    model: Model,
+    backend: NumpyBackend,
     gate_map: GateMap,
     means: np.ndarray,
     counts: np.ndarray,
@@ -38,7 +39,7 @@ def matched_baselines(
     as much as it loses without them. About half of the markers' effect is then needed to win, so
     no gene that is mere noise can tip the balance.
     """
-    if model.is_number or not gate_map.direction:
+    if backend.model.is_number or not gate_map.direction:
         raise InputError(
             'baseline="matched" is for marker genes, and needs a classifier and '
             'Gates(direction=…). Give those, or use baseline="others".'
@@ -46,9 +47,9 @@ def matched_baselines(
     own = means[chosen]
     others = from_means("others", means, counts, chosen).stacks[:, 0]
     # A type that is known by what it lacks can claim the mixture of all others, but none of them.
-    for row in np.flatnonzero(_leads(model, others, classes) > 0):
+    for row in np.flatnonzero(_leads(backend, others, classes) > 0):
         rivals = np.delete(means, chosen[row], axis=0)
-        leads = _leads(model, rivals, classes[row].repeat(len(rivals)))
+        leads = _leads(backend, rivals, classes[row].repeat(len(rivals)))
         others[row] = rivals[np.where(leads < 0, leads, -np.inf).argmax()]
     others = gate_map.confined(own, others)
     permitted = gate_map.on_side(own[:, None], others[:, None])
@@ -59,7 +60,7 @@ def matched_baselines(
     def is_enough(share: np.ndarray) -> np.ndarray:
         baseline = moved(share)
         with_markers = np.where(permitted, own, baseline)
-        return _leads(model, with_markers, classes) + _leads(model, baseline, classes) >= 0
+        return _leads(backend, with_markers, classes) + _leads(backend, baseline, classes) >= 0
 
     too_little = np.zeros(len(chosen))
     enough = np.where(is_enough(too_little), 0.0, 1 - 2.0**-_HALVINGS)
@@ -71,6 +72,6 @@ def matched_baselines(
     return Baselines("matched", moved(enough)[:, None])
 
 
-def _leads(model: Model, inputs: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def _leads(backend: NumpyBackend, inputs: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """How far the logit of each input's class is above the best other one."""
-    return odds.lead(model.forward(inputs)[:, None], classes).value[:, 0]
+    return odds.lead(backend.outputs(inputs[:, None]), classes).value[:, 0]

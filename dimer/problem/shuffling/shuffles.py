@@ -12,10 +12,11 @@ each with all its tracks or channels.
 """
 
 import math
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace, device, to_device
 
 from dimer.network.backend import Array
 from dimer.problem.shuffling import draws, trees
@@ -24,6 +25,11 @@ from dimer.problem.shuffling.places import Places, read_columns
 _PLACES_AT_ONCE = 2**18
 # Several fields are packed into one integer to sort by, in this many bits and one to spare.
 _SORT_BITS = 61
+# From so many walks on, a step of all together beats a step of each: in NumPy, and in PyTorch.
+_MANY_WALKS = 24
+_MANY_DEVICE_WALKS = 256
+# Beginning a walk by itself takes about as long as this many steps of all together.
+_STEPS_TO_BEGIN = 8
 
 
 class Deck(NamedTuple):
@@ -188,13 +194,46 @@ def _paths(deck: Deck, keys: Array) -> Array:
     """The shuffles of DNA with these keys (n, K, 1), as each place's source, (n, K, L)."""
     xp = array_namespace(keys)
     length = deck.vertex.shape[1]
-    n_vertices = deck.exits.shape[1]
-    walk = _walk_numbers(keys)
     target = _exits_in_order(deck, keys)
-
-    # All walks step together, so their vertices and edges are numbered through all of them.
     input_number = xp.arange(len(deck.key), device=device(keys))[:, None, None]
     arrival = take(xp.reshape(deck.vertex, (-1,)), target + length * input_number)
+    many = _MANY_WALKS if isinstance(keys, np.ndarray) else _MANY_DEVICE_WALKS
+    if math.prod(keys.shape) >= min(many, length // _STEPS_TO_BEGIN):
+        return _walked_together(deck, keys, target, arrival)
+
+    on_host = (np.asarray(to_device(a, "cpu")) for a in (target, arrival, deck.exits, deck.vertex))
+    path = np.array([_walked_alone(*of_input) for of_input in zip(*on_host, strict=True)])
+    return xp.asarray(path, device=device(keys))
+
+
+def _walked_alone(
+    target: np.ndarray, arrival: np.ndarray, exits: np.ndarray, vertex: np.ndarray
+) -> np.ndarray:
+    """One input's paths (K, L), given the place and the vertex that each edge leads to, (K, L)."""
+    length = len(vertex)
+    bounds = [*exits.tolist(), length]
+    paths = np.empty_like(target)
+    for path, places, vertices in zip(paths, target, arrival, strict=True):
+        leads_to = vertices.tolist()
+        unused = [iter(leads_to[start:stop]) for start, stop in pairwise(bounds)]
+        # Each vertex that joins the list is left in its turn, by its next unused edge. Since `map`
+        # does the stepping, no line of Python runs for a base.
+        visited = [int(vertex[0])]
+        visited.extend(islice(map(next, map(unused.__getitem__, visited)), length - 1))
+        # Edges are sorted by vertex and then by turn, and so are the steps that take them.
+        steps = np.argsort(np.fromiter(visited, np.min_scalar_type(len(exits))), kind="stable")
+        # The last edge leads back to the first place.
+        path[(steps + 1) % length] = places
+    return paths
+
+
+def _walked_together(deck: Deck, keys: Array, target: Array, arrival: Array) -> Array:
+    """The same paths for all inputs, (n, K, L), by one step of every walk at a time."""
+    xp = array_namespace(keys)
+    length = deck.vertex.shape[1]
+    n_vertices = deck.exits.shape[1]
+    walk = _walk_numbers(keys)
+    # The walks' vertices and edges are numbered through all of them.
     arrival += n_vertices * walk
     arrival = xp.reshape(arrival, (-1,))
     next_exit = xp.reshape(deck.exits[:, None] + length * walk, (-1,))

@@ -16,10 +16,12 @@ from dimer.search.settings import Settings
 _COPIES = 8
 # NumPy builds them fastest within a core's cache.
 _CACHED_VALUES = 2**18
+# A network is slow on fewer inputs at once, however long they are.
+_FEWEST_INPUTS = 8
 
 
 class Sampler:
-    """T tasks with G gates, against shuffles.
+    """T tasks with G gates, against shuffles. If it is `exact`, even letters run in float64.
 
     Attributes
     ----------
@@ -35,12 +37,14 @@ class Sampler:
         For each reference.
     """
 
-    def __init__(self, backend: Backend, tasks: Shuffled, settings: Settings) -> None:
+    def __init__(
+        self, backend: Backend, tasks: Shuffled, settings: Settings, exact: bool = False
+    ) -> None:
         self.backend = backend
         self.tasks = tasks
         self.settings = settings
         # Letters are exact in float32, but levels such as 2000 ± 1 are not.
-        self._dtype = np.float64 if tasks.places.bases is None else np.float32
+        self._dtype = np.float64 if exact or tasks.places.bases is None else np.float32
         self.stream = Stream(tasks.reference, tasks.places, settings.seed, self.to_device)
 
         mean_shuffle, spread = tasks.expected()
@@ -118,7 +122,8 @@ class Sampler:
         on_host = isinstance(orders.source, np.ndarray)
         room = _CACHED_VALUES if on_host else self.backend.room // _COPIES
         # The cuts depend on the size of one input alone, so no other task changes a task's batches.
-        at_once = max(1, room // self.tasks.reference.shape[2])
+        fitting = max(_FEWEST_INPUTS, room // self.tasks.reference.shape[2])
+        at_once = min(fitting, self.backend.batch_size)
         chosen = self.to_device(task)
         by_task = []
         for tasks in even_parts(len(task), max(1, at_once // pairs), shared=False):
