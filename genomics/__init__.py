@@ -15,6 +15,7 @@ _HOMES = {
     "fold_change_labels": ".tracks.labels",
     "read_matrix": ".tracks.matrix",
     "read_sequences": ".sequences.sequences",
+    "read_variants": ".variants.reading",
     "motifs": "dimer.api.motifs",
     "Motifs": "dimer.api.motifs",
     "split_by_chromosome": "dimer.data.splits",

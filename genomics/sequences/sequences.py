@@ -11,6 +11,7 @@ import pandas as pd
 from dimer.data.axes import BASES
 from dimer.data.dataset import Dataset
 from dimer.data.labels import is_continuous
+from dimer.data.stores.letters import ONE_HOT
 from dimer.errors import InputError, PathLike, check_count, listing
 from dimer.files import text
 from dimer.files.storage import MAX_ARRAY_BYTES
@@ -24,8 +25,6 @@ from dimer.problem.shuffling import shuffles
 
 _UNKNOWN = "NRYSWKMBDHV"
 _NOT_DNA = re.compile(f"[^ACGTU{_UNKNOWN}acgtu{_UNKNOWN.lower()}]")
-_ONE_HOT = np.zeros((128, 4), np.float32)
-_ONE_HOT[list(b"ACGTUacgtu"), [0, 1, 2, 3, 3] * 2] = 1
 _INTERVAL = re.compile(r"^\S+[\s,;]+\d+[\s,;]+\d+")
 PEAK = "peak"
 SHUFFLED = "shuffled"
@@ -122,7 +121,7 @@ def read_sequences(
 
 
 def _encoded(sequences: Iterable[str], length: int, labels: Any, **columns: Any) -> Dataset:
-    X = _ONE_HOT[np.frombuffer("".join(sequences).encode(), np.uint8).reshape(-1, length)]
+    X = ONE_HOT[np.frombuffer("".join(sequences).encode(), np.uint8).reshape(-1, length)]
     return Dataset(X, labels, axes={"position": None, "base": BASES}, **columns)
 
 
@@ -286,7 +285,7 @@ def _common_length(sizes: np.ndarray, names: pd.Index, length: int | None) -> in
 
 def _checked_length(length: int, count: int) -> int:
     check_count("length", length)
-    if count * int(length) * _ONE_HOT[0].nbytes > MAX_ARRAY_BYTES:
+    if count * int(length) * ONE_HOT[0].nbytes > MAX_ARRAY_BYTES:
         raise InputError(
             f"{count:,} sequences of {length:,} bases pass dimer's limit of "
             f"{MAX_ARRAY_BYTES // 2**30} GiB. Read fewer at once, or pass a smaller length=."
