@@ -167,10 +167,20 @@ class Model:
         return Model(**arguments)
 
     @cached_property
-    def _module(self) -> Any:
-        """The framework's module, if autograd runs this model."""
-        modules = (layer.config["module"] for layer in self._graph.layers if layer.kind == EXTERNAL)
-        return next(modules, None)
+    def _modules(self) -> list[Any]:
+        """The modules that autograd runs: one, or several in an ensemble, or none."""
+        return [layer.config["module"] for layer in self._graph.layers if layer.kind == EXTERNAL]
+
+    @cached_property
+    def _submodules(self) -> dict[str, tuple[Layer, str]]:
+        """For each submodule's name here, the layer that runs its module and its name in that."""
+        found = {}
+        for layer in self._graph.layers:
+            if layer.kind == EXTERNAL:
+                member, slash, _ = layer.name.rpartition("/")
+                for name in layer.config["module"].layer_shapes:
+                    found[member + slash + name] = (layer, name)
+        return found
 
     @cached_property
     def _logit_graph(self) -> Graph:
@@ -183,17 +193,17 @@ class Model:
     @property
     def _values(self) -> int:
         """The floats that `linearize` holds for each row."""
-        return self._pruned.values + (self._module.values if self._module else 0)
+        return self._pruned.values + sum(module.values for module in self._modules)
 
     @property
     def graph(self) -> Graph | None:
         """The layers as they were saved; None for a model that autograd runs."""
-        return None if self._module else self._graph
+        return None if self._modules else self._graph
 
     @property
     def logit_graph(self) -> Graph | None:
         """The graph whose last layer gives `forward`'s logits; None if autograd runs the model."""
-        return None if self._module else self._logit_graph
+        return None if self._modules else self._logit_graph
 
     @property
     def input_shape(self) -> Shape:
@@ -203,8 +213,8 @@ class Model:
     @property
     def layer_names(self) -> list[str]:
         """The layers that compute, from the first hidden one to the output."""
-        if self._module:
-            return list(self._module.layer_shapes)
+        if self._modules:
+            return list(self._submodules)
         layers = self._graph.layers
         first = next((n for n, layer in enumerate(layers) if "kernel" in layer.weights), 0)
         computing = [layer.name for layer in layers[first:] if layer.kind not in _MOVES]
@@ -228,7 +238,8 @@ class Model:
     @property
     def device(self) -> str:
         """Where the module lies, if autograd runs it; else "cpu"."""
-        return str(self._module.copy.device) if self._module else "cpu"
+        devices = (str(module.copy.device) for module in self._modules)
+        return next((device for device in devices if device != "cpu"), "cpu")
 
     @cached_property
     def fingerprint(self) -> str:
@@ -238,7 +249,7 @@ class Model:
     @property
     def work(self) -> int:
         """The multiply-adds of one example's forward pass."""
-        return self._module.work if self._module else self._pruned.work
+        return self._pruned.work + sum(module.work for module in self._modules)
 
     @cached_property
     def batch_size(self) -> int:
@@ -248,7 +259,7 @@ class Model:
     @cached_property
     def split(self) -> tuple[Layer, "Model"] | None:
         """A dense layer that alone reads the whole input, and the model from it to the logits."""
-        parts = None if self._module else split_at_dense(self._pruned)
+        parts = None if self._modules else split_at_dense(self._pruned)
         if parts is None or all(layer.kind in _MOVES for layer in parts.rest.layers):
             return None
         return parts.dense, Model(parts.rest, head="regression")
@@ -273,10 +284,10 @@ class Model:
         >>> model.until("scores").output_shape
         (2,)
         """
-        if self._module and layer in self._module.layer_shapes:
-            at = next(step for step in self._graph.layers if step.kind == EXTERNAL)
+        if isinstance(layer, str) and layer in self._submodules:
+            at, name = self._submodules[layer]
             front = self._graph.until(at.inputs[0])
-            front.append(replace(at, config={"module": self._module.until(layer)}))
+            front.append(replace(at, config={"module": at.config["module"].until(name)}))
             return front
         if not isinstance(layer, str) or layer not in self._graph.shapes:
             raise InputError(
@@ -694,7 +705,7 @@ class Model:
         >>> with h5py.File("both.h5", "w") as both:
         ...     model.write(both.create_group("first"))
         """
-        if self._module:
+        if self._modules:
             raise InputError(
                 "This model is run by PyTorch's autograd, so dimer cannot save it. Convert it "
                 "with dimer.from_torch(…, native=True), or keep the module with torch.save."
