@@ -16,6 +16,8 @@ _HOMES = {
     "read_matrix": ".tracks.matrix",
     "read_sequences": ".sequences.sequences",
     "read_variants": ".variants.reading",
+    "variant_effects": ".variants.effects",
+    "variant_motifs": ".variants.motifs",
     "motifs": "dimer.api.motifs",
     "Motifs": "dimer.api.motifs",
     "split_by_chromosome": "dimer.data.splits",

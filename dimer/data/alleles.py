@@ -4,6 +4,7 @@ X holds the reference windows. In `info`, `ref` and `alt` are the alleles, which
 base number ``length // 2``, and `beyond` holds the bases that a deletion pulls into the window.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -93,10 +94,14 @@ def alternatives(windows: np.ndarray, edits: Iterable[Edit], axes: Axes) -> np.n
     """The alternative windows of these reference windows, which have the given axes."""
     order = [1 + list(axes).index(name) for name in ("position", "base")]
     changed = np.empty_like(windows)
-    pairs = zip(
-        np.moveaxis(windows, order, [1, 2]), np.moveaxis(changed, order, [1, 2]), strict=True
-    )
-    for edit, (window, target) in zip(edits, pairs, strict=True):
-        context = np.concatenate([window, one_hot(edit.fixed, axes)])
-        target[:] = context.take(edit.source(len(window)), axis=0)
+    references = np.moveaxis(windows, order, [1, 2])
+    targets = np.moveaxis(changed, order, [1, 2])
+    # Most variants are SNPs, which make only a few distinct edits.
+    groups = defaultdict(list)
+    for row, edit in enumerate(edits):
+        groups[edit].append(row)
+    for edit, rows in groups.items():
+        fixed = one_hot(edit.fixed, axes)[None].repeat(len(rows), axis=0)
+        context = np.concatenate([references[rows], fixed], axis=1)
+        targets[rows] = context.take(edit.source(references.shape[1]), axis=1)
     return changed

@@ -1,0 +1,271 @@
+"""The known motif that each variant breaks or makes."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+
+from dimer.data.alleles import Edit, edits_of, has_alleles, one_hot
+from dimer.data.axes import BASES, Axes, shape_of
+from dimer.data.dataset import Dataset
+from dimer.data.stores.rows import chunks
+from dimer.errors import InputError, PathLike, check_count
+from dimer.genomics.sequences.databases import read_motifs
+from dimer.genomics.variants.effects import checked_info, keys_of
+from dimer.progress import progress_bar
+from dimer.result import lookup
+
+NONE = "none"
+# Added to each share of a matrix, so that one odd base does not rule a site out.
+_PSEUDOCOUNT = 0.01
+# A site scores this many bits, or for a short motif this share of its best score.
+_SITE_BITS = 8.0
+_SITE_SHARE = 0.8
+# The kept bases must lie on this share of the motif's information.
+_COVERED = 0.5
+# The other allele's best match is lower by at least the first. Beyond the second, the site is gone.
+_LEAST_CHANGE = 1.0
+_WHOLE_CHANGE = 4.0
+
+
+class Match(NamedTuple):
+    """A row of the table. [first, stop) are positions of the reference window."""
+
+    change: str = NONE
+    motif: str = NONE
+    strand: str = "."
+    first: int | None = None
+    stop: int | None = None
+    site: str = ""
+    ref_score: float = np.nan
+    alt_score: float = np.nan
+    e_value: float = np.nan
+
+
+class _Allele(NamedTuple):
+    """One allele's window. Its own bases are [start, stop)."""
+
+    bases: np.ndarray  # (length, 4), in ACGT order
+    kept: np.ndarray  # (length,): which bases count as evidence
+    start: int
+    stop: int
+
+
+class _Scan(NamedTuple):
+    """Each matrix at each place from `first` on, as arrays (places, matrices)."""
+
+    first: int
+    score: np.ndarray  # in bits; −inf where the matrix misses the allele or leaves the window
+    evidence: np.ndarray  # the score of the kept bases alone
+    covered: np.ndarray  # the matrix's information on the kept bases
+
+
+class _Scanner:
+    """A database's matrices on both strands, as log-odds against even bases."""
+
+    def __init__(self, matrices: dict[str, np.ndarray]) -> None:
+        self.names = list(matrices)
+        strands = [*matrices.values(), *(matrix[::-1, ::-1] for matrix in matrices.values())]
+        self.widths = np.array([len(matrix) for matrix in strands])
+        shares = np.full((len(strands), self.widths.max(), 4), 0.25)
+        for padded, matrix in zip(shares, strands, strict=True):
+            padded[: len(matrix)] = (matrix + _PSEUDOCOUNT) / (1 + 4 * _PSEUDOCOUNT)
+        bits = np.log2(4 * shares)
+        self.weights = bits.reshape(len(strands), -1).T.astype(np.float32)
+        self.information = (shares * bits).sum(axis=2).T.astype(np.float32)
+        self.whole = self.information.sum(axis=0)
+        self.least = np.minimum(_SITE_BITS, _SITE_SHARE * bits.max(axis=2).sum(axis=1))
+
+    def scan(self, allele: _Allele) -> _Scan:
+        """The matches that overlap the allele, or that span its place if it has no bases."""
+        width = len(self.information)
+        first = max(allele.start - width + 1, 0)
+        starts = np.arange(first, max(allele.stop, first + 1))
+        span = slice(first, starts[-1] + width)
+        missing = max(span.stop - len(allele.bases), 0)
+        bases = np.pad(allele.bases[span], ((0, missing), (0, 0)))
+        kept = np.pad(allele.kept[span], (0, missing)).astype(np.float32)
+
+        def windows(values: np.ndarray) -> np.ndarray:
+            return sliding_window_view(values.ravel(), 4 * width)[::4].copy()
+
+        score = windows(bases) @ self.weights
+        evidence = score if kept.all() else windows(bases * kept[:, None]) @ self.weights
+        covered = sliding_window_view(kept, width).copy() @ self.information
+        ends = starts[:, None] + self.widths
+        counts = (ends > allele.start) & (ends <= len(allele.bases))
+        return _Scan(first, np.where(counts, score, -np.inf), evidence, covered)
+
+    def best_scores(self, scan: _Scan) -> np.ndarray:
+        """For each matrix, its motif's best score on either strand."""
+        return np.tile(scan.score.max(axis=0).reshape(2, -1).max(axis=0), 2)
+
+    def merits(self, own: _Scan, other: _Scan) -> np.ndarray:
+        """How well each match stands for a site that the other allele lacks, or −inf.
+
+        Information that lies outside the kept bases counts against a motif, since the network
+        does not need it.
+        """
+        with np.errstate(invalid="ignore"):
+            change = own.score - self.best_scores(other)
+        is_site = (own.evidence >= self.least) & (own.covered >= _COVERED * self.whole)
+        merit = own.evidence - (self.whole - own.covered) + np.minimum(change, _WHOLE_CHANGE)
+        return np.where(is_site & (change >= _LEAST_CHANGE), merit, -np.inf)
+
+
+def variant_motifs(
+    variants: Any, database: PathLike, *, most: int = 1, progress: bool | None = None
+) -> pd.DataFrame:
+    """Name the known motif that each variant loses or gains.
+
+    A motif is lost if the reference has a site of it that overlaps the variant, on either strand,
+    and the alternative allele's best match there is lower by a bit or more. It is gained if the
+    reverse holds. A site scores at least 8 bits, or 80% of the best score of a short motif.
+
+    Parameters
+    ----------
+    variants : Result or Dataset
+        What `extract` found for variants. Only the variant and its kept context then count towards
+        a site, and must cover half of the motif's information. Or the variants themselves, as
+        `read_variants` gives them; in a large database, nearly each then has some match by chance.
+    database : path
+        Known motifs, in any format that `motifs` takes.
+    most : int
+        Give up to this many motifs for each variant, the best first.
+    progress : bool, optional
+        Whether to show a bar; by default, in a terminal or notebook.
+
+    Returns
+    -------
+    DataFrame
+        `example`, `chrom`, `pos`, `id`, `ref` and `alt`, and for a Result `epsilon` and `effect`.
+        Then `change`, which is "lost", "gained" or "none"; the `motif`, or "none"; its `strand`;
+        its place on the reference, as the window's positions [`from`, `to`) and as the genome's
+        [`start`, `end`); the `site`'s bases on the plus strand, in the allele that has it;
+        `ref_score` and `alt_score`, in bits; and `e_value`, an upper bound on how many matches as
+        good the database would give at a random place.
+
+    Examples
+    --------
+    >>> _ = Path("genome.fa").write_text(">chr1\\nTTGACCGATAAGGCATCCTA\\n")
+    >>> variants = dimer.genomics.read_variants("chr1:9:T:C", genome="genome.fa", length=12)
+    >>> rows = "A [0 9 0 9 9]\\nC [0 0 0 0 0]\\nG [9 0 0 0 0]\\nT [0 0 9 0 0]\\n"
+    >>> _ = Path("known.jaspar").write_text(">GATA\\n" + rows)
+    >>> variant_motifs(variants, "known.jaspar")[["change", "motif", "site", "start", "end"]]
+      change motif   site  start  end
+    0   lost  GATA  GATAA      6   11
+    """
+    check_count("most", most)
+    if hasattr(variants, "summary"):
+        table, info, contexts = _of_result(variants)
+    else:
+        info = checked_info(variants)
+        table = keys_of(info, np.arange(len(info)))
+        contexts = _of_dataset(variants)
+    scanner = _Scanner(read_motifs(database).matrices)
+    edits = edits_of(info, len(variants.axes["position"]))
+
+    rows = []
+    matches = []
+    for row, (bases, kept) in enumerate(progress_bar(progress, "variants", contexts, len(edits))):
+        found = [] if kept is None else _matches(scanner, bases, kept, edits[row], most)
+        matches += found or [Match()]
+        rows += [row] * max(len(found), 1)
+    named = pd.DataFrame(matches, columns=Match._fields).astype({"first": "Int64", "stop": "Int64"})
+    origin = info["start"].to_numpy()[rows]
+    named.insert(5, "start", named["first"] + origin)
+    named.insert(6, "end", named["stop"] + origin)
+    named = named.rename(columns={"first": "from", "stop": "to"})
+    return pd.concat([table.iloc[rows].reset_index(drop=True), named], axis=1)
+
+
+# A reference window (length, 4) in ACGT order, and which bases are kept; None without a feature.
+_Context = tuple[np.ndarray, np.ndarray | None]
+
+
+def _by_position(values: np.ndarray, axes: Axes) -> np.ndarray:
+    """One input as (positions, bases), in ACGT order."""
+    values = values.reshape(shape_of(axes))
+    values = values if next(iter(axes)) == "position" else values.T
+    return (values @ one_hot("ACGT", axes).T).astype(np.float32)
+
+
+def _of_dataset(variants: Dataset) -> Iterator[_Context]:
+    everything = np.ones(len(variants.axes["position"]), bool)
+    for _, windows in chunks(variants.X):
+        for window in windows:
+            yield _by_position(window, variants.axes), everything
+
+
+def _of_result(result: Any) -> tuple[pd.DataFrame, pd.DataFrame, Iterator[_Context]]:
+    """For each row of the summary: the table's first columns, the variant, and its context."""
+    if not has_alleles(result.info) or result.mode != "example":
+        raise InputError(
+            "This result is not of variants. Extract it from what genomics.read_variants gives; "
+            "for other sequences, use genomics.motifs."
+        )
+    summary = result.summary.reset_index(drop=True)
+    at = result.info.index.get_indexer(summary["example"])
+    table = keys_of(result.info, at).join(summary.filter(["epsilon", "effect"]))
+
+    def contexts() -> Iterator[_Context]:
+        references = result.tasks.references
+        for row, place in enumerate(pd.Index(references.ids).get_indexer(summary["example"])):
+            task = np.array([row // len(result.epsilons)])
+            gate = lookup.input_gates(result, task, lookup.gates(result, np.array([row])))
+            kept = _by_position(gate, result.axes).max(axis=1) > 0
+            yield _by_position(references.X[place], result.axes), kept if kept.any() else None
+
+    return table, result.info.iloc[at], contexts()
+
+
+def _matches(
+    scanner: _Scanner, bases: np.ndarray, kept: np.ndarray, edit: Edit, most: int
+) -> list[Match]:
+    """The best match of each of the `most` best motifs."""
+    kept = kept.copy()
+    kept[edit.start : edit.stop] = True
+    source = edit.source(len(bases))
+    ref = _Allele(bases, kept, edit.start, edit.stop)
+    alt = _Allele(
+        np.concatenate([bases, one_hot(edit.fixed, {"base": BASES})])[source],
+        np.append(kept, np.ones(len(edit.fixed), bool))[source],
+        edit.start,
+        edit.start + len(edit.alt),
+    )
+    in_ref = scanner.scan(ref)
+    in_alt = scanner.scan(alt)
+    # The places of the reference come first, and then those of the alternative.
+    merits = np.concatenate([scanner.merits(in_ref, in_alt), scanner.merits(in_alt, in_ref)])
+    tried = np.isfinite(in_ref.score).sum() + np.isfinite(in_alt.score).sum()
+    by_strand = merits.max(axis=0).reshape(2, -1)
+    by_motif = by_strand.max(axis=0)
+
+    found = []
+    for motif in np.argsort(-by_motif, kind="stable")[: min(most, np.isfinite(by_motif).sum())]:
+        strand = by_strand[:, motif].argmax()
+        matrix = strand * len(scanner.names) + motif
+        place = int(merits[:, matrix].argmax())
+        is_lost = place < len(in_ref.score)
+        place = place if is_lost else place - len(in_ref.score)
+        allele, own, other = (ref, in_ref, in_alt) if is_lost else (alt, in_alt, in_ref)
+        first = own.first + place
+        stop = first + int(scanner.widths[matrix])
+        score = float(own.score[place, matrix])
+        other_score = float(scanner.best_scores(other)[matrix])
+        match = Match(
+            change="lost" if is_lost else "gained",
+            motif=scanner.names[motif],
+            strand="+-"[strand],
+            first=first if is_lost else min(first, edit.start),
+            stop=stop if is_lost else edit.stop + max(stop - alt.stop, 0),
+            site="".join(BASES[b.argmax()] if b.any() else "N" for b in allele.bases[first:stop]),
+            ref_score=score if is_lost else other_score,
+            alt_score=other_score if is_lost else score,
+            # Random bases reach a likelihood ratio of r with a probability of at most 1 / r.
+            e_value=tried * 2.0 ** -float(own.evidence[place, matrix]),
+        )
+        found.append(match)
+    return found
