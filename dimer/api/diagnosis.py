@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dimer.data.alleles import is_variants
 from dimer.data.control import CONTROL, has_control
 from dimer.data.dataset import Dataset
 from dimer.data.extent import check_extent
@@ -47,6 +48,9 @@ def has_signal(backend: Backend, data: Dataset, required: bool, mode: str) -> bo
     p_value = model.metrics.get("signal_p_value")
     if p_value is not None and not p_value < _LEVEL:
         doubt = f"The model is not shown to beat chance on unseen examples (p = {p_value:.2g})."
+    elif is_variants(data):
+        # Their y describes the variants, which the reference windows' outputs need not follow.
+        return True
     elif model.is_number:
         doubt = _doubt_of_number(backend, data, excused=p_value is not None or mode == "example")
         if not doubt:
@@ -121,7 +125,7 @@ def _doubts(backend: Backend, data: Dataset) -> dict[Any, Any]:
 def _confused_on(backend: Backend, data: Dataset) -> dict[Any, Any]:
     """The labels that the data shows a model to be near chance on, each with that rival."""
     classes = backend.model.classes
-    if data.y is None or len(classes) <= 2:
+    if data.y is None or is_variants(data) or len(classes) <= 2:
         return {}
     truth = pd.Index(classes).get_indexer(data.y)
     sizes = np.bincount(truth[truth >= 0], minlength=len(classes))

@@ -13,10 +13,12 @@ import pandas as pd
 from dimer.api import diagnosis
 from dimer.api.blocks import Running, solve_blocks
 from dimer.api.statuses import warn_of_statuses
-from dimer.data.dataset import size_of_mean
+from dimer.data.alleles import is_variants
+from dimer.data.dataset import Dataset, size_of_mean
 from dimer.errors import InputError, PathLike, check_choice, check_count, listing
 from dimer.network import Model
 from dimer.network.backend import Backend, backend_for, device_for
+from dimer.problem import variants
 from dimer.problem.baselines.choices import Shuffles
 from dimer.problem.baselines.choosing import baseline_for_question
 from dimer.problem.cohorts import cohorts
@@ -25,17 +27,21 @@ from dimer.problem.gates import Gates, gate_map_for
 from dimer.problem.intake import take_in
 from dimer.problem.labels import cuts_of, labelled
 from dimer.problem.problem import pose
+from dimer.problem.shuffling.shuffled import Shuffled
+from dimer.problem.shuffling.stream import CONFIRMING
 from dimer.problem.target import Target
 from dimer.problem.targets import QUESTIONS, is_built_in, question_of, target_type
 from dimer.problem.tasks import MODES, Tasks, plan
 from dimer.result.result import Result
 from dimer.search.blocks import Block
+from dimer.search.sampled.sampler import Sampler
 from dimer.search.settings import METHODS, Settings
 
 GRID_POINTS = 20
 # The tasks that choose the grid, and the most values in their references.
 _GRID_TASKS = 64
 _GRID_VALUES = 2**22
+_GRID_SHUFFLES = 4
 MAX_EPSILONS = 10_000
 # A block is the unit of parallel work and of checkpoints. Its size depends on the problem alone,
 # so that the answer does not depend on `n_jobs`.
@@ -86,6 +92,8 @@ def extract(
         From `load_model`, `from_torch`, `from_sklearn` or `train`: a classifier, or a model of
         one number, such as `Model.readout` gives.
     X : array, DataFrame, AnnData or Dataset, shape (examples, ...)
+        For the Dataset of `genomics.read_variants`, a feature is the least context in which the
+        two alleles still differ by all but the share ε of what they do in the genome.
     y : array, shape (examples,), optional
         Labels, from `model.classes`. A Dataset brings its own. Single examples without any are
         given the network's. For one number they name groups, and a continuous y gives the groups
@@ -93,14 +101,16 @@ def extract(
     epsilon : number or list, optional
         The slacks. By default 20 that span the useful range for this model.
     labels : list, optional
-        The labels to find features for; by default all in y but the control of tracks.
+        The labels to find features for; by default all in y but the control of tracks. Of
+        variants, the label whose log-odds are compared: by default the second of two classes, and
+        else the most probable for the reference allele.
     question : {"sufficient", "necessary"} or a subclass of Target
         The least that must be kept to keep the label or the effect, or removed to lose it. A class
         states a bound of your own; see `dimer.problem.target`.
     reference : {"mean", "cohort", "example"}, optional
         One feature for each label's average; one gate for each label that tells its examples from
         the others'; or one feature for each example. By default "mean", or "example" for one
-        number without y.
+        number without y, and for variants.
     baseline : {"zero", "mean", "control", "others", "matched", "shuffle"}, number or array
         What a shut gate leaves: by default the control's mean for genomic tracks that have one; the
         mean for other tracks and for tables with named columns ("others" to remove a label's
@@ -153,16 +163,18 @@ def extract(
     """
     # 1. Read and check the arguments.
     [model], given = take_in([model], X, y)
-    mode = default_mode(model, given.y) if reference is None else reference
+    mode = default_mode(model, given) if reference is None else reference
     _check_choices(mode, question, method, solver, effort, seed)
     _check_running(n_jobs, cohort_size)
     epsilons = None if epsilon is None else _checked_epsilons(epsilon)
-    target = target_type(question, model.is_number)
+    target = target_type(question, model.is_number, is_variants(given))
+    if is_variants(given):
+        variants.check_choices(mode, baseline, method)
     device = device_for(model, device)
     backend = backend_for(model, device, batch_size)
 
     # 2. Plan the tasks: each is a reference with its baselines.
-    data = labelled(backend, given, mode)
+    data = labelled(backend, given, mode, labels=labels)
     gate_map, structure = gate_map_for(gates, data.axes, removes=target.removes)
     if baseline is None:
         baseline = baseline_for_question(model, data, mode, target, gate_map)
@@ -200,6 +212,8 @@ def extract(
 
     # 5. Wrap the answer, and warn of features that are empty or missing.
     used = _settings_used(model, settings, baselines.name, given.y)
+    if tasks.of_variants:
+        used["numeric"] = bool(model.is_number)
     if data.kind == "tracks" and baselines.name == "mean":
         used["mean_size"] = size_of_mean(data) if baseline is None else len(data)
     constraints = structure and structure.constraints
@@ -271,9 +285,9 @@ def _block_values(model: Model, tasks: Tasks, settings: Settings) -> int:
     return max(1, int(values / math.sqrt(slacks)))
 
 
-def default_mode(model: Model, y: np.ndarray | None) -> str:
+def default_mode(model: Model, data: Dataset) -> str:
     """What `reference` is where it is not given."""
-    return "example" if y is None and model.is_number else "mean"
+    return "example" if is_variants(data) or (data.y is None and model.is_number) else "mean"
 
 
 def _check_choices(
@@ -314,9 +328,14 @@ def _grid(backend: Backend, tasks: Tasks, target: type[Target]) -> np.ndarray:
     """Slacks that span the target's useful range, judged on a sample of the tasks."""
     count = np.clip(_GRID_VALUES // tasks.inputs, 2, _GRID_TASKS)
     sample = np.unique(np.linspace(0, len(tasks) - 1, count, dtype=int))
-    if isinstance(tasks.baselines, Shuffles):
-        tasks = replace(tasks, baselines=replace(tasks.baselines, seed=-1, count=4))
+    block = tasks.block(backend.model, sample)
     with np.errstate(over="ignore", invalid="ignore"):
-        problem = pose(backend.exact(), target, tasks.pairs(backend.model, sample), tasks.gate_map)
-        bottom, top = problem.target.slack_range(cohort=tasks.mode == "cohort")
+        if isinstance(block, Shuffled):
+            settings = Settings(target, np.zeros(0), tasks.gate_map, seed=-1)
+            sampler = Sampler(backend.exact(), block, settings, exact=True)
+            rows = np.zeros(_GRID_SHUFFLES, int)
+            posed = sampler.target(sampler.draw(CONFIRMING, rows), rows)
+        else:
+            posed = pose(backend.exact(), target, block, tasks.gate_map).target
+        bottom, top = posed.slack_range(cohort=tasks.mode == "cohort")
     return np.array([float(f"{value:.2g}") for value in np.geomspace(bottom, top, GRID_POINTS)])

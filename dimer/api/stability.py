@@ -99,14 +99,14 @@ def stability(
     if not listed:
         raise InputError("model is an empty list. Give a model, or two or more to compare.")
     models, data = take_in(listed, X, y)
-    mode = reference or default_mode(models[0], data.y)
+    mode = reference or default_mode(models[0], data)
     over = _checked_over(over, len(models), mode)
     check_count("n", n, 2)
     check_count("seed", seed, 0)
     backends = [backend_for(each, device_for(each, device), batch_size) for each in models]
 
     # All runs must explain the same label, whatever each model makes of the example.
-    grouped = labelled(backends[0], data, mode)
+    grouped = labelled(backends[0], data, mode, labels=labels)
     random = np.random.default_rng(seed)
     results = []
     with warnings.catch_warnings(record=True) as caught:

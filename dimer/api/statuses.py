@@ -4,7 +4,7 @@ import numpy as np
 
 from dimer.errors import listing, warn
 from dimer.problem.baselines.choices import NAMES
-from dimer.problem.features import BASELINE_SUFFICES, CONSTRAINTS_UNMET, MISCLASSIFIED
+from dimer.problem.features import BASELINE_SUFFICES, CONSTRAINTS_UNMET, MISCLASSIFIED, NO_EFFECT
 from dimer.result.result import Result
 
 _SIDES = {None: None, "up": "above", "down": "below"}
@@ -22,6 +22,14 @@ def warn_of_statuses(result: Result) -> None:
     # Any real model gets some examples wrong, and the summary says which.
     if who and result.mode != "example":
         warn(result.target.why_missing(who, side, cohort=result.mode == "cohort"))
+
+    # Most variants do nothing, and the summary says which.
+    if (result.found.figures["status"] == NO_EFFECT).all():
+        warn(
+            "No variant changes the model's output by more than rounding, so there are no features "
+            "(status no_effect). Check that the output covers the middle of the window, or find "
+            "variants that matter with genomics.variant_effects."
+        )
 
     who = _who_has(result, CONSTRAINTS_UNMET)
     if who:
@@ -41,11 +49,15 @@ def _who_has(result: Result, status: int) -> str:
     who = f"{'labels' if len(labels) > 1 else 'label'} {listing(labels)}"
     if result.mode != "example":
         return who
+    if result.tasks.of_variants:
+        return f"{len(tasks):,} of {len(result.tasks):,} variants"
     return f"{len(tasks):,} {'examples' if len(tasks) > 1 else 'example'} of {who}"
 
 
 def _remedy_for_empty(result: Result, side: str | None) -> str:
     used = result.tasks.baselines.name
+    if result.tasks.of_variants:
+        return "Their features are empty. For the context that adds the rest, try a smaller ε."
     if result.target.needs_other_label:
         remedy = 'Use a baseline that has another label, such as baseline="others".'
     else:

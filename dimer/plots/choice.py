@@ -27,17 +27,20 @@ NO_FEATURE = {
     "reference_misclassified": "no feature: the reference is misclassified",
     "constraints_unmet": "no feature: constraints unmet",
     "no_signal": "no feature: not shown to beat chance",
+    "no_effect": "no feature: the variant has no effect",
 }
 
 
 # What a heading says of each of these columns of the summary, if the result has it.
 _PHRASES = {
     "kept": {
+        "effect": "effect {effect:+.3g}",
         "probability": "probability {probability:.2f}",
         "output": "output {output:.3g}",
         "kept": "{kept:.0%} of the effect",
     },
     "removed": {
+        "effect": "effect {effect:+.3g}",
         "probability": "probability {probability:.2f} after removal",
         "output": "output {output:.3g}",
         "kept": "{kept:.0%} of the effect left",
@@ -164,6 +167,8 @@ class Choice:
     def why_blank(self, subject: int, place: int) -> str | None:
         """Why a panel is blank, if it is."""
         status = self.row(subject, place)["status"]
+        if status == "baseline_suffices" and "effect" in self.rows:
+            return "empty: the alleles need no context"
         if status == "baseline_suffices" and "kept" in self.rows:
             return "empty: no effect to lose"
         if status == "baseline_suffices" and self.verb == "removed":

@@ -12,9 +12,11 @@ STATUSES = {
     "reference_misclassified": "The network gives the reference another label: no feature.",
     "constraints_unmet": "No gates were found that meet both the bound and the constraints.",
     "no_signal": "The model is not shown to beat chance, so the data may hold no signal.",
+    "no_effect": "Both alleles give the same output: no feature. Try another output or model.",
 }
 # Stored results hold these numbers, so a new status goes at the end.
 OPTIMAL, VERIFIED, BASELINE_SUFFICES, MISCLASSIFIED, CONSTRAINTS_UNMET, NO_SIGNAL = range(6)
+NO_EFFECT = 6
 # A feature that the two ends do not settle goes to a search, and keeps this status unless that
 # search gives it another.
 TO_SEARCH = VERIFIED

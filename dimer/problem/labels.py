@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dimer.data.alleles import is_variants
 from dimer.data.axes import as_column, one_or_several
 from dimer.data.control import CONTROL, has_control, is_control
 from dimer.data.dataset import Dataset, finite_chunks, is_continuous
@@ -56,9 +57,12 @@ def groups_of(y: np.ndarray, cuts: list[float] | None = None) -> np.ndarray:
 
 
 def labelled(
-    backend: Backend, data: Dataset, mode: str, cuts: list[float] | None = None
+    backend: Backend, data: Dataset, mode: str, cuts: list[float] | None = None, labels: Any = None
 ) -> Dataset:
-    """The data with the label, or for a model of one number the group, of every example."""
+    """The data with the label, or for a model of one number the group, of every example.
+
+    Variants without y all get the one label in `labels`; else, of two classes, the second.
+    """
     model = backend.model
     if not len(data):
         raise InputError(f"X has the shape {data.X.shape}, with no examples. Give at least one.")
@@ -67,6 +71,10 @@ def labelled(
         return data.replace(y=groups)
     if data.y is not None:
         return data
+    if is_variants(data):
+        asked = model.classes[1:] if labels is None else one_or_several(labels)
+        if len(asked) == 1:
+            return data.replace(y=as_column(asked).repeat(len(data)))
     if mode != "example":
         raise InputError(
             f'reference="{mode}" needs the labels. Pass y, or a Dataset that has them; for the '

@@ -1,4 +1,4 @@
-"""The four targets that `question` chooses among: to keep or to lose a label, or an effect."""
+"""The targets that `question` chooses among: to keep or lose a label, an effect or a variant's."""
 
 import math
 from typing import Self
@@ -7,13 +7,15 @@ import numpy as np
 
 from dimer.errors import InputError
 from dimer.problem import odds
-from dimer.problem.features import BASELINE_SUFFICES, MISCLASSIFIED, TO_SEARCH
+from dimer.problem.features import BASELINE_SUFFICES, MISCLASSIFIED, NO_EFFECT, TO_SEARCH
 from dimer.problem.odds import cross_entropy
 from dimer.problem.target import TOLERANCE, Case, EndOutputs, Target, Values
 
 QUESTIONS = ("sufficient", "necessary")
 # The place of the lead among a label's conditions. The others are log-odds.
 _LEAD = 1
+# Float32 can move a deep network's outputs by nearly this share of their size.
+_ROUNDING = 1e-5
 
 
 class KeepEffect(Target):
@@ -104,6 +106,89 @@ class KeepEffect(Target):
 
 class LoseEffect(KeepEffect):
     """At most the share ε of the effect is left, which is `KeepEffect` with the ends swapped."""
+
+    removes = True
+
+
+class KeepDifference(Target):
+    """At most the share ε of a variant's effect in its real context r is lost:
+
+        d(x) / d(r) ≥ 1 − ε,  where d(x) = t(x with the alternative) − t(x with the reference)
+
+    t is the one number, or the label's log-odds. Outputs have twice the network's width, those of
+    the reference allele first. A pair's value is d in units of the effect d(r). The alleles may
+    have some of it in any context, and that part counts as kept.
+    """
+
+    trial_columns = ("kept",)
+
+    def __init__(
+        self,
+        label: np.ndarray,
+        weight: np.ndarray,
+        wanted: np.ndarray,
+        opened: np.ndarray,
+        shut: np.ndarray,
+    ) -> None:
+        super().__init__(label, weight, wanted, opened, shut)
+        real = self.on_references[:, :1]
+        if not np.isfinite(real).all():
+            raise InputError(
+                "The network's output is not finite on a variant's window. Check the model, and "
+                "whether the window holds N."
+            )
+        ref, alt = self._of_alleles(np.arange(len(label)), real)
+        self.ref_output = ref.value[:, 0]
+        self.alt_output = alt.value[:, 0]
+        effect = self.alt_output - self.ref_output
+        # NaN where rounding could do as much.
+        self.effect = np.where(
+            np.abs(effect) > _ROUNDING * np.abs(real).max(axis=(1, 2)), effect, np.nan
+        )
+
+    def _of_alleles(self, task: np.ndarray, outputs: np.ndarray) -> list[Values]:
+        """t with the reference allele, and with the alternative."""
+        halves = np.split(outputs, 2, axis=2)
+        if outputs.shape[2] == 2:
+            return [Values(half[..., 0], np.ones_like(half)) for half in halves]
+        return [odds.log_odds(half, self.label[task]) for half in halves]
+
+    def values(self, task: np.ndarray, outputs: np.ndarray) -> Values:
+        ref, alt = self._of_alleles(task, outputs)
+        scale = (-1 if self.removes else 1) / self.effect[task, None]
+        slope = np.concatenate([-ref.slope, alt.slope], axis=2)
+        return Values((alt.value - ref.value) * scale, slope * scale[..., None])
+
+    def limits(self, task: np.ndarray, epsilon: np.ndarray) -> np.ndarray:
+        return self.values(task, self.opened[task]).value - epsilon[:, None]
+
+    def statuses(self) -> np.ndarray:
+        return np.where(np.isnan(self.effect), NO_EFFECT, TO_SEARCH)
+
+    def _share(self, task: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """The share of each variant's effect that it has in contexts with these outputs."""
+        value = self.mean(self.values(task, outputs).value)
+        return -value if self.removes else value
+
+    def figures(self, task: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            "effect": (self.alt_output - self.ref_output)[task],
+            "ref_output": self.ref_output[task],
+            "alt_output": self.alt_output[task],
+            "kept": self._share(task, outputs),
+            "baseline_kept": self._share(task, self.on_baselines[task]),
+        }
+
+    def trial_figures(self, task: np.ndarray, outputs: np.ndarray) -> list[np.ndarray]:
+        return [self._share(task, outputs)]
+
+    @classmethod
+    def why_empty(cls, who: str, side: str | None) -> str:
+        return f"Within ε, the alleles have their effect in shuffled context too for {who}"
+
+
+class LoseDifference(KeepDifference):
+    """At most the share ε of the effect is left, beyond what it is in shuffled context."""
 
     removes = True
 
@@ -295,10 +380,19 @@ def _label_and_loss(logits: np.ndarray, label: np.ndarray, wanted: np.ndarray) -
     return np.stack([has_label, cross_entropy(of_right_answer)])
 
 
-def target_type(question: str | type[Target], numeric: bool) -> type[Target]:
-    """The target that a question sets, for a model of one number or else of classes."""
+def target_type(
+    question: str | type[Target], numeric: bool, variants: bool = False
+) -> type[Target]:
+    """The target that a question sets: for variants, a model of one number, or one of classes."""
     if not isinstance(question, str):
+        if variants and not issubclass(question, KeepDifference):
+            raise InputError(
+                f"question={question.__name__} judges one input, and a variant has two. Derive "
+                "your target from dimer.problem.targets.KeepDifference."
+            )
         return question
+    if variants:
+        return LoseDifference if question == "necessary" else KeepDifference
     if question == "necessary":
         return LoseEffect if numeric else LoseLabel
     return KeepEffect if numeric else KeepLabel
@@ -311,4 +405,4 @@ def question_of(target: type[Target]) -> str:
 
 def is_built_in(target: type[Target], numeric: bool) -> bool:
     """Whether the name of a question gives this target again, for this kind of model."""
-    return target is target_type(question_of(target), numeric)
+    return target is target_type(question_of(target), numeric, issubclass(target, KeepDifference))

@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 from dimer.data import seen
+from dimer.data.alleles import is_variants
 from dimer.data.axes import has_named_columns
 from dimer.data.dataset import Dataset
 from dimer.data.stores.rows import subset
+from dimer.errors import InputError
 from dimer.network import Model
 from dimer.network.backend import NumpyBackend
+from dimer.problem import variants
 from dimer.problem.baselines.averages import label_means
 from dimer.problem.baselines.choices import OF_CONTROL, Baselines, Shuffles
 from dimer.problem.baselines.choosing import choose_baselines
@@ -70,6 +73,11 @@ class Tasks:
         """Whether these are sequences in tiles, whose tables and figures show no single letter."""
         return self.gate_map.tile is not None and self.references.kind == "dna"
 
+    @property
+    def of_variants(self) -> bool:
+        """Whether each reference is a variant's window, in which its allele always stays."""
+        return is_variants(self.references)
+
     @cached_property
     def ids(self) -> pd.Index:
         """The id of each task's reference."""
@@ -90,7 +98,15 @@ class Tasks:
         """These tasks' references (n, 1, D) and baselines (n or 1, K, D), in float64."""
         references = self._flat(tasks)
         baselines = self.baselines.of(references[:, 0], self.label_numbers(tasks), tasks)
+        baselines = self._with_alleles(tasks, baselines, references)
         return references, self.gate_map.confined(references, baselines)
+
+    def _with_alleles(self, tasks: np.ndarray, values: np.ndarray, at_alleles: Any) -> np.ndarray:
+        """Values (n, K, D), with others in the place of any variant's reference allele."""
+        if not self.of_variants:
+            return values
+        is_own = variants.alleles_of(self.references, tasks).is_own
+        return np.where(is_own[:, None], at_alleles, values)
 
     def permitted(self, tasks: np.ndarray) -> np.ndarray | None:
         """Which inputs (n, D) lie in the gates' direction; None where they have none."""
@@ -101,6 +117,11 @@ class Tasks:
 
     def pairs(self, model: Model | None, tasks: np.ndarray) -> Pairs:
         """Each of these tasks' reference against each of its baselines."""
+        if self.of_variants:
+            raise InputError(
+                "This needs one input for each baseline, and a variant has two. For a variant's "
+                'LP, extract again with solver="highs", which keeps it.'
+            )
         reference, baseline = self.ends(tasks)
         reference, baseline = self.gate_map.one_sided(reference, baseline, self.permitted(tasks))
         count = baseline.shape[1]
@@ -114,7 +135,10 @@ class Tasks:
         label = class_numbers(model, self.labels[self.label_numbers(tasks)])
         places = self.baselines.places
         count = self.baselines.count
-        return Shuffled(label, self._flat(tasks), np.ones(1, bool), places, count)
+        block = Shuffled(label, self._flat(tasks), np.ones(1, bool), places, count)
+        if self.of_variants:
+            return variants.Varied.of(block, variants.alleles_of(self.references, tasks))
+        return block
 
     def between(self, tasks: np.ndarray) -> Between:
         """These tasks' references, their mean baselines, and the distance of the two."""
@@ -122,6 +146,7 @@ class Tasks:
         if isinstance(self.baselines, Shuffles):
             places = self.baselines.places
             mean = mean_shuffle(references, places, self.baselines.seed, self.baselines.count)
+            mean = self._with_alleles(tasks, mean[:, None], references[:, None])[:, 0]
         else:
             mean = self.ends(tasks)[1].mean(axis=1)
         return Between(references, np.broadcast_to(mean, references.shape), self._spread(tasks))
@@ -134,7 +159,8 @@ class Tasks:
         if self.spread is not None:
             return self.spread[tasks]
         if isinstance(self.baselines, Shuffles):
-            return expected(self._flat(tasks)[:, 0], self.baselines.places).distance
+            distance = expected(self._flat(tasks)[:, 0], self.baselines.places).distance
+            return self._with_alleles(tasks, distance[:, None], 0)[:, 0]
         return self.pairs(None, tasks).spread()
 
     def runs(self, most: int, drawn: bool = True) -> Iterator[np.ndarray]:
@@ -180,6 +206,8 @@ def plan(
 
     `cap` is the user's limit on the inputs in one call of the network.
     """
+    if is_variants(data):
+        variants.check_choices(mode, baseline)
     codes, present = pd.factorize(data.y)
     chosen = chosen_labels(model, data, labels, mode)
     # Only figures of levels draw the averages' errors, and these cost as much as the averages.

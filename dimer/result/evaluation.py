@@ -9,6 +9,7 @@ from dimer.data.extent import check_extent
 from dimer.errors import InputError, check_count
 from dimer.network import Model
 from dimer.network.backend import backend_for
+from dimer.problem import variants
 from dimer.problem.intake import model_for, take_in
 from dimer.result import lookup
 from dimer.result.new_baselines import on_new_baselines
@@ -32,6 +33,8 @@ def evaluate(
     _check_same_kind(model, result.numeric)
     if data is not None:
         check_extent(model.metrics, data)
+    if result.tasks.of_variants:
+        variants.check_choices(result.mode, baseline)
     if baseline is None and result.settings["baseline"] == "paired":
         raise InputError(
             "These features were set against each example's own baseline. Pass those for this "

@@ -11,7 +11,10 @@ from dimer.problem.features import STATUSES
 if TYPE_CHECKING:
     from dimer.result.result import Result
 
-_SHOWN = "label epsilon example status area area_fraction n_features probability output kept value"
+_SHOWN = (
+    "label epsilon example status area area_fraction n_features "
+    "probability output effect kept value"
+)
 _REFERENCES = {"mean": "label average", "cohort": "cohort", "example": "example"}
 
 
@@ -29,7 +32,8 @@ def as_html(result: "Result") -> str:
 
 def _heading(result: "Result") -> list[str]:
     noun = "Inputs to be removed from" if result.tasks.gate_map.removes else "Features of"
-    references = f"{len(result.tasks):,} {_REFERENCES[result.mode]}"
+    subject = "variant" if result.tasks.of_variants else _REFERENCES[result.mode]
+    references = f"{len(result.tasks):,} {subject}"
     if len(result.tasks) != 1:
         references += "s"
     if result.tasks.gate_map.tile:

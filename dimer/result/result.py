@@ -74,7 +74,7 @@ class Result:
         self.model = model
         self.settings: dict[str, Any] = {"constrained": constraints is not None} | settings
         self.question: str = settings["question"]
-        # Only a result of the user's own target says so in its settings.
+        # Only a result of variants or of the user's own target says so in its settings.
         self.numeric: bool = settings.get("numeric", "kept" in found.figures)
         self.mode = tasks.mode
         self.labels = tasks.labels
@@ -87,7 +87,7 @@ class Result:
         self._constraints = constraints
         self._target = target
         if "target" not in settings:
-            self._target = target_type(self.question, self.numeric)
+            self._target = target_type(self.question, self.numeric, tasks.of_variants)
 
     def __getstate__(self) -> dict[str, Any]:
         # The user's function is seldom one that can be pickled, and is not saved either.

@@ -10,6 +10,7 @@ from dimer.data.axes import Axes, coordinates_of
 from dimer.errors import InputError, check_choice
 from dimer.problem.features import FIGURES, STATUSES, ragged
 from dimer.problem.gates import TILED_AXES
+from dimer.problem.variants import IDENTITY
 from dimer.result import lookup
 from dimer.solvers.records import pick, stack
 
@@ -53,6 +54,9 @@ def summary(result: "Result") -> pd.DataFrame:
     if result.tasks.gate_map.removes:
         figures["inputs"] = "removed"
     rows = np.arange(len(figures["area"]))
+    if result.tasks.of_variants and result.info is not None:
+        for name, column in result.info.filter(IDENTITY).items():
+            figures[str(name)] = pd.Index(column).repeat(len(result.epsilons))
     return pd.DataFrame(lookup.key_columns(result, rows) | figures)
 
 

@@ -71,8 +71,8 @@ def test_a_missing_folder_is_named(tmp_path):
 def test_a_newer_version_is_refused(tmp_path, kind):
     path = shutil.copyfile(FIXTURES / f"{kind}.h5", tmp_path / "file.h5")
     with h5py.File(path, "r+") as file:
-        file.attrs["version"] = 3
-    with pytest.raises(dimer.DimerError, match=r"format version 3.*Upgrade dimer"):
+        file.attrs["version"] = 4
+    with pytest.raises(dimer.DimerError, match=r"format version 4.*Upgrade dimer"):
         LOADERS[kind](path)
 
 

@@ -10,7 +10,9 @@ from dimer.problem.shuffling.shuffled import Shuffled
 from dimer.problem.shuffling.shuffles import take
 from dimer.problem.shuffling.stream import Orders, Stream
 from dimer.problem.target import Target, balanced_weights
+from dimer.problem.variants import Varied
 from dimer.search.settings import Settings
+from dimer.solvers.records import pick
 
 # Building inputs holds about this many arrays of their size.
 _COPIES = 8
@@ -22,6 +24,9 @@ _FEWEST_INPUTS = 8
 
 class Sampler:
     """T tasks with G gates, against shuffles. If it is `exact`, even letters run in float64.
+
+    A variant's input is its context. The network reads that with each allele, and the outputs of
+    the two lie side by side, so that O is twice the network's own.
 
     Attributes
     ----------
@@ -46,6 +51,8 @@ class Sampler:
         # Letters are exact in float32, but levels such as 2000 ± 1 are not.
         self._dtype = np.float64 if exact or tasks.places.bases is None else np.float32
         self.stream = Stream(tasks.reference, tasks.places, settings.seed, self.to_device)
+
+        self._alleles = tasks.alleles.on(self.to_device) if isinstance(tasks, Varied) else None
 
         mean_shuffle, spread = tasks.expected()
         self.mean_shuffle = self.to_device(np.concatenate(mean_shuffle))
@@ -86,7 +93,7 @@ class Sampler:
     def target(self, orders: Orders, rows: np.ndarray) -> Target:
         """The target on the shuffles that were drawn for these references."""
         references = self.to_device(self.tasks.reference)
-        on_references = self._by_task(references)
+        on_references = self._by_task(self.to_device(np.arange(len(references))), references)
         if on_references.shape[1] > 1:
             on_references = on_references[:, rows]
         on_shuffles = self._run(orders, np.arange(len(self.cost)), None)
@@ -105,16 +112,28 @@ class Sampler:
 
     def linearize(self, tasks: slice, x: Array) -> tuple[np.ndarray, Pullback]:
         """The outputs for these tasks' inputs (n, P, D), and the way back from slopes of those."""
-        return self.backend.linearize(x)
+        if self._alleles is None:
+            return self.backend.linearize(x)
+        alleles = pick(self._alleles, tasks)
+        outputs, pullback = self.backend.linearize(alleles.both(x))
+
+        def gradient(slope: np.ndarray) -> Array:
+            return alleles.to_context(pullback(slope.reshape(outputs.shape)))
+
+        return outputs.reshape(*x.shape[:2], -1), gradient
 
     def together(self, tasks: int, pairs: int) -> list[slice]:
         """Runs of tasks, with so many pairs each, that share a call of the network."""
-        most = 1 if self.backend.isolates_tasks else self.backend.batch_size // pairs
+        inputs = pairs if self._alleles is None else 2 * pairs
+        most = 1 if self.backend.isolates_tasks else self.backend.batch_size // inputs
         return even_parts(tasks, max(1, most), shared=False)
 
-    def _by_task(self, x: Array) -> np.ndarray:
+    def _by_task(self, task: Array, x: Array) -> np.ndarray:
+        """The outputs (n, P, O) for these tasks' inputs (n, P, D)."""
         parts = self.together(len(x), x.shape[1])
-        return np.concatenate([self.backend.outputs(x[part]) for part in parts])
+        inputs = x if self._alleles is None else pick(self._alleles, task).both(x)
+        outputs = np.concatenate([self.backend.outputs(inputs[part]) for part in parts])
+        return outputs.reshape(*x.shape[:2], -1)
 
     def _run(self, orders: Orders, task: np.ndarray, kept: Array | None) -> np.ndarray:
         """The outputs with the share `kept` (n, 1, D) of the reference, and the rest shuffled."""
@@ -134,6 +153,6 @@ class Sampler:
                 if kept is not None:
                     x *= 1 - kept[tasks]
                     x += kept[tasks] * self.stream.references(part)
-                by_pair.append(self._by_task(x))
+                by_pair.append(self._by_task(chosen[tasks], x))
             by_task.append(np.concatenate(by_pair, axis=1))
         return np.concatenate(by_task)
