@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import dimer
 from dimer.errors import DimerWarning, InputError
+from dimer.formats.ensemble import ensemble
 from dimer.network.backend import NumpyBackend
 from dimer.problem.gates import EACH_INPUT
 from dimer.problem.shuffling.places import Places
@@ -179,7 +180,7 @@ def test_tiles_and_the_default_slacks(case):
 
 def test_on_a_device_and_in_an_ensemble(case):
     pytest.importorskip("torch")
-    model = dimer.ensemble([enhancer(LENGTH), enhancer(LENGTH, sign=2)])
+    model = ensemble([enhancer(LENGTH), enhancer(LENGTH, sign=2)])
     result = dimer.extract(model, case.variants, epsilon=0.1, device="cpu", batch_size=64)
     assert (kept(result) >= case.site | case.partner).all()
     assert not (kept(result) & case.bystander).any()
