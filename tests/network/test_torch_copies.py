@@ -104,7 +104,7 @@ def test_a_module_that_its_first_call_would_change_is_refused(first):
     assert_gives(from_torch(net, (4,)), wanted)
 
 
-def test_a_module_opens_in_four_passes_of_its_own_precision():
+def test_a_module_opens_in_three_calls_of_its_own_precision():
     seen = []
 
     def forward(s, x):
@@ -112,7 +112,7 @@ def test_a_module_opens_in_four_passes_of_its_own_precision():
         return s.out(x).softmax(1)
 
     from_torch(Custom(forward, out=nn.Linear(4, 2)), (4,), head="softmax", native=False)
-    assert seen == [np.float32] * 4
+    assert seen == [np.float32] * 3
 
 
 @contextmanager

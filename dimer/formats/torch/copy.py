@@ -2,9 +2,10 @@
 
 import copy
 import inspect
+import math
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,17 @@ import torch
 from joblib import wrap_non_picklable_objects
 from torch.overrides import TorchFunctionMode
 
-from dimer.errors import DimerError, InputError, listing
+from dimer.errors import InputError, listing
+from dimer.formats.torch.embedding import Feeder
 from dimer.network.engine.torch_settings import own_settings
 from dimer.network.layers.layer import Shape
 
 _FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 _HALVES = (torch.float16, torch.bfloat16)
 _COMPLEX = {torch.float64: torch.complex128, torch.float32: torch.complex64}
+# A module is large from this many weights, or this many values in one input.
+_MANY_WEIGHTS = 2**25
+LONG_INPUT = 2**16
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
@@ -105,11 +110,27 @@ class Copy:
     """A module's frozen copy in evaluation mode, with each tensor in the dtype that it came in.
 
     The copy itself is never run, so no cache that a run fills reaches the next `Instance`.
+
+    Attributes
+    ----------
+    feeder : Feeder or None
+        What makes token ids of one-hot input, for a module that takes those.
+    is_large : bool
+        Whether passes and memory are to be spared. A large module is never widened to float64.
+    dtype : numpy.dtype
+        The precision in which the module is tried.
+    takes_one : bool
+        Whether it runs a lone example rightly. Many modules squeeze away that batch axis.
     """
 
-    def __init__(self, module: Any, input_shape: Shape, output: Any, fixed: Mapping) -> None:
+    def __init__(
+        self, module: Any, input_shape: Shape, output: Any, fixed: Mapping, feeder: Feeder | None
+    ) -> None:
         self.input_shape = input_shape
         self.output = output
+        self.feeder = feeder
+        self.weights = sum(weight.numel() for weight in module.parameters())
+        self.is_large = self.weights >= _MANY_WEIGHTS or math.prod(input_shape) >= LONG_INPUT
         tensors = [*module.parameters(), *module.buffers()]
         self.device = tensors[0].device if tensors else torch.device("cpu")
         self.own_dtype = next((t.dtype for t in tensors if t.dtype in _FLOATS), torch.float32)
@@ -119,73 +140,32 @@ class Copy:
             self.module = copy.deepcopy(module).eval()
         for weight in self.module.parameters():
             weight.requires_grad_(False)
-        # The precision in which the module is tried. `checked` settles it.
         self.dtype = np.dtype(np.float64 if self.own_dtype == torch.float64 else np.float32)
+        self.takes_one = False
+        self._shared: dict[tuple[np.dtype, torch.device], Instance] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         # A class from a notebook or a function cannot be pickled by name.
-        return vars(self) | {"module": wrap_non_picklable_objects(self.module, keep_wrapper=False)}
+        module = wrap_non_picklable_objects(self.module, keep_wrapper=False)
+        return vars(self) | {"module": module, "_shared": {}}
 
-    def at(self, dtype: Any, device: torch.device | None = None) -> "Instance":
-        """An instance in this dtype, on the module's own device unless another is named."""
+    def fresh(self, dtype: Any, device: torch.device | None = None) -> "Instance":
+        """A new instance in this dtype, on the module's own device unless another is named."""
         return Instance(self, np.dtype(dtype), device or self.device)
+
+    def shared(self, dtype: Any, device: torch.device | None = None) -> "Instance":
+        """The one instance that runs inputs of this dtype there, for every view of the model."""
+        is_spared = self.is_large and dtype == np.float64
+        key = (self.dtype if is_spared else np.dtype(dtype), device or self.device)
+        if key not in self._shared:
+            self._shared[key] = self.fresh(*key)
+        return self._shared[key]
 
     def sample(self, count: int) -> np.ndarray:
         """Random inputs to try the module on."""
+        if self.feeder:
+            return self.feeder.sample(count, self.input_shape[0])
         return np.random.default_rng(count).random((count, *self.input_shape))
-
-    def checked(self) -> "Copy":
-        """This copy, once it is seen to give each example one fixed output. That takes 3 passes."""
-        given = self.fixed
-        errors = []
-        # What looks like a fault in float32 may be rounding, which float64 settles.
-        dtypes = list(dict.fromkeys([self.dtype, np.dtype(np.float64)]))
-        # Only the module knows if a first axis of length 1 is the batch, and a number an input.
-        lone = {key: v[0, ...] for key, v in given.items() if np.shape(v)[:1] == (1,)}
-        numbers = {key: np.array(v) for key, v in given.items() if type(v) in (int, float)}
-        for change, dtype in product([{}, *filter(None, (lone, numbers))], dtypes):
-            self.fixed = given | change
-            self.dtype = dtype
-            try:
-                self._check()
-                return self
-            except InputError as error:
-                errors.append(error)
-        raise errors[len(dtypes) - 1]
-
-    def _check(self) -> None:
-        x = self.sample(3)
-        try:
-            instance = self.at(self.dtype)
-            together = instance.predict(x)
-            apart = instance.predict(x[1:])
-            fresh = self.at(self.dtype).predict(x[1:])
-        except DimerError:
-            raise
-        except Exception as error:
-            raise InputError(
-                f"The module fails on a batch of floats of shape {x.shape} "
-                f"({type(error).__name__}: {error}). Check input_shape={self.input_shape}: it is "
-                "one example's shape, in the module's own axis order. Give each further input in "
-                "fixed_inputs={name: array}, also in one example's shape."
-            ) from error
-        if same(together[1:], apart) and same(fresh, apart):
-            return
-        if not same(instance.predict(x[1:]), apart):
-            raise InputError(
-                "The module's output is random even in evaluation mode. If it calls F.dropout, "
-                "pass training=self.training there."
-            )
-        if not same(fresh, apart):
-            raise InputError(
-                "The module's output depends on what its first call left in it, such as random "
-                "features or the statistics of a batch. Call it once on your own data first."
-            )
-        raise InputError(
-            "The module's output for one example depends on the others in the batch. Check "
-            "that recurrent and attention layers have batch_first=True, that batch "
-            "normalization tracks running statistics, and the dim of each softmax."
-        )
 
 
 class Instance:
@@ -194,6 +174,8 @@ class Instance:
     def __init__(self, source: Copy, dtype: np.dtype, device: torch.device) -> None:
         self.source = source
         self.dtype = dtype
+        # A module may keep state during a call, and so do the hooks that watch it.
+        self.lock = threading.Lock()
         self._running = getattr(torch, dtype.name)
         # Apple's GPUs have no float64.
         self.place = torch.device("cpu") if (device.type, dtype) == ("mps", float) else device
@@ -227,18 +209,24 @@ class Instance:
             dtype = np.promote_types(self.dtype, np.complex64)
         return torch.from_numpy(np.array(x, dtype, order="C")).to(self.place)
 
+    def batch(self, x: torch.Tensor) -> torch.Tensor:
+        """A copy of x that the module may write to, with a lone example twice if it needs that."""
+        return torch.cat([x, x]) if len(x) == 1 and not self.source.takes_one else x.clone()
+
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         """The chosen output. Call this within `own_settings`."""
         count = len(x)
-        args: tuple[torch.Tensor, ...] = (x,)
         options = {
             key: value.repeat(count, *[1] * value.ndim) if torch.is_tensor(value) else value
             for key, value in self._constants.items()
         }
-        if self.source.keyword:
-            args = ()
-            options[self.source.keyword] = x
         with ExitStack() as modes:
+            if self.source.feeder:
+                x = modes.enter_context(self.source.feeder.feeding(self.module, x))
+            args: tuple[torch.Tensor, ...] = (x,)
+            if self.source.keyword:
+                args = ()
+                options[self.source.keyword] = x
             if self._moved:  # The tensors that the module makes must follow it.
                 modes.enter_context(self.place)
             if self._converted:
@@ -247,8 +235,10 @@ class Instance:
         return y.to(self._running)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        with own_settings(self.place):
-            return self(self.tensor(x)).numpy(force=True)
+        """The flat outputs, computed as they are when a gradient is wanted."""
+        with self.lock, own_settings(self.place, gradients=True):
+            rows = self.batch(self.tensor(x).requires_grad_())
+            return self(rows).numpy(force=True).reshape(len(rows), -1)[: len(x)]
 
 
 def _arguments(module: Any, fixed: Any) -> tuple[str | None, dict[Any, Any]]:
@@ -301,6 +291,8 @@ def _chosen(y: Any, output: Any, count: int) -> torch.Tensor:
             "Choose one with output=, by name or number."
         )
     y = parts[key]
+    if count == 1 and torch.is_tensor(y):
+        y = y.reshape(1, -1)  # A last squeeze may have taken the batch axis.
     if not torch.is_tensor(y) or not y.is_floating_point() or y.shape[:1] != (count,):
         raise InputError(
             f"For {count} examples the module returns {_described(y)}. Wrap it so that it returns "
@@ -311,14 +303,3 @@ def _chosen(y: Any, output: Any, count: int) -> torch.Tensor:
 
 def _described(y: Any) -> str:
     return f"{y.dtype} of shape {tuple(y.shape)}" if torch.is_tensor(y) else type(y).__name__
-
-
-def same(a: np.ndarray, b: np.ndarray) -> bool:
-    """Whether two batches of outputs agree, up to rounding."""
-    if a.shape != b.shape:
-        return False
-    a = a.reshape(len(a), -1)
-    b = b.reshape(len(b), -1)
-    largest = np.abs(np.nan_to_num(b)).max(1, keepdims=True)
-    slack = 1e-5 * largest if b.dtype == np.float32 else 1e-8
-    return bool(np.isclose(a, b, rtol=1e-6, atol=slack, equal_nan=True).all())

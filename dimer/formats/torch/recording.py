@@ -48,7 +48,7 @@ class Recording(TorchDispatchMode):
         super().__init__()
         self._examples = len(x)
         # For each block of memory, the operations that made the tensors which view it.
-        self._made: dict[StorageWeakRef, dict[Any, Operation]] = {_memory(x): {}}
+        self._made: dict[StorageWeakRef, dict[Any, Operation]] = {memory_of(x): {}}
         self._handler = self._record
         if "torch._dynamo" in sys.modules:
             # Within a compiled module, PyTorch would compile the recording too.
@@ -62,14 +62,14 @@ class Recording(TorchDispatchMode):
     def operation(self, tensor: torch.Tensor) -> Operation:
         """The operation that gave this tensor its values."""
         unknown = Operation(Role.OTHER, tuple(tensor.shape))
-        if not _is_dense(tensor):
+        if not is_dense(tensor):
             return unknown
-        return self._made.get(_memory(tensor), {}).get(_view(tensor), unknown)
+        return self._made.get(memory_of(tensor), {}).get(_view(tensor), unknown)
 
     def _varies(self, value: Any) -> bool:
         if not torch.is_tensor(value):
             return False
-        return value.requires_grad or not _is_dense(value) or _memory(value) in self._made
+        return value.requires_grad or not is_dense(value) or memory_of(value) in self._made
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self._handler(func, args, kwargs or {})
@@ -85,9 +85,9 @@ class Recording(TorchDispatchMode):
         axes = self._axes(role, name, args)
         result = func(*args, **kwargs)
         for number, y in enumerate(items_in(result)):
-            if not torch.is_tensor(y) or not _is_dense(y):
+            if not torch.is_tensor(y) or not is_dense(y):
                 continue
-            views = self._made.setdefault(_memory(y), {})
+            views = self._made.setdefault(memory_of(y), {})
             if func._schema.is_mutable:
                 views.clear()
             # A second output of a normalization holds statistics, and one of a maximum indices.
@@ -164,11 +164,11 @@ def _operation(
     return Operation(role, shape, inputs, run, axes)
 
 
-def _is_dense(tensor: torch.Tensor) -> bool:
+def is_dense(tensor: torch.Tensor) -> bool:
     return tensor.layout == torch.strided and not tensor.is_nested
 
 
-def _memory(tensor: torch.Tensor) -> StorageWeakRef:
+def memory_of(tensor: torch.Tensor) -> StorageWeakRef:
     return StorageWeakRef(tensor.untyped_storage())
 
 

@@ -12,8 +12,10 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from dimer.formats.importer import Importer
 from dimer.formats.probes import probes
-from dimer.formats.torch.copy import Copy, Instance, items_in, mapped, same
+from dimer.formats.torch.copy import Copy, Instance, items_in, mapped
 from dimer.formats.torch.ops import OPERATIONS, RESHAPES
+from dimer.formats.torch.survey import Survey
+from dimer.formats.torch.trial import same
 from dimer.network import INPUT, Graph
 from dimer.network.engine.program import Program
 from dimer.network.engine.torch_settings import own_settings
@@ -44,6 +46,7 @@ class _Trace(TorchFunctionMode):
         self.build = Importer(tuple(x.shape[1:]), batch=len(x))
         # Each tensor's version and layer, for as long as the module itself holds the tensor.
         self.known: Any = WeakIdKeyDictionary({x: (x._version, INPUT)})
+        self.dtype = x.dtype
         self.made = {INPUT}
         self.inside: list[str] = []
         self.last: str | None = None
@@ -72,7 +75,7 @@ class _Trace(TorchFunctionMode):
         values, options = mapped(self.value, (args, kwargs))
         if name in ("conv1d", "conv2d", "conv3d"):  # Only the result's shape matters here.
             narrow = mapped(lambda v: v.float() if torch.is_tensor(v) else v, (args, kwargs))
-            result = func(*narrow[0], **narrow[1]).double()
+            result = func(*narrow[0], **narrow[1]).to(self.dtype)
         else:
             result = func(*args, **kwargs)
         target = kwargs.get("out", args[0] if args else None)
@@ -109,7 +112,7 @@ class _Trace(TorchFunctionMode):
         for tensor, x in zip(outputs, [made] if isinstance(made, str) else made, strict=False):
             if (
                 tensor.shape != (self.build.batch, *self.build.shape(x))
-                or tensor.dtype != torch.float64
+                or not tensor.is_floating_point()
             ):
                 raise ValueError(f"its result is {tensor.dtype} of shape {tuple(tensor.shape)}")
             self.known[tensor] = tensor._version, x
@@ -136,34 +139,50 @@ class _Trace(TorchFunctionMode):
         part.register_forward_hook(leave)
 
 
-def converted(original: Copy) -> Graph:
+def converted(original: Copy, survey: Survey) -> Graph:
     """The module as native layers, checked against it on other inputs than it was traced on."""
     if any(isinstance(part, torch.jit.ScriptModule) for part in original.module.modules()):
         raise NotConvertible("it is TorchScript")
-    graph = _traced(original.at(np.float64))
+    if original.feeder:
+        raise NotConvertible("it takes token ids")
+    if original.is_large:
+        # No pass is made for the check alone. The survey's inputs are dense, so these are sparse.
+        x = (original.sample(2) > 0.75).astype(original.dtype)
+        graph, y = _traced(original.fresh(original.dtype), x)
+        rows = np.concatenate([x, survey.inputs], dtype=x.dtype).reshape(4, -1)
+        with np.errstate(all="ignore"):
+            found = Program(graph, x.dtype).forward(rows)
+        is_right = same(found, np.concatenate([y, survey.outputs]), roughly=True)
+    else:
+        graph, _ = _traced(original.fresh(np.float64), original.sample(3))
+        is_right = _agrees_on_probes(graph, original)
+    if not is_right:
+        raise NotConvertible("the converted layers do not give the module's output")
+    return graph
 
+
+def _agrees_on_probes(graph: Graph, original: Copy) -> bool:
     @cache
     def both(dtype: type) -> tuple[Program, Instance]:
-        return Program(graph, np.dtype(dtype)), original.at(dtype)
+        return Program(graph, np.dtype(dtype)), original.fresh(dtype)
 
     def agrees(x: np.ndarray, dtype: type) -> bool:
         program, module = both(dtype)
         with np.errstate(all="ignore"):
             found = program.forward(x.reshape(len(x), -1).astype(dtype))
-        wanted = module.predict(x).reshape(len(x), -1)
+        wanted = module.predict(x)
         return same(found, wanted) and (dtype is np.float64 or bool(np.isfinite(wanted).all()))
 
     # Two at a time spare memory on long sequences; many modules lose the batch axis of just one.
     # In float64 PyTorch convolves ten times slower, so that only settles what float32 leaves open.
     pairs = probes(graph).reshape(-1, 2, *graph.input_shape)
-    if not all(agrees(x, np.float32) or agrees(x, np.float64) for x in pairs):
-        raise NotConvertible("the converted layers do not give the module's output")
-    return graph
+    return all(agrees(x, np.float32) or agrees(x, np.float64) for x in pairs)
 
 
-def _traced(instance: Instance) -> Graph:
+def _traced(instance: Instance, inputs: np.ndarray) -> tuple[Graph, np.ndarray]:
+    """The layers of one forward pass, and its flat outputs."""
     with own_settings(instance.place):
-        x = instance.tensor(instance.source.sample(3))
+        x = instance.tensor(inputs)
         trace = _Trace(x)
         for name, part in instance.module.named_modules():
             if name and not set(dict(part.named_children())) - {"parametrizations"}:
@@ -175,4 +194,4 @@ def _traced(instance: Instance) -> Graph:
         raise NotConvertible(output.reason)
     if not isinstance(output, str):
         raise NotConvertible("its output is not computed from its input by PyTorch")
-    return trace.build.finish(output)
+    return trace.build.finish(output), y.numpy(force=True).reshape(len(y), -1)
