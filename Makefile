@@ -4,7 +4,7 @@ DEV := .venv-dev/bin
 # Tests run in one process a core, so a second thread in each would only get in the way.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
-.PHONY: demo test lint types docs notebooks pictures benchmark clean
+.PHONY: demo test lint types docs outputs notebooks benchmark clean
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
@@ -30,16 +30,14 @@ types: .venv-dev/ready
 docs: .venv-dev/ready
 	$(DEV)/python -m mkdocs build
 
+# Pages that use the public data are run only if DIMER_DATA names its folder.
+outputs: .venv-dev/ready
+	$(ONE_THREAD) $(DEV)/python -m docs.tools.outputs $(ARGS)
+	$(DEV)/dimer demo g1e
+	cp dimer-demo/g1e/features.png docs/images/g1e.png
+
 notebooks: .venv-dev/ready
 	$(DEV)/python notebooks/execute.py $(ARGS)
-
-# The erythroid picture needs the public data, which DIMER_DATA names.
-pictures: .venv-dev/ready
-	$(DEV)/python -m notebooks.erythroid_picture
-	$(DEV)/dimer demo mnist
-	$(DEV)/dimer demo g1e
-	cp dimer-demo/mnist/features.png docs/images/mnist.png
-	cp dimer-demo/g1e/features.png docs/images/g1e.png
 
 benchmark: .venv-benchmark/ready
 	.venv-benchmark/bin/python -m benchmarks $(ARGS)

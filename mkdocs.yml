@@ -17,32 +17,39 @@ theme:
 
 nav:
   - Start:
-      - index.md
+      - Install and first example: index.md
+      - method.md
       - questions.md
+      - glossary.md
+  - Tutorials:
+      - Marker genes: tutorials/markers.md
   - Guides:
       - modes.md
       - results.md
-      - figures.md
-      - models.md
-      - torch-sklearn.md
-      - training.md
       - genomics.md
-      - labels.md
       - regions.md
       - dna.md
       - motifs.md
+      - models.md
+      - torch-sklearn.md
+      - training.md
+      - proofs.md
       - units.md
       - scaling.md
   - Reference:
       - reference.md
       - command-line.md
-      - method.md
-      - proofs.md
       - files.md
-      - model-file.md
+      - labels.md
       - benchmarks.md
   - For contributors:
       - contributing.md
+      - algorithms.md
+      - stored.md
+      - model-file.md
+
+extra_css:
+  - style.css
 
 exclude_docs: /tools/
 not_in_nav: /reference/
@@ -56,30 +63,13 @@ hooks:
   - docs/tools/reference.py
 
 markdown_extensions:
-  - pymdownx.highlight
+  - def_list
+  - pymdownx.highlight:
+      pygments_lang_class: true
   - pymdownx.superfences:
       # Lets a block's first line say more than its language, as in "python no-run".
       relaxed_headers: true
   - tables
   - toc:
       permalink: true
-
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [.]
-          options:
-            docstring_style: numpy
-            docstring_section_style: list
-            docstring_options:
-              warnings: false  # The tests check the parameters, and also those that share a line.
-            filters: ["!^_"]
-            inherited_members: true
-            members_order: source
-            merge_init_into_class: true
-            separate_signature: true
-            show_bases: false
-            show_root_toc_entry: false
-            show_source: false
+      toc_depth: 3

@@ -1,14 +1,18 @@
-"""A MkDocs hook that writes the API reference from the docstrings: a page for each public name."""
+"""A MkDocs hook that writes the API reference from the docstrings: a page for each public name.
+
+The docstrings are shown as they are written. mkdocstrings would read their types as Python, which
+drops what follows a set of choices, and would name the first choice as the default.
+"""
 
 import inspect
+import re
+import textwrap
+from functools import cached_property
 from importlib import import_module
 
 # The names of these modules are those of their `__all__`, so a new one cannot be left out.
 MODULES = ("dimer", "dimer.genomics", "dimer.training", "dimer.plots", "dimer.units")
 OTHER_NAMES = ("dimer.datasets.mnist", "dimer.network.Builder")
-# In a checkout these two lie beside dimer, and that is where mkdocstrings reads them.
-BESIDE = ("dimer.genomics.", "dimer.solvers.")
-INDEX = "reference.md"
 MARK = "<!-- The tables of names are added here when the site is built. -->"
 
 
@@ -24,11 +28,59 @@ def public() -> dict[str, object]:
     return found
 
 
+def members_of(kind: type) -> dict[str, object]:
+    """The public methods and properties that dimer defines for a class, inherited ones included."""
+    members = {}
+    for parent in reversed(kind.__mro__):
+        if parent.__module__.startswith("dimer"):
+            members |= {name: getattr(kind, name) for name in vars(parent) if name[0] != "_"}
+    return {
+        name: member
+        for name, member in members.items()
+        if inspect.isroutine(member) or isinstance(member, property | cached_property)
+    }
+
+
+def sections_of(docstring: str) -> dict[str, str]:
+    """The text under each heading of a NumPy-style docstring; under "", that before the first."""
+    parts = ["", *re.split(r"^(\w[\w ]*)\n-{3,}\n", docstring, flags=re.MULTILINE)]
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _signature(name: str, thing: object) -> str:
+    parameters = inspect.signature(thing).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    call = f"{name}{inspect.Signature(bare)}".replace("'", '"')
+    return f"```python\n{textwrap.fill(call, 90, subsequent_indent='    ')}\n```"
+
+
+def _entries(section: str) -> str:
+    """Entries such as `a, b : int`, each with its indented text, as a list of definitions."""
+    entries = []
+    for head, text in re.findall(r"^(\S.*)\n((?: .*\n|\n)*)", section + "\n", re.MULTILINE):
+        names, _, kind = head.replace("*", r"\*").partition(" : ")
+        term = f"**{names}** : {kind}" if kind else f"**{names}**"
+        entries.append(f"{term}\n:   {text.strip()}" if text.strip() else term)
+    return "\n\n".join(entries)
+
+
+def _description(name: str, thing: object, level: str) -> list[str]:
+    sections = sections_of(inspect.getdoc(thing) or "")
+    is_called = inspect.isfunction(thing) or "Parameters" in sections
+    parts = [_signature(name, thing)] if is_called else []
+    parts.append(sections.pop(""))
+    for title, text in sections.items():
+        body = f"```pycon\n{text.strip()}\n```" if title == "Examples" else _entries(text)
+        parts += [f"{level} {title}", body]
+    return parts
+
+
 def page_of(name: str, thing: object) -> str:
-    home = f"{thing.__module__}.{thing.__qualname__}"
-    if home.startswith(BESIDE):
-        home = home.removeprefix("dimer.")
-    return f"# {name}\n\n::: {home}\n"
+    parts = [f"# {name}", *_description(name, thing, "##")]
+    if inspect.isclass(thing):
+        for member, value in members_of(thing).items():
+            parts += [f"## {thing.__name__}.{member}", *_description(member, value, "####")]
+    return "\n\n".join(parts)
 
 
 def tables() -> str:
@@ -50,5 +102,5 @@ def on_files(files, config):
     return files
 
 
-def on_page_markdown(markdown, page, **_):
-    return markdown.replace(MARK, tables()) if page.file.src_uri == INDEX else markdown
+def on_page_markdown(markdown, **_):
+    return markdown.replace(MARK, tables()) if MARK in markdown else markdown

@@ -5,12 +5,11 @@ import doctest
 import inspect
 import re
 from collections import Counter
-from functools import cached_property
 from pathlib import Path
 
 import pytest
 
-from docs.tools.reference import public
+from docs.tools.reference import members_of, page_of, public, sections_of
 
 ROOT = Path(__file__).parents[2]
 SOURCES = sorted(
@@ -22,32 +21,15 @@ MOST_FILES = 16
 OPEN_KEYWORDS = {"Builder.activation", "ShapeBuilder.add", "_Schema.replace"}
 
 
-def methods_of(kind):
-    """The public methods that dimer defines, inherited ones included."""
-    methods = {}
-    for name in dir(kind):
-        is_property = isinstance(inspect.getattr_static(kind, name), property | cached_property)
-        if name.startswith("_") or is_property:
-            continue
-        method = getattr(kind, name)
-        if inspect.isroutine(method) and getattr(method, "__module__", "").startswith("dimer"):
-            methods[f"{kind.__name__}.{name}"] = method
-    return methods
-
-
 PUBLIC = {}
 for each in public().values():
     if inspect.isclass(each) and issubclass(each, Exception):
         continue
     PUBLIC[f"{each.__module__}.{each.__name__}"] = each
     if inspect.isclass(each):
-        PUBLIC |= methods_of(each)
-
-
-def sections_of(docstring):
-    """The text under each heading of a NumPy-style docstring."""
-    parts = re.split(r"^(\w[\w ]*)\n-{3,}\n", docstring, flags=re.MULTILINE)
-    return dict(zip(parts[1::2], parts[2::2], strict=True))
+        for name, member in members_of(each).items():
+            if inspect.isfunction(member) or inspect.ismethod(member):
+                PUBLIC[f"{each.__name__}.{name}"] = member
 
 
 def names_in(section):
@@ -102,6 +84,21 @@ def test_each_fault_is_noticed():
         "has no Returns",
         "has no example that runs",
     ]
+
+
+def test_a_page_of_the_reference_has_the_real_signature_and_the_whole_type():
+    def explain(model, *, baseline=None):
+        """Explain it.
+
+        Parameters
+        ----------
+        baseline : {"zero", "mean"} or array
+            What is left.
+        """
+
+    page = page_of("dimer.explain", explain)
+    assert "dimer.explain(model, *, baseline=None)" in page
+    assert '**baseline** : {"zero", "mean"} or array\n:   What is left.' in page
 
 
 def test_no_function_takes_too_many_positional_arguments():

@@ -2,7 +2,6 @@
 
 import doctest
 import re
-import textwrap
 from importlib import import_module
 from pathlib import Path
 
@@ -11,9 +10,9 @@ import pandas as pd
 import pytest
 
 import dimer
+from docs.tools import outputs
 
 ROOT = Path(__file__).parents[2]
-PYTHON_BLOCK = re.compile(r"^( *)```python *\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
 
 
 def installed_name(path):
@@ -27,13 +26,12 @@ def holding(pattern, *globs):
 
 
 MODULES = holding(">>> ", "dimer/**/*.py", "solvers/*.py", "genomics/**/*.py")
-PAGES = holding(PYTHON_BLOCK, "README.md", "docs/*.md")
+PAGES = holding(outputs.BLOCK, "README.md", "docs/**/*.md")
 
 
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("DIMER_DATA", raising=False)
 
 
 @pytest.mark.parametrize("name", [installed_name(path) for path in MODULES])
@@ -48,16 +46,38 @@ def test_docstrings(name):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_pages(page):
-    text, scope = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
-    for block in PYTHON_BLOCK.finditer(text):
-        # The blank lines make a traceback point at the page's own line.
-        source = "\n" * text.count("\n", 0, block.start(2)) + textwrap.dedent(block[2])
-        exec(compile(source, page, "exec"), scope)
+def test_pages(page, tmp_path, request):
+    text = page.read_text(encoding="utf-8")
+    if "import scanpy" in text:
+        pytest.importorskip("scanpy")
+    data = request.getfixturevalue("real_data") if outputs.DOWNLOAD.search(text) else None
+    printed = outputs.run(page, tmp_path, data)
+    for block, output in zip(outputs.BLOCK.finditer(text), printed, strict=True):
+        if block["output"] is None:
+            assert "DimerWarning" not in output
+        else:
+            advice = f"Run make outputs, since the code now prints:\n{output}"
+            assert outputs.agree(block["output"], output), advice
 
 
 @pytest.mark.parametrize(
-    "page", holding(r"\]\(", "README.md", "docs/*.md"), ids=lambda path: path.name
+    ("printed", "same"),
+    [
+        ("GATA1   1,500  0.31 2.0e-18", True),
+        ("GATA1 1,510 0.30 7.1e-19", True),
+        ("TAL1 1,500 0.31 2.0e-18", False),
+        ("GATA1 1,700 0.31 2.0e-18", False),
+        ("GATA1 1,500 -0.31 2.0e-18", False),
+        ("GATA1 1,500 0.31 2.0e-03", False),
+        ("GATA1 1,500 0.31", False),
+    ],
+)
+def test_only_last_digits_may_differ_from_a_shown_output(printed, same):
+    assert outputs.agree("GATA1 1,500 0.31 2.0e-18", printed) is same
+
+
+@pytest.mark.parametrize(
+    "page", holding(r"\]\(", "README.md", "docs/**/*.md"), ids=lambda path: path.name
 )
 def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
