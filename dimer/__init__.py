@@ -18,13 +18,17 @@ _HOMES = {
     "Gates": "problem.gates",
     "Model": "network",
     "Result": "result.result",
+    "Rules": "logic.rules",
     "certify": "proofs",
+    "ensemble": "formats.ensemble",
     "extract": "api.extract",
     "from_sklearn": "formats.sklearn",
     "from_torch": "formats.torch.module",
     "load_dataset": "data.loading",
     "load_model": "formats",
     "load_result": "result.result",
+    "load_rules": "logic.rules",
+    "rules": "api.rules",
     "stability": "api.stability",
     "train": "training",
 }
@@ -34,13 +38,16 @@ __all__ = [*_HOMES, *_MODULES]
 if TYPE_CHECKING:
     from dimer import datasets, genomics, network, plots, training, units
     from dimer.api.extract import extract
+    from dimer.api.rules import rules
     from dimer.api.stability import stability
     from dimer.data.dataset import Dataset
     from dimer.data.loading import load_dataset
     from dimer.errors import DimerError, DimerWarning
     from dimer.formats import load_model
+    from dimer.formats.ensemble import ensemble
     from dimer.formats.sklearn import from_sklearn
     from dimer.formats.torch.module import from_torch
+    from dimer.logic.rules import Rules, load_rules
     from dimer.network import Model
     from dimer.problem.gates import Gates
     from dimer.proofs import certify

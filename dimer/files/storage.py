@@ -26,7 +26,7 @@ MAX_ARRAY_BYTES = 16 * 2**30
 MAX_OBJECTS = 200_000
 # Deflate shrinks data 1,032 times at best, so a larger ratio is a size that no data backs.
 _MAX_COMPRESSION = 1100
-_LOADERS = {"model": "load_model", "dataset": "load_dataset", "result": "load_result"}
+_LOADERS = {kind: f"load_{kind}" for kind in ("model", "dataset", "result", "rules")}
 
 
 def replacing(path: PathLike) -> AbstractContextManager[IO[bytes]]:
@@ -184,7 +184,7 @@ def read_array(dataset: h5py.Dataset) -> np.ndarray:
 
 @contextmanager
 def writing(path: PathLike, kind: str) -> Iterator[h5py.File]:
-    """A new file of dimer's own, marked as a "model", "dataset" or "result"."""
+    """A new file of dimer's own, marked as a "model", "dataset", "result" or "rules"."""
     with replacing(path) as raw, h5py.File(raw, "w") as file:
         file.attrs["format"] = f"dimer.{kind}"
         file.attrs["version"] = FORMAT_VERSION
@@ -192,7 +192,7 @@ def writing(path: PathLike, kind: str) -> Iterator[h5py.File]:
 
 
 def stored_kind(file: h5py.Group) -> str | None:
-    """Whether the file is a dimer "model", "dataset" or "result"; None for other HDF5."""
+    """The kind with which `writing` marked the file; None for other HDF5."""
     mark = file.attrs.get("format", "")
     mark = mark.decode() if isinstance(mark, bytes) else str(mark)
     return next((kind for kind in _LOADERS if mark == f"dimer.{kind}"), None)

@@ -23,6 +23,8 @@ from dimer.solvers import LP, solve_lp
 MAX_PARTS = 32
 # The subsets that are tried beyond the `first_subsets`, before the search is given up.
 BUDGET = 2000
+# The subsets of so many parts can be listed in less time than one call of the solver takes.
+_LISTED_PARTS = 8
 
 # The numbers of some parts.
 Subset = frozenset[int]
@@ -37,6 +39,7 @@ class LeastSets(NamedTuple):
     complete: bool
     opposing: tuple[int, ...]
     trials: int  # the subsets that the oracle was asked about
+    failing: list[Subset]  # the largest of those that failed, which lie inside no other
 
 
 def check_part_count(count: int) -> None:
@@ -90,7 +93,8 @@ def least_sets(
             proposals = [proposal]
         trials.run(proposals)
     sets = sorted((tuple(sorted(subset)) for subset in trials.least), key=lambda s: (len(s), s))
-    return LeastSets(sets, complete, tuple(sorted(trials.opposing)), len(trials.is_enough))
+    opposing = tuple(sorted(trials.opposing))
+    return LeastSets(sets, complete, opposing, len(trials.is_enough), trials.largest_failed())
 
 
 class _Trials:
@@ -147,6 +151,14 @@ class _Trials:
             chain = self.run([least.union(added[:size]) for size in range(len(added) + 1)])
             self.opposing |= {part for n, part in enumerate(added) if chain[n] and not chain[n + 1]}
 
+    def largest_failed(self) -> list[Subset]:
+        """The failed sets that lie inside no other, the largest first."""
+        largest: list[Subset] = []
+        for subset in sorted(self._failed, key=len, reverse=True):
+            if not any(subset < other for other in largest):
+                largest.append(subset)
+        return largest
+
     def _holds_least(self, subset: Subset) -> bool:
         return any(least <= subset for least in self.least)
 
@@ -166,20 +178,19 @@ class _Trials:
         If the largest fails, it rules out the most. If it is enough, it holds a new least set.
         """
         count = self._count
-        if len(self.is_enough) == 2**count:
-            return None, True
         least = as_matrix(self.least, count)
         failed = as_matrix(self._failed, count)
         opposing = failed & as_matrix([self.opposing], count)
         rows = np.vstack([-1.0 * least, 1.0 * ~failed - opposing])
-        program = LP(
-            cost=np.r_[count + 1, -np.ones(count)],
-            rows=np.c_[np.ones(len(rows)), rows],
-            need=1.0 - np.r_[least.sum(axis=1), opposing.sum(axis=1)],
-            lower=0.0,
-            upper=1.0,
-            binaries=count,
-        )
+        need = 1.0 - np.r_[least.sum(axis=1), opposing.sum(axis=1)]
+        if count <= _LISTED_PARTS:
+            every = np.arange(2**count)[:, None] >> np.arange(count) & 1
+            left = every[(every @ rows.T >= need).all(axis=1)]
+            if not len(left):
+                return None, True
+            return frozenset(np.flatnonzero(left[left.sum(axis=1).argmax()]).tolist()), False
+        cost = np.r_[count + 1, -np.ones(count)]
+        program = LP(cost, np.c_[np.ones(len(rows)), rows], need, 0.0, 1.0, binaries=count)
         solved = solve_lp(program, mip_max_nodes=100_000)
         if solved.x is not None and solved.x[0] < 0.5:
             return frozenset(np.flatnonzero(solved.x[1:] > 0.5).tolist()), False

@@ -31,6 +31,7 @@ class Rule(NamedTuple):
     parts: pd.DataFrame  # part, alone, loss
     sets: pd.DataFrame  # parts, kept
     pairs: pd.DataFrame  # first, second, interaction, standard_error
+    refuted: pd.DataFrame = pd.DataFrame()  # as `sets`, for those that unseen examples refute
 
     @staticmethod
     def missing(label: Any, example: Any, status: str, figures: dict[str, Any]) -> "Rule":

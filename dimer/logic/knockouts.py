@@ -1,0 +1,183 @@
+"""One sequence with some of its gates kept and the others knocked out: outputs, and verdicts."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dimer.logic.effects import Mean, mean_of
+from dimer.network.backend import Backend
+from dimer.problem.problem import pose
+from dimer.problem.shuffling.shuffled import Shuffled
+from dimer.problem.shuffling.stream import CONFIRMING, PILOTING
+from dimer.problem.target import Target, margins
+from dimer.search.blocks import Block
+from dimer.search.sampled.sampler import Sampler
+from dimer.search.settings import Settings
+from dimer.search.statistics import estimate
+
+# A knock-out is first run on few shuffles, and on many where those leave doubt or it is reported.
+FEW = 8
+SOME = 16
+MANY = 32
+# A mean so many standard errors from 0 leaves no doubt.
+CLEAR = 3.0
+_PROMISING = 2.0
+_HOPELESS = {FEW: 1.0, SOME: 0.0, MANY: 0.0}
+
+
+class Backgrounds(NamedTuple):
+    """One task's baselines: shuffles, of which any first few are a sample, or fixed ones."""
+
+    target: Target  # of this task alone
+    run: Callable[[np.ndarray, slice], np.ndarray]  # gates (n, G) on these pairs, to (n, pairs, O)
+    # Whether the gates (n, G) pass on shuffles that have not been used; None for fixed baselines.
+    confirm: Callable[[np.ndarray], np.ndarray] | None
+
+
+def backgrounds_of(backend: Backend, block: Block, settings: Settings) -> Iterator[Backgrounds]:
+    """Those of each task of a block."""
+    tasks = range(len(block.label))
+    if not isinstance(block, Shuffled):
+        problem = pose(backend, settings.target, block, settings.gate_map)
+
+        def run_fixed(task: int, gates: np.ndarray, pairs: slice) -> np.ndarray:
+            return problem.outputs(np.full(len(gates), task), gates)[:, pairs]
+
+        for task in tasks:
+            target = problem.target.of_tasks(np.array([task]))
+            yield Backgrounds(target, partial(run_fixed, task), None)
+        return
+
+    sampler = Sampler(backend, block, settings)
+    rows = np.zeros(MANY, int)
+    orders = sampler.draw(PILOTING, rows)
+    targets = sampler.target(orders, rows)
+
+    def run(task: int, gates: np.ndarray, pairs: slice) -> np.ndarray:
+        return sampler.outputs(orders.part(pairs), np.full(len(gates), task), gates)
+
+    @cache
+    def fresh():
+        rows = np.zeros(96, int)
+        orders = sampler.draw(CONFIRMING, rows)
+        return orders, sampler.target(orders, rows)
+
+    def confirm(task: int, gates: np.ndarray) -> np.ndarray:
+        orders, target = fresh()
+        own = np.full(len(gates), task)
+        outputs = sampler.outputs(orders, own, gates)
+        surplus = target.surplus(own, outputs, np.full(len(gates), settings.epsilons[0]))
+        return estimate(surplus, target.weight).spare().min(axis=1) >= 0
+
+    for task in tasks:
+        target = targets.of_tasks(np.array([task]))
+        yield Backgrounds(target, partial(run, task), partial(confirm, task))
+
+
+class Knockouts:
+    """The trials of one sequence. All share their backgrounds, and none is run on one twice.
+
+    A trial is a boolean row (G,) of the gates that are kept.
+
+    Attributes
+    ----------
+    target : Target
+    epsilon : float
+    size : int
+        The number of gates, G.
+    """
+
+    def __init__(self, backgrounds: Backgrounds, size: int, epsilon: float) -> None:
+        self._backgrounds = backgrounds
+        self._on_first = cache(self._target_on_first)
+        self.target = backgrounds.target
+        self.epsilon = epsilon
+        self.size = size
+        self._outputs = {
+            np.zeros(size, bool).tobytes(): self.target.shut[0],
+            np.ones(size, bool).tobytes(): self.target.opened[0],
+        }
+        self._confirmed: dict[bytes, bool] = {}
+        ends = self.values(np.array([[False], [True]]).repeat(size, axis=1), MANY)
+        self._whole_effect = np.abs(ends[1] - ends[0]).mean()
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the backgrounds are a sample, so that means have an error."""
+        return self._backgrounds.confirm is not None
+
+    def _target_on_first(self, count: int) -> Target:
+        return self.target.on_pairs(np.arange(count))
+
+    def outputs(self, kept: np.ndarray, count: int) -> np.ndarray:
+        """The network's outputs (n, P, O) on the first `count` shuffles, or all fixed baselines."""
+        if not self.is_sampled:
+            count = len(self.target.weight)
+        keys = [row.tobytes() for row in kept]
+        rows = dict(zip(keys, kept, strict=True))
+        done = {key: len(self._outputs.get(key, ())) for key in rows}
+        for start in sorted({number for number in done.values() if number < count}):
+            some = [key for key in rows if done[key] == start]
+            gates = np.array([rows[key] for key in some], float)
+            for key, new in zip(
+                some, self._backgrounds.run(gates, slice(start, count)), strict=True
+            ):
+                self._outputs[key] = np.concatenate([self._outputs[key], new]) if start else new
+        outputs = np.array([self._outputs[key][:count] for key in keys])
+        return outputs.reshape(len(keys), count, self.target.opened.shape[2])
+
+    def values(self, kept: np.ndarray, count: int) -> np.ndarray:
+        """The target's value (n, P) of each trial on each background. More is nearer the bound."""
+        outputs = self.outputs(kept, count)
+        target = self._on_first(outputs.shape[1])
+        return target.values(np.zeros(len(kept), int), outputs).value
+
+    def as_share(self, change: Mean) -> Mean:
+        """A change of the value, as a share of what the whole sequence does to it."""
+        error = change.error if self.is_sampled else np.zeros_like(change.error)
+        return Mean(change.value / self._whole_effect, error / self._whole_effect)
+
+    def gain(self, before: np.ndarray, after: np.ndarray, count: int) -> Mean:
+        """What n trials (n, G) gain over n others or over one, as a share of the whole effect."""
+        before = np.atleast_2d(before)
+        values = self.values(np.vstack([before, after]), count)
+        return self.as_share(mean_of(values[len(before) :] - values[: len(before)]))
+
+    def figures(self, kept: np.ndarray) -> dict[str, np.ndarray]:
+        """The target's own figures (n,) for these trials."""
+        return self.target.figures(np.zeros(len(kept), int), self.outputs(kept, MANY))
+
+    def enough(self, kept: np.ndarray) -> np.ndarray:
+        """Whether each trial meets the bound on average, and has not failed `confirm`."""
+        passes = np.zeros(len(kept), bool)
+        doubted = np.flatnonzero([self._confirmed.get(row.tobytes(), True) for row in kept])
+        for count in (FEW, SOME, MANY):
+            if not len(doubted):
+                break
+            outputs = self.outputs(kept[doubted], count)
+            target = self._on_first(outputs.shape[1])
+            task = np.zeros(len(doubted), int)
+            epsilon = np.full(len(doubted), self.epsilon)
+            margin = margins(target.achieved(task, outputs).value, target.required(task, epsilon))
+            passes[doubted] = margin.min(axis=1) >= 0
+            if not self.is_sampled:
+                break
+            surplus = mean_of(target.surplus(task, outputs, epsilon))
+            passes[doubted] &= (surplus.value >= _PROMISING * surplus.error).all(axis=1)
+            clearly_passes = (surplus.value >= CLEAR * surplus.error).all(axis=1)
+            hopeless = (surplus.value < -_HOPELESS[count] * surplus.error).any(axis=1)
+            doubted = doubted[~(clearly_passes | hopeless)]
+        return passes
+
+    def confirm(self, kept: np.ndarray) -> np.ndarray:
+        """Whether each trial that seems `enough` also passes the test that a feature must."""
+        if self._backgrounds.confirm is None:
+            return np.ones(len(kept), bool)
+        keys = [row.tobytes() for row in kept]
+        new = [row for row, key in enumerate(keys) if key not in self._confirmed]
+        if new:
+            passes = self._backgrounds.confirm(kept[new].astype(float))
+            self._confirmed.update(zip([keys[row] for row in new], passes.tolist(), strict=True))
+        return np.array([self._confirmed[key] for key in keys], bool)

@@ -1,0 +1,234 @@
+"""`Rules`: the tables that `dimer.rules` gives, with their ways out to figures and files."""
+
+import html
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from dimer.errors import PathLike
+from dimer.files import storage
+from dimer.logic.record import STATUSES, Rule
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# The columns that each table has even where it has no rows, after `label` and `example`.
+_COLUMNS = {
+    "summary": ("rule", "complete", "status"),
+    "parts": ("part", "alone", "loss"),
+    "sets": ("parts", "kept"),
+    "pairs": ("first", "second", "interaction", "standard_error"),
+    "refuted": ("parts", "kept"),
+}
+_SITE_COLUMNS = ("from", "to", "pattern")
+_SHOWN_WIDTH = 100
+
+
+class Rules:
+    """The logic that a network uses for each sequence or label. Made by `dimer.rules`.
+
+    Every table has the columns `label` and `example`, which is None in the rule of a label.
+    Effects are in the units of the output; for a classifier on sequences, the label's log-odds.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        A row for each sequence or label: the `rule` as text, which is empty where the `status`
+        says that there is none, and whether it is `complete`. Then no other least set exists among
+        these parts, unless a part that was never seen to work against the others does so.
+    parts : DataFrame
+        A row for each `part`: its effect `alone`, and the `loss`, which is the output less that
+        without it, so a repressor's is negative. A site also has its positions [`from`, `to`), its
+        `pattern`, and with a database its `motif`.
+    sets : DataFrame
+        A row for each least set that is enough: its `parts`, as a tuple of their names, and what
+        is `kept` with those alone. A label's set has the `share` of the examples that it serves.
+    pairs : DataFrame
+        A row for the `first` and `second` of any two parts: their `interaction`, which is their
+        effect together less the sum of each alone, and its `standard_error`.
+    refuted : DataFrame
+        As `sets`, for those that the unseen examples of `test=` refute. They are not in the rule.
+    settings : dict
+        What was asked: `kind` ("sequences" or "labels"), `epsilon`, `baseline` and `seed`.
+
+    Examples
+    --------
+    >>> import dimer
+    >>> dna = dimer.genomics.read_sequences(["TCGTACCGTTAGCATGCAGATAAGCTTGACCGTATGCCAT"])
+    >>> word = dimer.genomics.read_sequences(["GATAAG"]).X[0]
+    >>> build = dimer.network.Builder((40, 4))
+    >>> match = build.activation(build.conv("input", word[..., None], [-5.0]), "relu")
+    >>> model = dimer.Model(build.graph(build.dense(build.flatten(match), np.ones((35, 1)))))
+    >>> dimer.rules(model, dna).parts[["from", "to", "pattern"]].to_numpy().tolist()
+    [[18, 24, 'GATAAG']]
+    """
+
+    def __init__(
+        self,
+        summary: pd.DataFrame,
+        parts: pd.DataFrame,
+        sets: pd.DataFrame,
+        pairs: pd.DataFrame,
+        refuted: pd.DataFrame,
+        settings: dict[str, Any],
+    ) -> None:
+        self.summary = summary
+        self.parts = parts
+        self.sets = sets
+        self.pairs = pairs
+        self.refuted = refuted
+        self.settings = settings
+
+    def plot(self, example: Any = None, *, label: Any = None) -> "Figure":
+        """Draw a sequence's sites with arcs for their interactions, or a label's sets of tracks.
+
+        Parameters
+        ----------
+        example : optional
+            The id of the sequence to draw.
+        label : optional
+            The label to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import dimer
+        >>> dna = dimer.genomics.read_sequences(["TCGTACCGTTAGCATGCAGATAAGCTTGACCGTATGCCAT"])
+        >>> word = dimer.genomics.read_sequences(["GATAAG"]).X[0]
+        >>> build = dimer.network.Builder((40, 4))
+        >>> match = build.activation(build.conv("input", word[..., None], [-5.0]), "relu")
+        >>> model = dimer.Model(build.graph(build.dense(build.flatten(match), np.ones((35, 1)))))
+        >>> dimer.rules(model, dna).plot().savefig("rule.pdf")  # doctest: +SKIP
+        """
+        from dimer import plots
+
+        plot_rules = __import__(f"{plots.__name__}.rules", fromlist=["_"]).plot_rules
+        return plot_rules(self, example=example, label=label)
+
+    def save(self, path: PathLike) -> None:
+        """Write the tables and settings to one HDF5 file, which `dimer.load_rules` opens.
+
+        Parameters
+        ----------
+        path : path
+            The file to write, whole or not at all.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> import dimer
+        >>> dna = dimer.genomics.read_sequences(["TCGTACCGTTAGCATGCAGATAAGCTTGACCGTATGCCAT"])
+        >>> word = dimer.genomics.read_sequences(["GATAAG"]).X[0]
+        >>> build = dimer.network.Builder((40, 4))
+        >>> match = build.activation(build.conv("input", word[..., None], [-5.0]), "relu")
+        >>> model = dimer.Model(build.graph(build.dense(build.flatten(match), np.ones((35, 1)))))
+        >>> dimer.rules(model, dna).save("rules.h5")
+        """
+        with storage.writing(path, "rules") as file:
+            file.attrs["settings"] = storage.to_json(self.settings)
+            for name in _COLUMNS:
+                storage.write_columns(file, name, getattr(self, name))
+
+    def _heading(self) -> list[str]:
+        count = len(self.summary)
+        noun = self.settings["kind"] if count != 1 else self.settings["kind"].removesuffix("s")
+        lines = [
+            f"Rules of {count:,} {noun} at ε = {self.settings['epsilon']:g} "
+            f"(baseline {self.settings['baseline']})"
+        ]
+        for status, number in self.summary["status"].value_counts(sort=False).items():
+            if status != "verified":
+                lines.append(f"{number:,} {status}: {STATUSES.get(str(status), '')}")
+        return lines
+
+    def _shown(self) -> pd.DataFrame:
+        of_sequences = self.settings["kind"] == "sequences"
+        names = ["label", "example"] if of_sequences else ["label"]
+        return self.summary.filter([*names, "rule", "opposed_by", "complete"])
+
+    def __repr__(self) -> str:
+        table = self._shown().to_string(index=False, max_rows=40, max_colwidth=_SHOWN_WIDTH)
+        return "\n".join([*self._heading(), "", table])
+
+    def _repr_html_(self) -> str:
+        heading = "<br>".join(html.escape(line) for line in self._heading())
+        return f"<p>{heading}</p>{self._shown().to_html(index=False, max_rows=20)}"
+
+
+def joined(found: Sequence[Rule], settings: dict[str, Any]) -> Rules:
+    """The rules of single sequences or labels, as one `Rules`."""
+    rows = [
+        {"rule": rule.text, "complete": rule.complete, "status": rule.status, **rule.figures}
+        for rule in found
+    ]
+    owners = pd.DataFrame(
+        {"label": [rule.label for rule in found], "example": [rule.example for rule in found]}
+    )
+    tables = {"summary": owners.join(pd.DataFrame(rows))}
+    for name in ("parts", "sets", "pairs", "refuted"):
+        own = [getattr(rule, name) for rule in found]
+        columns = list(_COLUMNS[name])
+        if name == "parts" and settings["kind"] == "sequences":
+            columns += _SITE_COLUMNS
+        filled = [table for table in own if len(table)] or [pd.DataFrame(columns=columns)]
+        owner = np.arange(len(found)).repeat([len(table) for table in own])
+        keys = owners.iloc[owner].reset_index(drop=True)
+        tables[name] = keys.join(pd.concat(filled, ignore_index=True))
+    return Rules(**tables, settings=settings)
+
+
+def load_rules(path: PathLike) -> Rules:
+    """Open the rules that `Rules.save` wrote.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    Rules
+
+    Examples
+    --------
+    >>> import dimer
+    >>> dna = dimer.genomics.read_sequences(["TCGTACCGTTAGCATGCAGATAAGCTTGACCGTATGCCAT"])
+    >>> word = dimer.genomics.read_sequences(["GATAAG"]).X[0]
+    >>> build = dimer.network.Builder((40, 4))
+    >>> match = build.activation(build.conv("input", word[..., None], [-5.0]), "relu")
+    >>> model = dimer.Model(build.graph(build.dense(build.flatten(match), np.ones((35, 1)))))
+    >>> dimer.rules(model, dna).save("rules.h5")
+    >>> load_rules("rules.h5").summary["rule"].tolist()
+    ['GATAAG']
+    """
+    source = storage.open_hdf5(storage.existing_file(path), path)
+    with source, storage.understanding(path):
+        storage.check_format(source, "rules", path)
+        settings = json.loads(source.attrs["settings"])
+        tables = {name: _read_table(source[name]) for name in _COLUMNS}
+        has_columns = all(
+            {"label", "example", *_COLUMNS[name]} <= set(table) for name, table in tables.items()
+        )
+        if not (has_columns and {"kind", "epsilon", "baseline"} <= settings.keys()):
+            raise ValueError("its parts do not fit together")
+        return Rules(**tables, settings=settings)
+
+
+def _read_table(group: Any) -> pd.DataFrame:
+    table = pd.DataFrame(storage.read_columns(group))
+    for name in table.columns[table.dtypes == "object"]:
+        table[name] = np.fromiter(map(_with_tuples, table[name]), object, len(table))
+    return table
+
+
+def _with_tuples(value: Any) -> Any:
+    """A tuple is stored as a list, also inside another."""
+    return tuple(map(_with_tuples, value)) if isinstance(value, list | tuple) else value

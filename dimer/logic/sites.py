@@ -1,0 +1,294 @@
+"""The sites of one sequence: those of its feature, their spare copies, and those that oppose them.
+
+A feature holds one set that is enough, so the other sites are looked for in the rest of the
+sequence. With some known sites kept, the rest is put back from left to right, and the output jumps
+where a site is completed. No slope is used, so a saturated site shows as well as any.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from dimer.genomics.sequences.bases import SITE_GAP
+from dimer.logic.enumeration import as_matrix, least_sets
+from dimer.logic.knockouts import CLEAR, FEW, MANY, SOME, Knockouts
+
+# Of a feature's runs, so many of the largest are tried, and so many of the strongest are sites.
+_MOST_RUNS = 16
+_MOST_OF_FEATURE = 8
+# The search for further sites stops at this number.
+_MOST_SITES = 16
+# A run of fewer bases is a site only if it matters much. Two of this size are two sites, unless a
+# single base lies between them.
+_SITE_BASES = 5
+# A site of a feature may gain so many bases on each side.
+_FLANK = 4
+# The rest is put back in steps of about this width, but in no more than so many.
+_STEP = 12
+_MOST_STEPS = 32
+# Most sites begin within so many bases of their jump.
+_REACH = 20
+# The sets of known sites that are asked in a round whether the rest holds a partner for them, and
+# the trials that may be spent on listing those.
+_MOST_CONTEXTS = 12
+_CONTEXT_BUDGET = 20
+# A change within so many standard errors moves no edge of a site.
+_NOISE = 1.5
+
+# The gates that are kept once the rest has been put back up to a place.
+Prefix = Callable[[int], np.ndarray]
+
+
+class Site(NamedTuple):
+    """The gates [start, stop) of a sequence."""
+
+    start: int
+    stop: int
+
+
+class Parts(NamedTuple):
+    """A sequence's parts, from left to right."""
+
+    masks: np.ndarray  # (parts, G): the gates of each
+    free: np.ndarray  # (G,): the positions inside a site that the feature does not keep
+    has_rest: bool = False  # whether the last part is all that lies outside the others
+
+    @staticmethod
+    def of(masks: np.ndarray) -> "Parts":
+        """Parts that the user chose."""
+        return Parts(masks, np.zeros(masks.shape[1], bool))
+
+
+def find_parts(knockouts: Knockouts, feature: np.ndarray) -> Parts:
+    """The sites of a sequence, given the gates (G,) that its feature keeps.
+
+    Where many weak bases add up, the sites are not enough, and the rest is one more part.
+    """
+    finder = _Finder(knockouts)
+    finder.take_feature(feature)
+    free = finder.mask(finder.helping) & ~feature
+    finder.widen()
+
+    finder.scan(finder.mask(finder.helping))
+    while len(finder.sites) < _MOST_SITES:
+        context = finder.next_context()
+        if context is None or not finder.scan(context):
+            break
+
+    masks = finder.masks(finder.sites)
+    helping = finder.mask(finder.helping)[None]
+    if knockouts.enough(helping)[0] and knockouts.confirm(helping)[0]:
+        return Parts(masks, free)
+    return Parts(np.vstack([masks, ~masks.any(axis=0)]), free, has_rest=True)
+
+
+def _runs(kept: np.ndarray) -> list[Site]:
+    """The runs of kept bases, joined across the free positions inside a site."""
+    edges = np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2)
+    sites = [Site(*run) for run in edges.tolist()]
+    for gap in range(1, SITE_GAP + 1):
+        joined = sites[:1]
+        for site in sites[1:]:
+            last = joined[-1]
+            fewer = min(kept[slice(*last)].sum(), kept[slice(*site)].sum())
+            if site.start - last.stop <= gap and (gap == 1 or fewer < _SITE_BASES):
+                joined[-1] = Site(last.start, site.stop)
+            else:
+                joined.append(site)
+        sites = joined
+    return sites
+
+
+def _furthest(good: int, bad: int, holds: Callable[[int], bool]) -> int:
+    """By bisection, the last number that holds on the way from `good`, which does, to `bad`."""
+    while abs(bad - good) > 1:
+        middle = (good + bad) // 2
+        if holds(middle):
+            good = middle
+        else:
+            bad = middle
+    return good
+
+
+class _Finder:
+    """The sites that are known so far. Gains are shares of the sequence's whole effect."""
+
+    def __init__(self, knockouts: Knockouts) -> None:
+        self._knockouts = knockouts
+        self._places = np.arange(knockouts.size)
+        # A site must bring the first gain, and its edges are cut off while they cost the second.
+        self._notable = float(np.clip(0.4 * knockouts.epsilon, 0.02, 0.08))
+        self._slight = self._notable / 3
+        # Each site's sign: 1 if it helps, and −1 if it opposes.
+        self._signs: dict[Site, int] = {}
+
+    @property
+    def sites(self) -> list[Site]:
+        return sorted(self._signs)
+
+    @property
+    def helping(self) -> list[Site]:
+        return [site for site in self.sites if self._signs[site] > 0]
+
+    def masks(self, sites: Iterable[Site]) -> np.ndarray:
+        return as_matrix((range(*site) for site in sites), len(self._places))
+
+    def mask(self, sites: Iterable[Site]) -> np.ndarray:
+        kept = np.zeros(len(self._places), bool)
+        for start, stop in sites:
+            kept[start:stop] = True
+        return kept
+
+    # ---- The feature's own sites
+
+    def take_feature(self, feature: np.ndarray) -> None:
+        """Begin with the feature's runs, but for stray bases."""
+        runs = sorted(_runs(feature), key=lambda run: -feature[slice(*run)].sum())
+        kept = self.mask(runs)
+        runs = runs[:_MOST_RUNS]
+        loss = -self._knockouts.gain(kept, kept & ~self.masks(runs), FEW).value
+        for number in np.argsort(-loss, kind="stable")[:_MOST_OF_FEATURE]:
+            is_long = feature[slice(*runs[number])].sum() >= _SITE_BASES
+            if loss[number] >= (self._slight if is_long else self._notable) or not self._signs:
+                self._signs[runs[number]] = 1
+
+    def widen(self) -> None:
+        """Add the flanks that add to each site. A feature keeps only what it needs of a site."""
+        for site in self.sites:
+            del self._signs[site]
+            others = self.mask(self.sites)
+            room = self._room(site.start)
+            window = Site(max(site.start - _FLANK, room.start), min(site.stop + _FLANK, room.stop))
+            if self._adds(others | self.mask([site]), others | self.mask([window]), 1):
+                site = self._trimmed(others, window, 1, site)
+            self._signs[site] = 1
+
+    # ---- Further sites
+
+    def next_context(self) -> np.ndarray | None:
+        """Of the sets of known sites that fail but are enough with the rest, which gains most.
+
+        Any new least set is made of such a set's sites and of some in the rest.
+        """
+        knockouts = self._knockouts
+        masks = self.masks(self.helping)
+        count = len(masks)
+        least = least_sets(count, lambda some: knockouts.enough(some @ masks), (), _CONTEXT_BUDGET)
+        subsets = as_matrix(least.failing[:_MOST_CONTEXTS], count)
+        failing = (subsets if least.sets else ~np.eye(count, dtype=bool)) @ masks
+        rest = ~self.mask(self.sites)
+        contexts = np.vstack([masks.any(axis=0), failing])
+        gains = knockouts.gain(contexts, contexts | rest, FEW).value
+        # What the rest adds to all the sites is spread too thin to be a site.
+        beyond = gains[1:] - max(gains[0], 0)
+        for row in np.argsort(-beyond, kind="stable"):
+            if beyond[row] >= self._notable and knockouts.enough(failing[[row]] | rest)[0]:
+                return failing[row]
+        return None
+
+    def scan(self, context: np.ndarray) -> bool:
+        """Add the sites in the rest that matter with these gates kept; and say if there are any."""
+        size = len(self._places)
+        edges = np.linspace(0, size, min(-(-size // _STEP), _MOST_STEPS) + 1).astype(int).tolist()
+        rest = ~self.mask(self.sites)
+
+        def up_to(stop: int) -> np.ndarray:
+            return context | (rest & (self._places < stop))
+
+        steps = np.array([up_to(edge) for edge in edges])
+        jumps = self._knockouts.gain(steps[:-1], steps[1:], FEW)
+        # A site that lies across an edge shows a part of its gain on either side.
+        is_jump = np.abs(jumps.value) >= np.maximum(0.75 * self._notable, _NOISE * jumps.error)
+        known = self.sites
+        for step in np.argsort(-np.abs(jumps.value), kind="stable")[:_MOST_SITES]:
+            if not is_jump[step] or len(self.sites) >= _MOST_SITES:
+                continue
+            sign = 1 if jumps.value[step] > 0 else -1
+            place = self._jump(up_to, Site(edges[step], edges[step + 1]), sign)
+            if not self.mask(self.sites)[place]:
+                for site in self._sites_at(place, up_to, sign):
+                    self._add(site, sign, context)
+        return self.sites != known
+
+    def _jump(self, up_to: Prefix, step: Site, sign: int) -> int:
+        """The gate in this step at which the output jumps."""
+        start, stop = step
+        while stop - start > 1:
+            middle = (start + stop) // 2
+            kept = np.array([up_to(start), up_to(middle), up_to(stop)])
+            left, right = sign * self._knockouts.gain(kept[:-1], kept[1:], FEW).value
+            if left >= right:
+                stop = middle
+            else:
+                start = middle
+        return start
+
+    def _sites_at(self, place: int, up_to: Prefix, sign: int) -> list[Site]:
+        """The site that makes the jump at this place, or the neighbours that do so together."""
+        room = self._room(place)
+        for reach in (_REACH, 2 * _REACH):
+            window = Site(max(room.start, place - reach), min(room.stop, place + _REACH // 2))
+            before = up_to(window.start)
+            if not self._is_notable(before, window, sign, SOME):
+                return []
+            site = self._trimmed(before, window, sign, Site(place, place + 1))
+            # A site that reaches the window's edge may go on beyond it.
+            if site.start > window.start:
+                break
+        if not self._is_notable(before, site, sign, MANY):
+            return []
+        if site.stop - site.start <= _STEP:
+            return [site]
+
+        whole = before | self.mask([site])
+        each_removed = whole & (self._places != np.arange(*site)[:, None])
+        losses = -sign * self._knockouts.gain(whole, each_removed, FEW).value
+        runs = _runs(np.isin(self._places, site.start + np.flatnonzero(losses > self._notable)))
+        return [site] if not runs or self._adds(before | self.mask(runs), whole, sign) else runs
+
+    def _add(self, site: Site, sign: int, context: np.ndarray) -> None:
+        """Add a site. One that lies close to a kept one may be no more than its flank."""
+        is_short = site.stop - site.start < _SITE_BASES
+        for other in self.helping:
+            gap = max(other.start - site.stop, site.start - other.stop)
+            if not context[other.start] or gap > SITE_GAP * is_short:
+                continue
+            if sign < 0 and is_short:
+                return
+            joined = Site(min(site.start, other.start), max(site.stop, other.stop))
+            if (
+                sign > 0
+                and sum(joined.start <= start < joined.stop for start, _ in self.sites) == 1
+            ):
+                del self._signs[other]
+                site = joined
+                break
+        self._signs[site] = sign
+
+    # ---- Edges
+
+    def _room(self, place: int) -> Site:
+        """The gates between the known sites on either side of a place."""
+        start = max((stop for _, stop in self.sites if stop <= place), default=0)
+        stop = min((start for start, _ in self.sites if start > place), default=len(self._places))
+        return Site(start, stop)
+
+    def _trimmed(self, context: np.ndarray, window: Site, sign: int, core: Site) -> Site:
+        """The least of a window that does as much in this context, with the `core` left in."""
+        whole = context | self.mask([window])
+
+        def does_as_much(start: int, stop: int) -> bool:
+            return not self._adds(context | self.mask([Site(start, stop)]), whole, sign)
+
+        start = _furthest(window.start, core.start + 1, lambda at: does_as_much(at, window.stop))
+        stop = _furthest(window.stop, core.stop - 1, lambda at: does_as_much(start, at))
+        return Site(start, stop)
+
+    def _adds(self, less: np.ndarray, more: np.ndarray, sign: int) -> bool:
+        gain = self._knockouts.gain(less, more, FEW)
+        return bool(sign * gain.value[0] > max(self._slight, _NOISE * gain.error[0]))
+
+    def _is_notable(self, context: np.ndarray, site: Site, sign: int, count: int) -> bool:
+        gain = self._knockouts.gain(context, context | self.mask([site]), count)
+        return bool(sign * gain.value[0] >= max(self._notable, CLEAR * gain.error[0]))
