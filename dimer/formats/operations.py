@@ -10,6 +10,10 @@ import numpy as np
 from dimer.formats import tensors
 from dimer.formats.importer import Importer, Unsupported
 from dimer.formats.tensors import Value
+from dimer.network import INPUT
+
+# What a mask adds to a score. It is finite, as every weight is, and a softmax makes it exactly 0.
+MASKED = -1e30
 
 
 def getitem(build: Importer, x: Value, slice_spec: Any) -> Value:
@@ -63,6 +67,63 @@ def group_norm(
     y = build.add("layer_norm", build.reshape(x, [groups, -1]), epsilon=epsilon)
     weights = (per_channel(build, x, weight) for weight in (gamma, beta))
     return build.affine(build.reshape(y, build.shape(x)), *weights)
+
+
+def as_function(build: Importer, y: str) -> Any:
+    """The settings of the activation that leads from the input to y, for a recurrent cell."""
+    if y == INPUT:
+        return {"function": "clip"}
+    layer = build.layer(y)
+    if layer.kind != "activation" or layer.inputs != (INPUT,):
+        raise Unsupported("dimer does not implement its activation within a recurrent layer")
+    return layer.config
+
+
+def recurrent_weights(
+    cell: str, kernel: np.ndarray, recurrent_kernel: np.ndarray, biases: np.ndarray
+) -> dict[str, np.ndarray]:
+    """A recurrent layer's weights. `biases` has the input's, and may then have the state's."""
+    weights = {"kernel": kernel, "recurrent_kernel": recurrent_kernel}
+    weights["bias"] = biases.sum(0, dtype=float)
+    if cell == "gru_reset_after" and len(biases) == 2:
+        # The reset gate scales the state's bias of the candidate, so that one stays apart.
+        weights["bias"][-1] = biases[0, -1]
+        weights["recurrent_bias"] = biases[1, -1]
+    return weights
+
+
+def split_heads(build: Importer, x: str, heads: int) -> str:
+    """From (positions, heads × size) to (heads, positions, size)."""
+    return build.permute(build.reshape(x, [build.shape(x)[0], heads, -1]), [1, 0, 2])
+
+
+def join_heads(build: Importer, x: str) -> str:
+    """The inverse of `split_heads`."""
+    return build.reshape(build.permute(x, [1, 0, 2]), [build.shape(x)[1], -1])
+
+
+def attention(
+    build: Importer,
+    query: str,
+    key: str,
+    value: str,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    mask: Any = None,
+) -> tuple[str, str]:
+    """Attention on (heads, positions, size), and its weights. `mask` is added to the scores."""
+    query = build.affine(query, build.shape(query)[-1] ** -0.5 if scale is None else scale)
+    scores = build.add("matmul", [query, tensors.swap_last(build, key)])
+    if causal:
+        allowed = np.tri(*build.shape(scores)[1:], dtype=bool)
+        mask = np.where(allowed, 0 if mask is None else mask, MASKED)
+    if mask is not None:
+        if np.any(np.max(mask, axis=-1) <= MASKED):
+            raise Unsupported("its mask hides every position from one of the queries")
+        scores = build.affine(scores, shift=np.maximum(mask, MASKED))
+    weights = build.softmax(scores)
+    return build.add("matmul", [weights, value]), weights
 
 
 def logsumexp(build: Importer, x: Value, axis: Any = None, keepdims: Any = False) -> Value:

@@ -20,7 +20,13 @@ Value = Any
 
 # Above this, softplus(x) and x agree to float32's precision.
 SOFTPLUS_IS_LINEAR = 15
-_MIXES = "it moves or mixes the examples of a batch"
+
+
+class Mixing(Unsupported):
+    """An operation that does not leave each example to itself on the first axis."""
+
+    def __init__(self, how: str = "") -> None:
+        super().__init__(f"it moves or mixes the examples of a batch{how}")
 
 
 def known(value: Value) -> np.ndarray:
@@ -46,6 +52,11 @@ def data(value: Value) -> np.ndarray:
     return array
 
 
+def unbroadcast(array: np.ndarray) -> np.ndarray:
+    """One place of each axis along which a constant is only repeated, as it is along the batch."""
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
+
+
 def shape(build: Importer, x: Value) -> tuple[int, ...]:
     return (build.batch, *build.shape(x)) if isinstance(x, str) else known(x).shape
 
@@ -54,7 +65,7 @@ def inner_axis(build: Importer, x: str, axis: Any) -> int:
     """An axis as the builder numbers it."""
     number = range(len(shape(build, x)))[int(axis)]
     if number == 0:
-        raise Unsupported(_MIXES)
+        raise Mixing
     return number - 1
 
 
@@ -62,16 +73,16 @@ def per_example(build: Importer, x: Value, rank: int) -> Value:
     """A value that broadcasts against a batch of this rank, without its batch axis."""
     if isinstance(x, str):
         if len(shape(build, x)) != rank:
-            raise Unsupported(_MIXES)
+            raise Mixing
         return x
     array = data(x)
     if array.ndim < rank:
         return array
     if array.ndim > rank or len(array) not in (1, build.batch):
-        raise Unsupported(_MIXES)
+        raise Mixing
     # A stride of 0 is a broadcast along the batch, which need not be compared.
     if array.strides[0] and not (array == array[:1]).all():
-        raise Unsupported(_MIXES)
+        raise Mixing
     return array[0]
 
 
@@ -125,7 +136,7 @@ def reshape(build: Importer, x: Value, target: Sequence[int]) -> Value:
     # A graph traced with one example may spell any number of them as 1.
     batches = (1, BATCH) if build.batch == BATCH else (build.batch,)
     if not target or not (target[0] in batches or math.prod(target[1:]) == one):
-        raise Unsupported(f"{_MIXES}, by reshaping {build.shape(x)} to {tuple(target)}")
+        raise Mixing(f", by reshaping {build.shape(x)} to {tuple(target)}")
     return build.reshape(x, target[1:])
 
 
@@ -158,17 +169,17 @@ def expand_dims(build: Importer, x: Value, axes: Any) -> Value:
         return np.expand_dims(known(x), integers(axes))
     target = np.expand_dims(np.broadcast_to(0, (1, *build.shape(x))), integers(axes)).shape
     if 0 in (axis % len(target) for axis in integers(axes)):
-        raise Unsupported(_MIXES)
+        raise Mixing
     return build.reshape(x, target[1:])
 
 
 def broadcast(build: Importer, x: Value, target: Sequence[int]) -> Value:
     target = np.broadcast_shapes(shape(build, x), tuple(target))
     if not isinstance(x, str):
-        build.afford(target[1:] if target[:1] == (BATCH,) else target)
+        build.afford([n if n % BATCH else n // BATCH for n in target])
         return np.broadcast_to(known(x), target)
     if len(target) != len(shape(build, x)) or target[0] != build.batch:
-        raise Unsupported(_MIXES)
+        raise Mixing
     for axis, (before, after) in enumerate(zip(build.shape(x), target[1:], strict=True)):
         x = x if before == after else build.repeat(x, axis, after)
     return x
@@ -206,7 +217,7 @@ def pad(build: Importer, x: str, widths: Any, mode: str = "constant", value: Any
     """`widths` has (before, after) for each axis; a negative one crops. Modes are NumPy's."""
     first, *rest = known(widths).reshape(len(shape(build, x)), 2).tolist()
     if any(first):
-        raise Unsupported(_MIXES)
+        raise Mixing
     for axis, (before, after) in enumerate(rest, 1):
         x = take(build, x, axis, slice(max(-before, 0), min(after, 0) or None))
     rest = np.maximum(rest, 0).tolist()
@@ -243,7 +254,11 @@ def matmul(build: Importer, a: Value, b: Value) -> Value:
         return swap_last(build, build.dense(swap_last(build, b), data(a).T))
     if min(len(left), len(right)) < 2 or left[-1] != right[-2]:
         raise Unsupported(f"it multiplies matrices of the shapes {left} and {right}")
-    # Two layers, as in attention: the products of every row and column, summed.
+    if isinstance(a, str) and isinstance(b, str):
+        if len(left) != len(right) or len(left) == 2:
+            raise Mixing
+        return build.add("matmul", [a, b])
+    # With a stack of constant matrices, these layers keep the product linear.
     rows = expand_dims(build, a, -1)
     columns = expand_dims(build, b, -3)
     return reduce(build, arithmetic(build, "multiply", rows, columns), "sum", -2, False)

@@ -175,8 +175,12 @@ def _numbers(name: str, value: np.ndarray) -> np.ndarray:
 def _cost(layer: Layer, before: Shape, after: Shape) -> tuple[int, int]:
     """The values that a layer holds for one example, and its multiply-adds."""
     size = math.prod(after)
-    if layer.kind == "dense":
+    if layer.kind in ("dense", "matmul"):
         return size, size * before[-1]
+    if layer.kind == "recurrent":
+        # Each block of a cell keeps its input, its value and a state for the way back.
+        blocks = len(layer.weights["kernel"])
+        return 3 * blocks * size, blocks * size * (before[-1] + after[-1])
     if "strides" not in layer.config:
         return size, 0
     windows = Windows.of(layer, before)

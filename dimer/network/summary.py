@@ -76,4 +76,6 @@ def _kind(layer: Layer) -> str:
         return f"{layer.kind} {_by(layer.config['window'])}"
     if layer.kind == EXTERNAL:
         return "autograd"
+    if layer.kind == "recurrent":
+        return f"recurrent {layer.config['cell']}"
     return "log_softmax" if layer.config.get("log") else layer.config.get("function", layer.kind)

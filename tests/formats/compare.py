@@ -20,3 +20,15 @@ def assert_same(model, framework, *, seed=0, rows=3):
     found = pullback(mixture.reshape(rows, -1)).reshape(x.shape)
     scale = float(gradient.abs().max())
     np.testing.assert_allclose(found, gradient, atol=1e-3 * scale + 1e-7, rtol=0)
+
+
+def assert_same_on_torch(model):
+    """PyTorch's engine gives what NumPy's does, also when its pullback is used again."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3, np.prod(model.input_shape))).astype(np.float32)
+    expected, pullback = model.linearize(x)
+    found, torch_pullback = model.on("cpu").linearize(torch.tensor(x))
+    np.testing.assert_allclose(found, expected, atol=1e-4, rtol=1e-4)
+    for g in rng.normal(size=(2, *expected.shape)).astype(np.float32):
+        gradient = torch_pullback(torch.tensor(g))
+        np.testing.assert_allclose(gradient, pullback(g), atol=1e-4, rtol=1e-3)

@@ -223,8 +223,6 @@ def test_a_users_code_is_not_taken_for_keras_s_of_the_same_name(tmp_path):
 @pytest.mark.parametrize(
     "body, message",
     [
-        (lambda x: layers.GRU(2, name="it")(x), "recurrent"),
-        (lambda x: layers.MultiHeadAttention(1, 2, name="it")(x, x), "does not know the class"),
         (lambda x: layers.Dropout(0.5, name="it")(x, training=True), "training=True"),
         (lambda x: layers.Dense(2, "sparsemax", name="it")(x), "sparsemax"),
         (lambda x: layers.RandomCrop(2, 2, name="it")(x[..., None]), "RandomCrop"),
@@ -237,8 +235,10 @@ def test_what_cannot_be_run_is_refused_by_name(body, message, tmp_path):
         reloaded(functional((6, 4), body), tmp_path)
 
 
-def test_the_way_round_for_a_recurrent_model_works():
-    model = functional((6, 4), lambda x: layers.Dense(2, "softmax")(layers.LSTM(3)(x)))
+def test_the_way_round_for_an_unknown_recurrent_layer_works():
+    model = functional(
+        (6, 4), lambda x: layers.Dense(2, "softmax")(layers.RNN(layers.LSTMCell(3))(x))
+    )
     x = np.random.default_rng(0).normal(size=(3, 6, 4)).astype("float32")
     loaded = dimer.from_torch(model, (6, 4))
     np.testing.assert_allclose(loaded.predict(x), model(x).detach(), atol=1e-5)

@@ -79,7 +79,6 @@ def test_old_opsets_match(opset, tmp_path):
 @pytest.mark.parametrize(
     "module, message",
     [
-        (Function(lambda x, f: f(x)[0], nn.LSTM(9, 2, batch_first=True)), "from_torch"),
         (Function(lambda x: x - x.mean(0)), r"ReduceMean.*mixes the examples"),
         (Function(lambda x: x / x.size(0)), "number of examples"),
         (Function(lambda x: x.reshape(-1, 9)), "reshaped.*mixes the examples"),

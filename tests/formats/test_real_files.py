@@ -18,6 +18,7 @@ WHOLE = [
     "mnist_k21_allconv.h5",
     "mnist_k21_chfirst_misnamed.weights.h5",
     "mnist_k22_chfirst_flatten.h5",
+    "mnist_k22_lstm.h5",
     "mnist_k22_mlp_noshape.h5",
     "mnist_k3_cnn.keras",
     "mnist_k3_mlp_logits.h5",
@@ -73,11 +74,6 @@ def test_a_second_input_is_refused_until_it_is_fixed(models):
     with pytest.raises(dimer.DimerError, match=r"'halflife'.*fixed_inputs="):
         dimer.load_model(path)
     assert check(path, fixed_inputs={"halflife": 0}).head == "regression"
-
-
-def test_the_lstm_is_refused_by_name(models):
-    with pytest.raises(dimer.DimerError, match=r"'lstm_1' \(LSTM\).*recurrent.*from_torch"):
-        dimer.load_model(models / "mnist_k22_lstm.h5")
 
 
 @pytest.mark.parametrize("name", ["mnist_k22_mlp_noshape.h5", "onnx_vnncomp_256x2.onnx"])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dimer.network import ACTIVATIONS, INPUT, Builder, Windows
+from dimer.network.layers.recurrent import CELLS
 
 _POSITIVE_ONLY = ("log", "sqrt", "reciprocal")
 _SETTINGS = {
@@ -63,7 +64,26 @@ def _merge(operation):
     return merge
 
 
+def _recurrent(b, x, rng):
+    x = b.reshape(x, [b.shape(x)[0], -1])
+    name = str(rng.choice(list(CELLS)))
+    cell = CELLS[name]
+    shapes = {"kernel": (b.shape(x)[1], 2), "recurrent_kernel": (2, 2), "bias": (2,)}
+    weights = {key: rng.normal(size=(cell.blocks, *shape)) / 2 for key, shape in shapes.items()}
+    weights["recurrent_bias"] = rng.normal(size=2) if "gru" in name else None
+    gate = rng.choice(["sigmoid", {"function": "hard_sigmoid", "slope": 0.2}])
+    return b.add("recurrent", x, weights, cell=name, gate=gate, state=str(rng.choice(cell.states)))
+
+
+def _matmul(b, x, rng):
+    x = b.activation(x, "tanh")
+    other = b.reduce(x, "avg", [0], keepdims=True)
+    return b.add("matmul", [x, b.move_axis(other, -1, -2)])
+
+
 STEPS = {
+    "recurrent": _recurrent,
+    "matmul": _matmul,
     "dense": lambda b, x, rng: b.dense(x, rng.normal(size=(b.shape(x)[-1], 3)), rng.normal(size=3)),
     "conv": _conv,
     "local": _local,

@@ -110,7 +110,24 @@ def read_spec(saved: dict[str, Any], custom: Mapping[str, Any], depth: int = 0) 
         _read_functional(spec, custom, depth)
     elif kind == "TimeDistributed":
         spec.layers = [read_spec(config.pop("layer"), custom, depth + 1)]
+    elif kind == "Bidirectional":
+        _read_bidirectional(spec, custom, depth)
     return spec
+
+
+def _read_bidirectional(spec: Spec, custom: Mapping[str, Any], depth: int) -> None:
+    """Unless the backward layer is saved too, it is the forward one turned round."""
+    saved = spec.config.pop("layer")
+    own = spec.config.pop("backward_layer", None)
+    forward = read_spec(saved, custom, depth + 1)
+    backward = read_spec(own or saved, custom, depth + 1)
+    if not own:
+        backward.config["go_backwards"] = not forward.config.get("go_backwards")
+    for side, layer in (("forward_", forward), ("backward_", backward)):
+        layer.name = side + layer.name.removeprefix(side)
+        if not spec.config.get("trainable", True):
+            layer.config["trainable"] = False
+    spec.layers = [forward, backward]
 
 
 def _is_operation(saved: dict[str, Any], kind: str) -> bool:

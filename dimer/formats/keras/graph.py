@@ -9,7 +9,7 @@ from typing import Any
 from dimer.errors import InputError, listing
 from dimer.formats import tensors
 from dimer.formats.importer import Unsupported, apply, unknown_settings
-from dimer.formats.keras import activations, layers, ops
+from dimer.formats.keras import activations, layers, ops, sequences
 from dimer.formats.keras.config import Call, Ref, Spec, refs_in, substitute
 from dimer.formats.keras.rules import refusing_layer, rule_for, weight_counts
 from dimer.formats.keras.use import Use
@@ -94,10 +94,23 @@ class Walker:
             return self.run(spec, inputs, list(spec.outputs.values()), f"{prefix}{spec.name}/")
         elif spec.kind == "TimeDistributed":
             return (self._distribute(use, call, prefix),)
+        elif spec.kind == "Bidirectional":
+            result = self._both_directions(use, call, prefix)
+        elif spec.kind == "MultiHeadAttention":
+            result = _attention(use, call)
         else:
             result = _layer(use, call)
-        self._build.end(result)
+        self._build.end(
+            result[0] if isinstance(result, tuple) and spec.kind not in ops.KINDS else result
+        )
         return result if isinstance(result, tuple) else (result,)
+
+    def _both_directions(self, use: Use, call: Call, prefix: str) -> tuple[str, ...]:
+        name = prefix + use.spec.name
+        _check_keywords(use.spec, call)
+        sides = [self._call(side, list(use.inputs), call, f"{name}/") for side in use.spec.layers]
+        self._build.begin(name)
+        return apply(sequences.join_directions, use, *sides, settings=use.spec.settings())
 
     def _distribute(self, use: Use, call: Call, prefix: str) -> str:
         inner = replace(use.spec.layers[0], name=use.spec.name)
@@ -110,7 +123,22 @@ class Walker:
         return self._build.concatenate(steps, 0)
 
 
-def _layer(use: Use, call: Call) -> str:
+def _attention(use: Use, call: Call) -> Any:
+    """Its inputs may come by place or by name, and two of its settings come with the call."""
+    names = ("query", "value", "key")
+    # Up to Keras 2, the first argument is saved as a list.
+    args = [arg[0] if isinstance(arg, list) and len(arg) == 1 else arg for arg in call.args]
+    if _count_operands(args[3:]):
+        raise Unsupported("it is given a mask, or other arguments by place after its key")
+    given = dict(zip(names, args, strict=False)) | call.kwargs
+    inputs = [x for x in [given.pop(name, None) for name in names] if x is not None]
+    if not all(isinstance(x, str) for x in inputs):
+        raise Unsupported("it is given a constant in the place of a layer's output")
+    flags = {key: given.pop(key, None) for key in ("use_causal_mask", "return_attention_scores")}
+    return _layer(replace(use, inputs=inputs), Call(inputs, given), **flags)
+
+
+def _layer(use: Use, call: Call, **from_call: Any) -> Any:
     spec = use.spec
     rule = rule_for(use.spec)
     settings = use.spec.settings()
@@ -121,7 +149,7 @@ def _layer(use: Use, call: Call) -> str:
     if not any(weight_counts(spec)) and spec.arrays and rule is not layers.training_only:
         use.weights()
     args = (use, use.x) if spec.kind in activations.LAYERS else (use,)
-    return apply(rule, *args, settings=settings)
+    return apply(rule, *args, settings=settings | from_call)
 
 
 def _check_operands(use: Use, call: Call) -> None:
@@ -148,7 +176,12 @@ def _check_keywords(spec: Spec, call: Call) -> None:
 
 
 def _acts_on_training(spec: Spec) -> bool:
-    return any(re.search("Dropout|Noise|Random|Batch", leaf.kind) for leaf in spec.leaves())
+    return any(
+        re.search("Dropout|Noise|Random|Batch", leaf.kind)
+        or leaf.config.get("dropout")
+        or leaf.config.get("recurrent_dropout")
+        for leaf in spec.leaves()
+    )
 
 
 def _check_policy(spec: Spec) -> None:

@@ -23,6 +23,9 @@ _KEYS = {
     "dim_ordering": "data_format",
     "bias": "use_bias",
     "length": "size",
+    "inner_activation": "recurrent_activation",
+    "dropout_W": "dropout",
+    "dropout_U": "recurrent_dropout",
 }
 _KEYS_OF_CLASS = {
     "Reshape": {"dims": "target_shape"},
@@ -49,6 +52,8 @@ def upgrade(kind: str, saved: dict[str, Any]) -> tuple[str, dict[str, Any]]:
             config["kernel_size"] = [config.pop(part) for part in parts]
     if config.get("data_format") in ("th", "tf"):
         config["data_format"] = f"channels_{'first' if config['data_format'] == 'th' else 'last'}"
+    if "inner_init" in config:
+        _upgrade_recurrent(config)
     shape = config.pop("input_shape", None)
     if shape:
         config["batch_input_shape"] = [None, *shape]
@@ -57,6 +62,12 @@ def upgrade(kind: str, saved: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     if kind == "Merge":
         return _merge(config)
     return kind, config
+
+
+def _upgrade_recurrent(config: dict[str, Any]) -> None:
+    config.setdefault("consume_less", "cpu")
+    for key in ("inner_init", "forget_bias_init", "truncate_gradient"):
+        config.pop(key, None)
 
 
 def _padding(padding: Any, rank: int) -> Any:

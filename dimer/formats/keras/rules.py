@@ -5,8 +5,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
+from dimer.errors import listing
 from dimer.formats.importer import Unsupported, refusing, unknown_settings
-from dimer.formats.keras import activations, layers, ops, windows
+from dimer.formats.keras import activations, layers, ops, sequences, windows
 from dimer.formats.keras.config import Spec
 
 _ALONG_POSITIONS: dict[str, Callable[..., str]] = {
@@ -48,6 +49,8 @@ RULES: dict[str, Callable[..., str]] = {
     "RepeatVector": layers.repeat_vector,
     "Concatenate": layers.concatenate,
     "Dot": layers.dot,
+    "MultiHeadAttention": sequences.multi_head_attention,
+    **dict.fromkeys(sequences.RECURRENT, sequences.recurrent),
     **dict.fromkeys(_MERGES, layers.merge),
     **dict.fromkeys(_NOISE.split(), layers.training_only),
     **{f"Random{name}": layers.training_only for name in _AUGMENTATIONS.split()},
@@ -92,8 +95,14 @@ def rule_for(spec: Spec) -> Callable[..., Any]:
             f"it is declared as {spec.kind!r}, which is no layer or operation that dimer has",
             f"Correct the name in custom_layers=, or {THROUGH_TORCH}.",
         )
-    if re.search("LSTM|GRU|RNN|Bidirectional", spec.kind):
-        raise Unsupported("dimer does not read recurrent layers from a file")
+    if re.fullmatch(r"RNN|ConvLSTM\dD", spec.kind):
+        raise Unsupported(f"of recurrent layers, dimer reads only {listing(sequences.RECURRENT)}")
+    if spec.kind == "Masking":
+        raise Unsupported(
+            "it makes later layers skip positions, and dimer does not implement masking",
+            "If no position of your inputs is masked, declare it as "
+            "custom_layers={'Masking': 'Identity'}.",
+        )
     if spec.kind == "Embedding":
         raise Unsupported(
             "it takes token numbers, of which no part can be kept",
@@ -113,6 +122,10 @@ def weight_counts(spec: Spec) -> tuple[int, int]:
     with refusing_layer(spec):
         rule_for(spec)
     has = {key: bool(spec.config.get(key, True)) for key in ("scale", "center", "use_bias")}
+    if spec.kind in sequences.RECURRENT:
+        return sequences.recurrent_weight_count(spec), 0
+    if spec.kind == "MultiHeadAttention":
+        return 4 * (1 + has["use_bias"]), 0
     if spec.kind == "Normalization":
         return 0, 3 * (spec.config.get("mean") is None)
     if re.match("(Batch|Layer|Group)Normalization", spec.kind):

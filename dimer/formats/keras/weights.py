@@ -14,6 +14,9 @@ from dimer.formats.keras.files import text_of
 from dimer.formats.keras.rules import weight_counts
 
 _CHECKPOINT = "_layer_checkpoint_dependencies"
+# Where a layer's arrays lie within its group, in their order. Some versions write an underscore.
+_PROJECTIONS = ("query", "key", "value", "output")
+_PARTS = ("", "/cell", *(f"/{mark}{name}_dense" for name in _PROJECTIONS for mark in ("", "_")))
 _MISMATCH = "Check that the weights belong to this architecture."
 
 
@@ -153,8 +156,12 @@ def _attach_by_class(model: Spec, file: h5py.File, name: PathLike) -> None:
             leaves.add(path)
             # A layer that several nested models share is stored where it is first met.
             first = seen.setdefault((layer.name, layer.kind), layer)
-            own = stored.get(path)
-            layer.arrays = first.arrays if own is None else [own[n] for n in sorted(own)]
+            groups = [stored[path + part] for part in _PARTS if path + part in stored]
+            arrays = [own[n] for own in groups for n in sorted(own)]
+            layer.arrays = arrays or first.arrays
+        elif layer.kind == "Bidirectional":
+            visit(layer.layers[0], f"{path}/forward_layer")
+            visit(layer.layers[1], f"{path}/backward_layer")
         elif layer.kind == "TimeDistributed":
             visit(layer.layers[0], f"{path}/layer")
         else:

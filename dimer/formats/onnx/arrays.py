@@ -16,9 +16,19 @@ _PAD_MODES = ("constant", "reflect", "edge", "wrap")
 
 
 def _arithmetic(operation: str, build: Importer, *xs: Value, broadcast: int = 1) -> Value:
+    if operation == "add" and any(isinstance(x, str) for x in xs):
+        # An attention mask adds minus infinity.
+        xs = tuple(x if isinstance(x, str) else _finite(known(x)) for x in xs)
     result = xs[0] if len(xs) == 1 else arithmetic(build, operation, *xs)
     integral = not isinstance(result, str) and all(known(x).dtype.kind in "iu" for x in xs)
     return np.trunc(result).astype(np.int64) if integral and operation == "divide" else result
+
+
+def _finite(mask: np.ndarray) -> np.ndarray:
+    one = tensors.unbroadcast(mask)
+    if not np.isneginf(one).any():
+        return mask
+    return np.broadcast_to(np.where(np.isneginf(one), operations.MASKED, one), mask.shape)
 
 
 def _mean(build: Importer, *xs: Value) -> Value:
@@ -69,9 +79,9 @@ def _cast_like(build: Importer, x: Value, like: Value, *, saturate: int = 1) -> 
     return _cast(build, x, to=7 if integral else 1)
 
 
-def _flatten(build: Importer, x: Value, *, axis: int = 1) -> Value:
-    shape = tensors.shape(build, x)
-    return tensors.reshape(build, x, [math.prod(shape[:axis]), math.prod(shape[axis:])])
+def _triangle(build: Importer, x: Value, k: Value = 0, *, upper: int = 1) -> Value:
+    build.afford(known(x).shape)
+    return (np.triu if upper else np.tril)(known(x), known(k).item())
 
 
 def _slice(
@@ -210,7 +220,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "Identity": lambda build, x: x,
     "Cast": _cast,
     "CastLike": _cast_like,
-    "Flatten": _flatten,
     "Squeeze": tensors.squeeze,
     "Unsqueeze": tensors.expand_dims,
     "Expand": lambda build, x, shape: tensors.broadcast(build, x, integers(shape)),
@@ -224,8 +233,11 @@ RULES: dict[str, Callable[..., Any]] = {
     "Constant": _constant,
     "ConstantOfShape": _filled,
     "Range": _range,
+    "Trilu": _triangle,
     "Size": lambda build, x: np.array(math.prod(tensors.shape(build, x))),
     "Less": on_constants(np.less),
+    "LessOrEqual": on_constants(np.less_equal),
+    "GreaterOrEqual": on_constants(np.greater_equal),
     "Equal": on_constants(np.equal),
     "Not": on_constants(np.logical_not),
     "And": on_constants(np.logical_and),

@@ -3,26 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from dimer.formats import tensors
-from dimer.formats.importer import Importer, Unsupported, apply, only
+from dimer.formats.importer import Importer, Unsupported, only
+from dimer.formats.onnx import arrays, batches
 from dimer.formats.onnx.arrays import on_constants
+from dimer.formats.operations import MASKED
 from dimer.formats.tensors import SOFTPLUS_IS_LINEAR, Value, integers, known
 from dimer.network import Layer
 
 
-class Pending:
-    """A value in the middle of an idiom, which only the operators in `readers` can take."""
-
-    readers: ClassVar[tuple[str, ...]]
-    problem: ClassVar[str]
-
-
 @dataclass(frozen=True)
-class _Exceeds(Pending):
+class _Exceeds:
     """The condition x > limit."""
 
     x: str
@@ -31,75 +26,31 @@ class _Exceeds(Pending):
     problem = "it takes a comparison of a layer, which has no gradient"
 
 
-@dataclass(frozen=True)
-class _Turned(Pending):
-    """x transposed so that the examples are not first, as for PyTorch's `x[:, [3, 2, 1, 0]]`."""
-
-    x: str
-    order: list[int]
-    readers = ("Transpose", "GatherND")
-    problem = "its input is transposed so that the examples are not on the first axis"
-
-
-@dataclass(frozen=True)
-class _Folded(Pending):
-    """x, of shape (examples, places, channels), reshaped to (examples × places, channels).
-
-    That is how TensorFlow applies a dense layer at each place.
-    """
-
-    x: str
-    readers = ("Reshape", "Shape", "MatMul", "Gemm", "Add", "Relu", "LeakyRelu", "Tanh", "Sigmoid")
-    problem = "its input is reshaped in a way that mixes the examples of a batch"
-
-
-def run(
-    rule: Callable[..., Any], build: Importer, inputs: list[Value], attributes: dict[str, Any]
-) -> Value:
-    """Apply a rule. One that acts on each row of a folded batch acts on the layer beneath."""
-    if rule in (_shape, _reshape) or not any(isinstance(x, _Folded) for x in inputs):
-        return apply(rule, build, *inputs, settings=attributes)
-    x, *weights = inputs
-    if not isinstance(x, _Folded) or attributes.get("transA"):
-        raise Unsupported(_Folded.problem)
-    weights = [None if weight is None else known(weight) for weight in weights]
-    result = apply(rule, build, x.x, *weights, settings=attributes)
-    if len(build.shape(result)) != 2 or any(np.ndim(weight) > 2 for weight in weights):
-        raise Unsupported(_Folded.problem)
-    return _Folded(result)
+# The values in the middle of an idiom, which only the operators in their `readers` can take.
+PENDING = (_Exceeds, batches.Moved)
 
 
 def _shape(build: Importer, x: Value, *, start: int = 0, end: int | None = None) -> Value:
-    lengths = tensors.shape(build, x.x if isinstance(x, _Folded) else x)
-    lengths = (lengths[0] * lengths[1], lengths[2]) if isinstance(x, _Folded) else lengths
-    return np.array(lengths[start:end], np.int64)
+    return np.array(batches.shape(build, x)[start:end], np.int64)
 
 
 def _reshape(build: Importer, x: Value, shape: Value, *, allowzero: int = 0) -> Value:
-    before = _shape(build, x).tolist()
+    before = batches.shape(build, x)
     target = [n if n or allowzero else before[axis] for axis, n in enumerate(integers(shape))]
-    x = x.x if isinstance(x, _Folded) else x
-    if isinstance(x, str) and len(target) == 2 and target[1] > 0:
-        places = math.prod(build.shape(x)) // target[1]
-        if places > 1 and target[0] in (-1, build.batch * places):
-            return _Folded(build.reshape(x, [places, target[1]]))
-    return tensors.reshape(build, x, target)
+    return batches.reshape(build, x, target)
 
 
-def _transpose(build: Importer, x: Value, perm: Any = None) -> Value:
-    if isinstance(x, _Turned):
-        perm = x.order[::-1] if perm is None else [x.order[axis] for axis in perm]
-        x = x.x
-    if isinstance(x, str) and perm and perm[0] != 0:
-        return _Turned(x, perm)
-    return tensors.transpose(build, x, perm)
+def _flatten(build: Importer, x: Value, *, axis: int = 1) -> Value:
+    shape = batches.shape(build, x)
+    return batches.reshape(build, x, [math.prod(shape[:axis]), math.prod(shape[axis:])])
 
 
 def _gather_nd(build: Importer, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    """PyTorch writes `x[:, [3, 2, 1, 0]]` as this between two transpositions."""
     only("batch_dims", batch_dims, 0)
-    if not isinstance(x, _Turned) or known(indices).shape[1:] != (1,):
+    if known(indices).shape[1:] != (1,):
         raise Unsupported("it does more than pick places along one axis")
-    return _Turned(tensors.take(build, x.x, x.order[0], integers(indices)), x.order)
+    return batches.run("Gather", arrays.RULES["Gather"], build, [x, known(indices)[:, 0]], {})
 
 
 def _greater(build: Importer, x: Value, y: Value) -> Value:
@@ -118,6 +69,12 @@ def _where(build: Importer, condition: Value, a: Value, b: Value) -> Value:
             same = len({source.name for source in sources}) == 1
             if same and np.allclose([tested, inner * outer], [inner, linear], rtol=1e-6, atol=0):
                 return b
+    # A constant mask chooses between a layer and a constant, as in `masked_fill`.
+    if isinstance(condition, np.ndarray) and isinstance(a, str) != isinstance(b, str):
+        x, filling, kept = (a, b, condition) if isinstance(a, str) else (b, a, ~condition)
+        filling = np.where(kept, 0, np.maximum(tensors.data(filling), MASKED))
+        x = tensors.arithmetic(build, "multiply", x, kept)
+        return tensors.arithmetic(build, "add", x, filling)
     return on_constants(np.where)(build, condition, a, b)
 
 
@@ -148,7 +105,8 @@ def _concat(build: Importer, *xs: Value, axis: int) -> Value:
 RULES: dict[str, Callable[..., Any]] = {
     "Shape": _shape,
     "Reshape": _reshape,
-    "Transpose": _transpose,
+    "Flatten": _flatten,
+    "Transpose": batches.transpose,
     "GatherND": _gather_nd,
     "Greater": _greater,
     "Where": _where,

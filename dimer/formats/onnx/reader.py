@@ -7,14 +7,14 @@ from typing import Any
 from dimer.errors import InputError
 from dimer.formats import tensors
 from dimer.formats.importer import BATCH, Importer, Unsupported, refusing
-from dimer.formats.onnx import arrays, idioms, layers
+from dimer.formats.onnx import arrays, batches, idioms, layers, sequences
 from dimer.formats.onnx.file import OnnxFile, number_type
 from dimer.formats.request import Request, expansion_limit
 from dimer.network import Model
 from dimer.network.heads import imported_head
 
 MAX_NODES = 100_000
-_RULES = layers.RULES | arrays.RULES | idioms.RULES
+_RULES = layers.RULES | arrays.RULES | idioms.RULES | sequences.RULES
 _EARLIER = layers.EARLIER | arrays.EARLIER
 _WAY_ROUND = (
     "Give dimer the model that was exported instead: its Keras file, or its PyTorch module "
@@ -114,15 +114,17 @@ def _run(
             build.end(results[-1])
             made = zip(node.output, results, strict=False)
             values.update((key, value) for key, value in made if value is not None)
+    # A branch hands its values on as they are.
+    reader = "" if graph is file.graph else "Identity"
     with refusing("The output", _WAY_ROUND):
-        return tuple(_value(values, name) for name in outputs)
+        return tuple(_value(values, name, reader) for name in outputs)
 
 
-def _value(values: MutableMapping[str, Any], name: str, reader: str = "") -> Any:
+def _value(values: MutableMapping[str, Any], name: str, reader: str) -> Any:
     if name not in values:
         raise Unsupported(f"it needs {name!r}, which is missing or is a side output of a node")
     value = values[name]
-    if isinstance(value, idioms.Pending) and reader not in value.readers:
+    if isinstance(value, idioms.PENDING) and reader not in value.readers:
         raise Unsupported(value.problem)
     return value
 
@@ -144,7 +146,7 @@ def _node(
         attributes["training_mode"] = 1
     # A hint about memory, in the earliest opsets.
     attributes.pop("consumed_inputs", None)
-    result = idioms.run(rule, build, inputs, attributes)
+    result = batches.run(operator, rule, build, inputs, attributes)
     return result if type(result) is tuple else (result,)
 
 
@@ -153,8 +155,8 @@ def _rule(operator: str, opset: int) -> Callable[..., Any]:
         return _EARLIER[operator][1]
     if operator in _RULES:
         return _RULES[operator]
-    if operator in ("LSTM", "GRU", "RNN", "Loop", "Scan"):
-        raise Unsupported("dimer does not read recurrent layers from a file")
+    if operator in ("Loop", "Scan"):
+        raise Unsupported("it is a loop, and dimer reads only those of LSTM, GRU and RNN")
     if "Quant" in operator or operator.startswith("QLinear") or operator.endswith("Integer"):
         raise Unsupported("it is quantized", "Export the model in float32.")
     raise Unsupported(f"dimer does not know the operator {operator!r}")

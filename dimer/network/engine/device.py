@@ -14,6 +14,7 @@ from dimer.network.engine.torch_settings import own_settings
 from dimer.network.graph import Graph
 from dimer.network.layers.layer import INPUT, Layer, Shape
 from dimer.network.layers.moves import as_slice
+from dimer.network.layers.recurrent import CELLS, Parts
 from dimer.network.layers.rules import EXTERNAL
 from dimer.network.layers.windows import Windows
 
@@ -65,7 +66,9 @@ class Engine:
             }
 
         widest = max(map(math.prod, graph.shapes.values()))
-        cached = device.type == "cpu" and all(layer.kind != EXTERNAL for layer in graph.layers)
+        # A recurrent layer pays for each of its steps once in every chunk.
+        whole = any(layer.kind in (EXTERNAL, "recurrent") for layer in graph.layers)
+        cached = device.type == "cpu" and not whole
         self._chunk = math.ceil(_CHUNK_VALUES / widest) if cached else None
 
     def _run(self, x: Tensor) -> Tensor:
@@ -257,6 +260,55 @@ def _take(layer: Layer, shape: Shape, device: Any, indices: Tensor) -> Function:
     return lambda x: x[index]
 
 
+def _recurrent(layer: Layer, shape: Shape, device: Any, **weights: Tensor) -> Function:
+    config = layer.config
+    usual = (config["gate"]["function"], config["activation"]["function"], config["state"])
+    if config["cell"] in _FUSED and usual == ("sigmoid", "tanh", "hidden"):
+        return _fused_recurrent(config["cell"], device, **weights)
+
+    def without_pullback(function: str, **settings: Any) -> Callable[[Tensor], Any]:
+        return lambda x: (_ACTIVATIONS[function](x, **settings), None)
+
+    functions = [without_pullback(**config[key]) for key in ("gate", "activation")]
+    parts = Parts(weights["recurrent_kernel"], None, weights.get("recurrent_bias"), *functions)
+    cell = CELLS[config["cell"]]
+    shown = cell.states.index(config["state"])
+
+    def run(x: Tensor) -> Tensor:
+        drives = torch.einsum("npc,bcu->pbnu", x, weights["kernel"]) + weights["bias"][:, None]
+        state = (torch.zeros_like(drives[0, 0]),) * len(cell.states)
+        outputs = []
+        for drive in drives:
+            state, _ = cell.step(parts, drive, *state)
+            outputs.append(state[shown])
+        return torch.stack(outputs, 1)
+
+    return run
+
+
+# PyTorch's own layers, and which of dimer's blocks of weights each takes in turn.
+_FUSED = {"lstm": (torch.nn.LSTM, [0, 1, 3, 2]), "gru_reset_after": (torch.nn.GRU, [1, 0, 2])}
+
+
+def _fused_recurrent(cell: str, device: Any, **weights: Tensor) -> Function:
+    """The module stays in training mode, without which cuDNN gives no gradient."""
+    kind, order = _FUSED[cell]
+    _, channels, units = weights["kernel"].shape
+    # On the meta device, no random numbers are drawn for the first weights.
+    module = kind(channels, units, batch_first=True, device="meta").to_empty(device=device)
+    hidden_bias = torch.zeros_like(weights["bias"])
+    hidden_bias[-1] = weights.get("recurrent_bias", 0)
+    module.requires_grad_(False).load_state_dict(
+        {
+            "weight_ih_l0": weights["kernel"][order].mT.flatten(0, 1),
+            "weight_hh_l0": weights["recurrent_kernel"][order].mT.flatten(0, 1),
+            "bias_ih_l0": weights["bias"][order].flatten(),
+            "bias_hh_l0": hidden_bias[order].flatten(),
+        }
+    )
+    return lambda x: module(x)[0]
+
+
 def _layer_norm(x: Tensor, axes: Shape, epsilon: float) -> Tensor:
     variance, mean = torch.var_mean(x, [axis + 1 for axis in axes], correction=0, keepdim=True)
     return (x - mean) * (variance + epsilon).rsqrt()
@@ -315,6 +367,7 @@ _FUNCTIONS: dict[str, Function] = {
     "pad": pad,
     "concatenate": lambda *xs, axis: torch.cat(xs, axis + 1),
     "add": _add,
+    "matmul": torch.matmul,
     "multiply": lambda *xs: reduce(torch.mul, xs),
     # Of equal inputs the first takes the gradient.
     "maximum": lambda *xs: reduce(lambda a, b: torch.where(a >= b, a, b), xs),
@@ -328,4 +381,5 @@ _PREPARED: dict[str, Callable[..., Function]] = {
     "max_pool": _max_pool,
     "avg_pool": _avg_pool,
     "take": _take,
+    "recurrent": _recurrent,
 }

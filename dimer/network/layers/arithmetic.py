@@ -193,3 +193,24 @@ def prepare_extreme(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> S
         return y, back
 
     return step
+
+
+def complete_matmul(layer: Layer, *shapes: Shape) -> tuple[dict, dict, Shape]:
+    expect(len(shapes) == 2, f"it has {len(shapes)} inputs")
+    left, right = shapes
+    expect(
+        len(left) == len(right) > 1 and left[-1] == right[-2],
+        f"matrices of the shapes {left} and {right} cannot be multiplied",
+    )
+    return {}, {}, (*np.broadcast_shapes(left[:-2], right[:-2]), left[-2], right[-1])
+
+
+def prepare_matmul(layer: Layer, shapes: Sequence[Shape], dtype: np.dtype) -> Step:
+    def step(left: np.ndarray, right: np.ndarray) -> Any:
+        def back(g: np.ndarray) -> Any:
+            g_left = _summed_to(shapes[0], g @ right.swapaxes(-1, -2))
+            return g_left, _summed_to(shapes[1], left.swapaxes(-1, -2) @ g)
+
+        return left @ right, back
+
+    return step

@@ -2,7 +2,15 @@
 
 from functools import partial
 
-from dimer.network.layers import activations, arithmetic, convolution, moves, pooling, scan
+from dimer.network.layers import (
+    activations,
+    arithmetic,
+    convolution,
+    moves,
+    pooling,
+    recurrent,
+    scan,
+)
 from dimer.network.layers.layer import Rule
 
 # A layer that another framework runs. Its config holds an `External`, so no file can hold one.
@@ -18,6 +26,8 @@ RULES: dict[str, Rule] = {
     "dense": Rule(arithmetic.complete_dense, arithmetic.prepare_dense, linear=True, shares=True),
     "conv": Rule(convolution.complete_conv, convolution.prepare_conv, linear=True, shares=True),
     "local": Rule(convolution.complete_local, convolution.prepare_local, linear=True, shares=True),
+    "recurrent": Rule(recurrent.complete_recurrent, recurrent.prepare_recurrent, shares=True),
+    "matmul": Rule(arithmetic.complete_matmul, arithmetic.prepare_matmul, merges=True),
     "max_pool": Rule(pooling.complete_pool, pooling.prepare_max_pool),
     "avg_pool": Rule(pooling.complete_pool, pooling.prepare_avg_pool, linear=True),
     "affine": Rule(arithmetic.complete_affine, arithmetic.prepare_affine, linear=True),
