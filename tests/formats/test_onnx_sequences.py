@@ -124,6 +124,17 @@ def test_the_layout_with_the_examples_first_matches(operator, attributes, tmp_pa
     assert_as_reference(recurrent_graph(operator, **attributes), tmp_path)
 
 
+def test_sequences_of_the_full_length_are_reversed(tmp_path):
+    nodes = [
+        node("Transpose", "x", "t", perm=[1, 0, 2]),
+        node("Shape", "x", "n", end=1),
+        node("Expand", "six n", "lengths"),
+        node("ReverseSequence", "t lengths", "r"),
+        node("Transpose", "r", perm=[1, 0, 2]),
+    ]
+    assert_as_reference(onnx_graphs.model(SHAPE, nodes, six=[6]), tmp_path)
+
+
 def test_a_reversed_layer_with_its_own_activations_matches_a_loop(tmp_path):
     names = ["HardSigmoid", "LeakyRelu"]
     options = {"activation_alpha": [0.3, 0.1], "activation_beta": [0.4], "direction": "reverse"}

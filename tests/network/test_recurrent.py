@@ -27,8 +27,8 @@ def word_finder(pooling):
     word = dimer.genomics.read_sequences(["GATAAG"]).X[0]
     build = Builder((40, 4))
     matches = build.activation(build.conv("input", word[..., None], [-5.0]), "relu")
-    x = build.dense(build.flatten(pooling(build, matches)), [[0.0, 10.0]], [0.0, -3.0])
-    return dimer.Model(build.graph(build.softmax(x)))
+    x = build.dense(build.flatten(pooling(build, matches)), [[10.0]])
+    return dimer.Model(build.graph(x))
 
 
 def test_open_gates_add_up_the_inputs():
@@ -49,6 +49,12 @@ def test_a_saved_model_gives_the_word_that_it_looks_for(pooling, options, tmp_pa
     assert result.runs()["sequence"].tolist() == ["GATAAG"]
 
 
+def test_worker_processes_find_the_same_features():
+    dna = dimer.genomics.read_sequences([SEQUENCE, SEQUENCE[5:] + SEQUENCE[:5]])
+    result = dimer.extract(word_finder(remembering), dna, epsilon=0.01, n_jobs=2, progress=False)
+    assert result.runs()["sequence"].tolist() == ["GATAAG"] * 2
+
+
 @pytest.mark.parametrize("pooling, kind", [(remembering, "recurrent"), (attending, "softmax")])
 def test_the_proofs_refuse_them_by_name(pooling, kind):
     model = word_finder(pooling)
@@ -58,7 +64,7 @@ def test_the_proofs_refuse_them_by_name(pooling, kind):
         dimer.extract(model, dna, method="layerwise", **options)
     result = dimer.extract(model, dna, **options)
     with pytest.raises(dimer.DimerError, match=rf"layer '.*' \({kind}\)"):
-        dimer.certify(result, model)
+        dimer.certify(model, result)
 
 
 @pytest.mark.parametrize(

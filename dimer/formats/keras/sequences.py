@@ -140,6 +140,7 @@ def multi_head_attention(
     return_attention_scores: bool = False,
     dropout: Any = None,
     seed: Any = None,
+    softmax_robust_masking: Any = None,
     # tf.keras saves the shapes that it was built for.
     query_shape: Any = None,
     key_shape: Any = None,

@@ -30,7 +30,7 @@ _OF_ONE_LAYER = (
 )
 _ON_ONE_EXAMPLE = (*_MERGING.split(), *_OF_ONE_LAYER.split())
 # The rules of these know of such values.
-_AWARE = ("Shape", "Reshape", "Flatten", "Transpose", "GatherND", "LSTM", "GRU", "RNN")
+_AWARE = "Shape Reshape Flatten Transpose GatherND LSTM GRU RNN ReverseSequence"
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Moved:
     x: str
     axis: int
     outer: int = 1
-    readers = (*_ON_ONE_EXAMPLE, *_AWARE)
+    readers = (*_ON_ONE_EXAMPLE, *_AWARE.split())
     problem = "its input is transposed or reshaped in a way that mixes the examples of a batch"
 
 
@@ -163,6 +163,8 @@ def _constant(build: Importer, value: Value, beside: Moved, rank: int) -> np.nda
     axis = beside.axis - (rank - array.ndim)
     if build.batch == 1 or axis < 0 or array.shape[axis] == 1:
         return array
+    if array.shape[axis] != shape(build, beside)[beside.axis]:
+        raise Mixing
     before = array.shape[:axis]
     after = array.shape[axis + 1 :]
     split = np.moveaxis(array.reshape(*before, beside.outer, build.batch, -1, *after), axis + 1, 0)

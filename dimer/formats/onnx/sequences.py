@@ -117,6 +117,15 @@ def _functions(names: list[str], parameters: dict[str, list[float]]) -> list[Any
     return functions
 
 
+def _reverse_sequence(
+    build: Importer, x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0
+) -> Value:
+    """tf2onnx writes a layer that goes backwards with this."""
+    x = batches.transpose(build, x, [batch_axis, time_axis, 2])
+    _check_optional(build.shape(batches.examples_first(x))[0], lengths)
+    return batches.transpose(build, operations.flip(build, x, 1), [batch_axis, time_axis, 2])
+
+
 def _attention(
     build: Importer,
     query: Value,
@@ -161,5 +170,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "LSTM": partial(_recurrent, "lstm"),
     "GRU": partial(_recurrent, "gru"),
     "RNN": partial(_recurrent, "simple"),
+    "ReverseSequence": _reverse_sequence,
     "Attention": _attention,
 }
