@@ -257,6 +257,11 @@ def motifs(
             f"Motifs are made of single sequences' sites, and this result is of reference=\""
             f'{result.mode}". Extract again with reference="example".'
         )
+    if result.tasks.of_variants:
+        raise InputError(
+            "These features are the contexts of variants. To name the motif that each one breaks "
+            "or makes, use genomics.variant_motifs(result, database)."
+        )
     if epsilon is None:
         epsilon = min(result.epsilons, key=lambda e: abs(np.log(max(e, 1e-9) / USUAL_EPSILON)))
     result = result.select(epsilon=result.epsilons[lookup.one_place(result, epsilon)])

@@ -102,7 +102,7 @@ def draw_tiles(choice: Choice) -> Figure:
         outcome = choice.why_blank(subject, place) or choice.reached(subject, place)
         title = choice.title(subject, place).replace("\n", ", ")
         panel.set_title(f"{title}; {outcome}".strip("; "), fontsize=style.TEXT, loc="left")
-        panel.set(xlim=(edges[0], edges[-1]), ylim=(0, 1.45), yticks=[] if whole else [0, 1])
+        panel.set(xlim=(edges[0], edges[-1]), ylim=(0, 1.8), yticks=[] if whole else [0, 1])
         panel.set_ylabel(choice.verb if whole else f"share\n{choice.verb}")
         panel.spines["left"].set_visible(not whole)
     grid[-1, 0].xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -114,11 +114,14 @@ def _name_runs(panel: Any, gate: np.ndarray, edges: np.ndarray) -> None:
     """Write its span above each run of tiles, from the largest on, where there is room."""
     bounds = np.flatnonzero(np.diff(gate > 0, prepend=False, append=False))
     runs = sorted(bounds.reshape(-1, 2), key=lambda run: -gate[run[0] : run[1]].sum())
-    taken: list[tuple[float, float]] = []
+    # For each height at which names stand: the middle and half the width of those that are there.
+    lines: dict[float, list[tuple[float, float]]] = {1.1: [], 1.45: []}
     for start, stop in edges[np.array(runs, int)]:
         name = f"{start:,}–{stop:,}"
         half = _LETTER_WIDTH * (len(name) + 1) * (edges[-1] - edges[0]) / 2
         middle = np.clip((start + stop) / 2, edges[0] + half, edges[-1] - half)
-        if all(abs(middle - other) > half + reach for other, reach in taken):
-            taken.append((middle, half))
-            panel.text(middle, 1.1, name, ha="center", fontsize=style.SMALL, color=style.MUTED)
+        for height, taken in lines.items():
+            if all(abs(middle - other) > half + reach for other, reach in taken):
+                taken.append((middle, half))
+                panel.text(middle, height, name, ha="center", size=style.SMALL, color=style.MUTED)
+                break

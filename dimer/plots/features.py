@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from dimer.data.axes import shape_of
 from dimer.genomics.tracks.merging import keys_of, regions, with_tests
-from dimer.plots import bars, images, letters, tracks
+from dimer.plots import alleles, bars, images, letters, tracks
 from dimer.plots.choice import Limits, choose
 from dimer.plots.style import footnote
 
@@ -37,7 +37,8 @@ def plot_features(
     """Draw each reference with its features.
 
     Images are shown as images, tracks as differences from the baseline with the feature shaded,
-    DNA as letters or as a map of its tiles, and anything else as bars of the largest inputs.
+    DNA as letters or as a map of its tiles, variants as their two alleles, and anything else as
+    bars of the largest inputs.
 
     Parameters
     ----------
@@ -72,7 +73,12 @@ def plot_features(
         choice = choice.laid_out(folded, inputs)
         choice.notes.append(f"Flat inputs, drawn as {len(folded['row'])} × {len(folded['col'])}.")
     choice = replace(choice, regions=_regions(result, choice.rows, test, gap))
-    figure = bars.draw_tiles(choice) if result.tasks.in_tiles else draw(choice)
+    if result.tasks.in_tiles:
+        figure = bars.draw_tiles(choice)
+    elif result.tasks.of_variants and result.info is not None:
+        figure = alleles.draw(choice, result.info)
+    else:
+        figure = draw(choice)
     footnote(figure, choice.notes)
     return figure
 

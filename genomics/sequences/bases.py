@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dimer.data.alleles import edits_of
 from dimer.data.alphabets import alphabet_of
 from dimer.data.stores.rows import chunks
 from dimer.errors import InputError, check_count, warn
@@ -47,7 +48,8 @@ def runs(
         consensus), `pattern` (the same with a dot for each free position), `area`, and `share` of
         the feature's area. Where the examples have places, also `chrom`, `start`, `end` and
         `strand`. With ``Gates(tile=)``, a run is of neighbouring tiles, and their number, `tiles`,
-        takes the place of `sequence` and `pattern`.
+        takes the place of `sequence` and `pattern`. The bases that a variant changes count as kept,
+        with no area.
 
     Examples
     --------
@@ -74,6 +76,8 @@ def _tile_runs(result: Any, gap: int) -> pd.DataFrame:
 
 def _letter_runs(result: Any, gap: int | None) -> pd.DataFrame:
     bases = kept_bases(result)
+    if result.tasks.of_variants and result.question == "sufficient":
+        bases = _with_alleles(result, bases)
     table, run = merging.merged(bases, [], SITE_GAP if gap is None else gap)
     members = bases.groupby(run)
     task = members["task"].min().to_numpy(int)
@@ -99,6 +103,17 @@ def _letter_runs(result: Any, gap: int | None) -> pd.DataFrame:
         text = np.where(kept, letters, free).tobytes().decode()
         table[name] = [text[start:end] for start, end in pairwise(edges.tolist())]
     return table[[*merging.keys_of(table), "from", "to", "sequence", "pattern", "area", "share"]]
+
+
+def _with_alleles(result: Any, bases: pd.DataFrame) -> pd.DataFrame:
+    """The kept bases of variants, and in each feature those of the reference allele too."""
+    features = bases.drop_duplicates(merging.keys_of(bases))
+    edits = edits_of(result.info.iloc[features["task"]], len(result.axes["position"]))
+    own = features.iloc[np.arange(len(edits)).repeat([len(edit.ref) for edit in edits])]
+    place = np.array([at for edit in edits for at in range(edit.start, edit.stop)], int)
+    position = result.axes["position"][place]
+    own = own.assign(place=place, area=0.0, to=position + 1, **{"from": position})
+    return pd.concat([bases, own], ignore_index=True)
 
 
 def kept_tiles(result: Any) -> pd.DataFrame:

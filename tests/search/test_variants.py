@@ -19,7 +19,7 @@ from dimer.problem.variants import Varied, alleles_of
 from dimer.search.sampled.sampler import Sampler
 from dimer.search.settings import Settings
 from tests.genomics.variants.cases import encode, spell
-from tests.variant_cases import KINDS, enhancer, planted
+from tests.variant_cases import KINDS, SITE, enhancer, planted
 
 LENGTH = 60
 
@@ -62,6 +62,13 @@ def test_the_feature_is_the_site_and_its_partner(case, result):
     assert outputs == [[-2, 7, 5]] * 4 + [[2, 5, 7]]
     columns = ["chrom", "pos", "ref", "alt"]
     assert result.summary[columns].values.tolist() == case.variants.info[columns].values.tolist()
+
+
+def test_runs_spell_the_site_with_the_reference_allele(result):
+    runs = result.runs()
+    at_variant = runs[(runs["from"] <= LENGTH // 2) & (runs["to"] > LENGTH // 2)]
+    assert [SITE in pattern for pattern in at_variant["pattern"]] == [True] * 4 + [False]
+    assert runs["area"].sum() == pytest.approx(result.summary["area"].sum())
 
 
 def test_the_summary_is_what_spelled_alleles_give_on_the_baselines(case):
@@ -122,6 +129,7 @@ def test_no_effect_and_no_need_of_context(case):
     assert set(result.summary["status"]) == {"no_effect"}
     assert result.summary["area"].isna().all()
     assert (result.summary["effect"] == 0).all()
+    assert result.runs().empty
 
     weights[LENGTH // 2, 1] = 3
     with pytest.warns(DimerWarning, match="in shuffled context too"):
