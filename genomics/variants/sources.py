@@ -2,15 +2,16 @@
 
 import os
 import re
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from itertools import dropwhile, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dimer.data.alleles import EMPTY
-from dimer.errors import InputError, PathLike, listing
+from dimer.errors import InputError, PathLike, listing, warn
 from dimer.files import cells, text
 from dimer.files.header import BLANK
 from dimer.genomics.names import as_names
@@ -19,10 +20,10 @@ from dimer.genomics.windows import MAX_POSITION
 
 _ID = re.compile(
     r"(?P<chrom>[^\s,;]{1,100}?)[:_|-](?:g\.)?(?P<pos>\d{1,3}(?:,\d{3})+|\d+)[:_|/ -]?"
-    r"(?P<ref>[A-Z]+|-)[:_|/>-](?P<alt>[A-Z]+(?:,[A-Z]+)*|[-*.]|<\S+>)(?:_b\d\d)?",
+    r"(?P<ref>[A-Z]+|-)[:_|/>-](?P<alt>[A-Z]+|[ACGT]+(?:,[ACGT]+)+|[-*.]|<\S+>)(?:_b\d\d)?",
     re.IGNORECASE,
 )
-_MEANT_AS_ID = re.compile(r"rs\d+|\S+[:_-]\d+[:_-]\S*|\S+:\d\S*")
+_MEANT_AS_ID = re.compile(r"rs\d+$|\S{1,100}(?:[_-]\d+[_-][A-Za-z]|:\d)")
 _ALLELE = re.compile(r"[ACGTN]+(,[ACGTN]+)*|[-*]|<\S+>", re.IGNORECASE)
 _FIRST_LINES = 20
 _NO_POSITION = "is not a position. Write it as a whole number with all its digits, such as 1234567."
@@ -61,10 +62,11 @@ def variant_table(source: Any, one_based: bool | None) -> pd.DataFrame:
     name = name_of(source)
     rows = _rows(source, name)
     table = pd.DataFrame({key: _cells(rows[key]) for key in ("chrom", "id", "ref", "alt")})
-    table = table.set_axis(rows.index)
+    table.index = rows.index
     filled = (table[["chrom", "ref", "alt"]] != "").any(axis=1).to_numpy()
-    rows = rows[filled]
-    table = table[filled]
+    if not filled.all():
+        rows = rows[filled]
+        table = table[filled].copy()
     if table.empty:
         raise InputError(f"{name} holds no variants.")
     _check_complete(table, name)
@@ -78,15 +80,19 @@ def variant_table(source: Any, one_based: bool | None) -> pd.DataFrame:
     return table.reset_index(drop=True)
 
 
-def each_distinct(column: pd.Series, function: Any, dtype: Any = object) -> np.ndarray:
+def each_distinct(
+    column: pd.Series, function: Callable[[Any], Any], dtype: Any = object
+) -> np.ndarray:
     """The function's value for each cell, computed once for equal cells."""
     codes, distinct = pd.factorize(column)
     return np.fromiter(map(function, distinct.tolist()), dtype, len(distinct))[codes]
 
 
 def _cells(column: pd.Series) -> np.ndarray:
-    names = as_names(column).to_numpy()
-    return np.array([name.strip('"') for name in names.tolist()], object)
+    """Each cell as text, without spaces or quotes around it."""
+    if pd.api.types.infer_dtype(column, skipna=False) != "string" or column.hasnans:
+        column = pd.Series(as_names(column))
+    return each_distinct(column, lambda cell: cell.strip().strip('"'))
 
 
 def _as_allele(cell: str) -> str:
@@ -217,12 +223,12 @@ def _has_vcf_header(lines: list[str]) -> bool:
 
 def _listed_ids(path: PathLike) -> pd.Series:
     """The lines of a file of ids, without comments and without a heading."""
-    lines = ((number, line.strip(BLANK)) for number, line in text.lines(path))
-    lines = (pair for pair in lines if pair[1] and not pair[1].startswith("#"))
-    below = dropwhile(
-        lambda pair: not (_ID.match(pair[1]) or _MEANT_AS_ID.fullmatch(pair[1])), lines
-    )
-    return pd.Series(dict(below), dtype=object).rename_axis("line")
+    lines = pd.Series({number: line.strip(BLANK) for number, line in text.lines(path)})
+    lines = lines[(lines != "") & ~lines.str.startswith("#")].rename_axis("line")
+    above = next(n for n, line in enumerate(lines) if _ID.search(line) or _MEANT_AS_ID.match(line))
+    if above > 1:
+        warn(f"{path}: {listing(lines.iloc[:above].str[:60], 3)} are passed over, as headings.")
+    return lines.iloc[above:]
 
 
 def _from_ids(ids: pd.Series, name: str) -> pd.DataFrame:
@@ -283,31 +289,34 @@ def _headless(rows: list[list[str]]) -> list[str] | None:
     """The columns of a table without a header, by where its two alleles stand."""
     width = len(rows[0])
     rows = [row for row in rows if len(row) == width]
-
-    def holds_alleles(at: int) -> bool:
-        return 2 * sum(bool(_ALLELE.fullmatch(row[at])) for row in rows) > len(rows)
-
-    at = next(
-        (n for n in range(2, min(5, width - 1)) if holds_alleles(n) and holds_alleles(n + 1)), 0
-    )
-    numbers = [cell.isdecimal() for cell in rows[0]]
-    if at == 2 and numbers[1]:
-        names = ["chrom", "pos", "ref", "alt", "id"]  # variant-scorer
-    elif at == 3 and numbers[1] and all(_is_interval(row) for row in rows):
-        names = ["chrom", "start", "end", "ref", "alt", "id"]  # BED and ANNOVAR
-    elif at == 3 and numbers[1]:
-        names = vcf.COLUMNS
-    elif at == 3 and numbers[2]:
-        names = ["chrom", "id", "pos", "ref", "alt"]
-    elif at == 4 and numbers[3] and width == 6:
-        names = ["chrom", "id", "cm", "pos", "a1", "a2"]  # plink's .bim
-    else:
+    alleles = [_is_usual(_ALLELE.fullmatch, column) for column in zip(*rows, strict=True)]
+    numbers = [_is_usual(cells.is_number, column) for column in zip(*rows, strict=True)]
+    at = next((n for n in range(2, min(5, width - 1)) if alleles[n] and alleles[n + 1]), 0)
+    if not at:
+        return _padded([], width) if any(map(_ID.fullmatch, rows[0])) else None
+    if not any(map(cells.is_number, rows[0][1:at])) and not _ALLELE.fullmatch(rows[0][at]):
         return None
+    if at == 2 and numbers[1]:
+        return _padded(["chrom", "pos", "ref", "alt", "id"], width)  # variant-scorer
+    if at == 3 and numbers[1] and _is_usual(_is_interval, rows):
+        return _padded(["chrom", "start", "end", "ref", "alt", "id"], width)  # BED and ANNOVAR
+    if at == 3 and numbers[1]:
+        return _padded(vcf.COLUMNS, width)
+    if at == 3 and numbers[2]:
+        return _padded(["chrom", "id", "pos", "ref", "alt"], width)
+    if at == 4 and numbers[3] and width == 6:
+        return ["chrom", "id", "cm", "pos", "a1", "a2"]  # plink's .bim
+    return None
+
+
+def _is_usual(test: Callable[[Any], Any], values: Sequence[Any]) -> bool:
+    return 2 * sum(bool(test(value)) for value in values) > len(values)
+
+
+def _padded(names: list[str], width: int) -> list[str]:
     return [*names, *(f"column {n + 1}" for n in range(len(names), width))][:width]
 
 
 def _is_interval(row: list[str]) -> bool:
     """Whether the third cell is an end, and not an id that is a number, as ClinVar's are."""
-    if not (row[1].isdecimal() and row[2].isdecimal()):
-        return False
-    return -1 <= int(row[2]) - int(row[1]) <= len(row[3]) or not _ALLELE.fullmatch(row[3])
+    return -1 <= _whole_number(row[2]) - _whole_number(row[1]) <= len(row[3])

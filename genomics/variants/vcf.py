@@ -56,7 +56,7 @@ def read_bcf(path: PathLike) -> pd.DataFrame:
 
 
 def read_vcf(path: PathLike) -> pd.DataFrame:
-    """A row of text for each record, indexed by its line."""
+    """A row for each record, indexed by its line."""
     _check_whole(path)
     with understanding(path):
         parts = list(_records(path))
@@ -101,7 +101,10 @@ def _parsed(block: str, separator: str, line: int) -> pd.DataFrame:
     rows.index += line
     # Files that were joined with cat have a header in the middle.
     comments = [name for name in rows["chrom"].unique() if name.lstrip(BLANK).startswith("#")]
-    return rows[~rows["chrom"].isin(comments)]
+    rows = rows[~rows["chrom"].isin(comments)]
+    # Numbers take far less memory. Anything else stays as it is written, to be judged later.
+    is_plain = all(cell.isdecimal() and len(cell) < 16 for cell in rows["pos"].tolist())
+    return rows.astype({"pos": "int64"}) if is_plain else rows
 
 
 def _check_last_line(block: str, separator: str, path: PathLike) -> None:

@@ -100,6 +100,14 @@ def test_scores_equal_those_of_edited_strings(genome, changes):
     check(table, *(encode(texts).reshape(len(ids), -1) @ weights for texts in (refs, alts)))
 
 
+@pytest.mark.parametrize("ending", [(), (nn.Sigmoid(),)])
+def test_an_ensemble_gives_the_mean_of_its_members(variants, ending):
+    modules = [network(1, *ending, seed=seed) for seed in (1, 2)]
+    model = dimer.ensemble([dimer.from_torch(module, (4, LENGTH)) for module in modules])
+    ref, alt = (np.mean([own(m, texts) for m in modules], axis=0) for texts in (REFS, ALTS))
+    check(variant_effects(model, variants), ref, alt)
+
+
 def test_a_profile_needs_a_readout(variants):
     module = nn.Conv1d(4, 2, 3).eval()
     model = dimer.from_torch(module, (4, LENGTH))

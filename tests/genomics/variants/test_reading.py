@@ -106,6 +106,7 @@ SAVED = {
     "plink.bim": lines("{c}\t{i}\t0\t{p}\t{a}\t{r}"),
     "plink.assoc": " CHR  SNP  BP  A1  A2  P\n" + lines(" {c}  {i}  {p}  {a}  {r}  0.1"),
     "scorer.tsv": lines("{c}\t{p}\t{r}\t{a}\t{i}"),
+    "floats.tsv": lines("{c}\t{p}.0\t{r}\t{a}\t{i}"),
     "scorer.bed": lines("{c}\t{p0}\t{e}\t{r}\t{a}\t{i}"),
     "annovar.avinput": lines("{c}\t{p}\t{e}\t{r}\t{a}\t{i}"),
     "scores.tsv": "chr\tpos\tallele1\tallele2\tvariant_id\n" + lines("{c}\t{p}\t{r}\t{a}\t{i}"),
@@ -126,12 +127,22 @@ def test_each_way_of_saving_gives_the_same_variants(read, name):
 def test_ids_in_a_list_a_file_or_a_column(read, template):
     ids = lines(template).splitlines()
     in_file = read("variant\n" + lines(template), "ids.txt")
-    for variants in (read(ids), in_file, read(pd.DataFrame({"p": 0.1, "lead": ids}))):
+    scored = read(lines(template + ",0.5"), "scored.csv")
+    named = read("variant,note\n" + lines(template + ",checked"), "named.csv")
+    for variants in (
+        read(ids),
+        in_file,
+        scored,
+        named,
+        read(pd.DataFrame({"p": 0.1, "lead": ids})),
+    ):
         assert variants.ids.tolist() == ids
         assert variants.info[["pos", "ref", "alt"]].to_numpy().tolist() == [
             [p, r, a] for _, p, _, r, a in ROWS
         ]
     assert read(ids[0]).ids.tolist() == ids[:1]
+    with pytest.warns(DimerWarning, match="'BRCA1 c.68del' are passed over"):
+        read("variant\nBRCA1 c.68del\n" + lines(template), "ids.txt")
 
 
 def test_bgzip_and_bcf_as_htslib_writes_them(read, tmp_path):
