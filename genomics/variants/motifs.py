@@ -110,7 +110,8 @@ class _Scanner:
         """
         with np.errstate(invalid="ignore"):
             change = own.score - self.best_scores(other)
-        is_site = (own.evidence >= self.least) & (own.covered >= _COVERED * self.whole)
+        is_site = np.minimum(own.score, own.evidence) >= self.least
+        is_site &= own.covered >= _COVERED * self.whole
         merit = own.evidence - (self.whole - own.covered) + np.minimum(change, _WHOLE_CHANGE)
         return np.where(is_site & (change >= _LEAST_CHANGE), merit, -np.inf)
 
@@ -127,8 +128,8 @@ def variant_motifs(
     Parameters
     ----------
     variants : Result or Dataset
-        What `extract` found for variants. Only the variant and its kept context then count towards
-        a site, and must cover half of the motif's information. Or the variants themselves, as
+        What `extract` found for variants. The variant and its kept context must then reach that
+        score alone, and cover half of the motif's information. Or the variants themselves, as
         `read_variants` gives them; in a large database, nearly each then has some match by chance.
     database : path
         Known motifs, in any format that `motifs` takes.

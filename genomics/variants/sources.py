@@ -161,6 +161,10 @@ def _whole_number(cell: str) -> float:
     return float(cell.replace(",", ".")) if _is_exact(cell) else np.nan
 
 
+def _is_figure(cell: str) -> bool:
+    return cells.is_number(cell) or _whole_number(cell) >= 0
+
+
 def _is_exact(cell: str) -> bool:
     return bool(re.fullmatch(r"\d+([.,]\d+)?([eE]\+\d\d?)?", cell)) and not cells.is_rounded(cell)
 
@@ -290,7 +294,7 @@ def _headless(rows: list[list[str]]) -> list[str] | None:
     width = len(rows[0])
     rows = [row for row in rows if len(row) == width]
     alleles = [_is_usual(_ALLELE.fullmatch, column) for column in zip(*rows, strict=True)]
-    numbers = [_is_usual(cells.is_number, column) for column in zip(*rows, strict=True)]
+    numbers = [_is_usual(_is_figure, column) for column in zip(*rows, strict=True)]
     at = next((n for n in range(2, min(5, width - 1)) if alleles[n] and alleles[n + 1]), 0)
     if not at:
         return _padded([], width) if any(map(_ID.fullmatch, rows[0])) else None
