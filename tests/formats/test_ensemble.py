@@ -11,8 +11,7 @@ from scipy.special import expit, logsumexp, softmax
 from torch import nn
 
 import dimer
-from dimer import DimerError, Model, from_torch
-from dimer.formats.ensemble import ensemble
+from dimer import DimerError, Model, ensemble, from_torch
 from dimer.network import Builder
 
 X = np.eye(4)[np.random.default_rng(0).integers(4, size=(6, 12))]

@@ -76,6 +76,21 @@ def test_many_weights_make_a_module_large_too(monkeypatch):
     assert {width for _, width in calls} == {4}
 
 
+def test_its_weights_are_copied_once():
+    places = set()
+
+    def forward(s, x):
+        places.add(s.conv.weight.data_ptr())
+        return s.conv(x).mean((1, 2))
+
+    net = Custom(forward, conv=nn.Conv1d(4, 2, 16, stride=16))
+    model = from_torch(net, (4, LENGTH), native=False)
+    model.predict(X)
+    model.on("cpu").forward(torch.zeros(1, X.size))
+    assert len(places) == 1
+    assert net.conv.weight.data_ptr() not in places
+
+
 @pytest.mark.parametrize(
     ("ending", "message"),
     [

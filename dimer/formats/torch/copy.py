@@ -183,9 +183,12 @@ class Instance:
         # A float32 module runs just as it is, with any part that its author kept in float64.
         as_it_is = self._running == source.own_dtype == torch.float32 and not source.has_halves
         self._converted = self._moved or not as_it_is
+        # Weights are only read, so a large module's instances share them where they can.
+        shares = source.is_large and not self._converted
+        shared = {id(weight): weight for weight in source.module.parameters() if shares}
         with own_settings(self.place):
             with _Copying(self.place if self._moved else None):
-                self.module = copy.deepcopy(source.module)
+                self.module = copy.deepcopy(source.module, shared)
             if not as_it_is:
                 # Unlike `to(dtype)`, these leave complex tensors complex.
                 self.module = self.module.double() if dtype == np.float64 else self.module.float()

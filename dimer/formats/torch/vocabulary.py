@@ -12,7 +12,7 @@ from dimer.errors import InputError, listing
 from dimer.network.layers.layer import Shape
 
 _BASES = "ACGT"
-# Words up to this long are tried on a tokenizer, to see whether it joins letters.
+# A run this long holds a whole word of a k-mer tokenizer.
 _LONGEST_RUN = 12
 
 
@@ -88,12 +88,13 @@ def _from_tokenizer(tokenizer: Callable[..., Any], width: int | None) -> Vocabul
     spelled = _letters_among(known, width, name)
     ids = [known[letter] for letter in spelled]
 
+    # ProtBERT and ProtT5 know only letters that are written apart.
+    gap = " " if unknown_id in encode(spelled) else ""
     # Every pair of letters, and a run of each, bring out the words of BPE and of k-mers.
     pairs = "".join(map("".join, product(spelled, repeat=2)))
     for text in (pairs, "".join(letter * _LONGEST_RUN for letter in spelled)):
         wanted = [known[letter] for letter in text]
-        # ProtBERT and ProtT5 know only letters that are written apart.
-        written = " ".join(text) if unknown_id in encode(text) else text
+        written = gap.join(text)
         found = encode(written)
         if found != wanted or len(set(ids)) < len(ids):
             raise InputError(
