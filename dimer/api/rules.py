@@ -18,7 +18,7 @@ from dimer.logic import naming
 from dimer.logic.record import Rule
 from dimer.logic.request import Request
 from dimer.logic.rules import Rules, joined
-from dimer.logic.sequences import block_rules
+from dimer.logic.sequences import block_rules, chosen_parts
 from dimer.network import Model
 from dimer.network.backend import backend_for, device_for
 from dimer.network.engine.threads import allowed_cores
@@ -145,7 +145,7 @@ def _sequence_rules(
     """The rule of each sequence, and the settings that were used."""
     model = request.backend.model
     data = request.data
-    vocabulary = naming.vocabulary_for(data, database)
+    known = naming.motifs_for(data, database)
     gate_map, structure = gate_map_for(request.parts, data.axes)
     tasks, baselines = plan(
         model,
@@ -157,7 +157,7 @@ def _sequence_rules(
         seed=request.seed,
         effort=1,
     )
-    parts = None if request.parts is None else naming.chosen_parts(gate_map, tasks.inputs)
+    parts = None if request.parts is None else chosen_parts(gate_map, tasks.inputs)
     settings = Settings(
         target=target_type("sufficient", model.is_number),
         epsilons=np.array([request.epsilon]),
@@ -176,7 +176,7 @@ def _sequence_rules(
             found += some
             bar.update(len(some))
     used = {"baseline": baselines.name, "unit": "output" if model.is_number else "log-odds"}
-    return naming.named_rules(found, tasks.references, gate_map, vocabulary), used
+    return naming.named_rules(found, tasks.references, gate_map, known), used
 
 
 def _results(calls: Iterator[Callable[[], Any]], count: int, n_jobs: int | None) -> Iterator[Any]:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dimer.errors import PathLike
+from dimer.errors import InputError, PathLike
 from dimer.files import storage
+from dimer.logic.partners import partner_table
 from dimer.logic.record import STATUSES, Rule
 
 if TYPE_CHECKING:
@@ -81,6 +82,43 @@ class Rules:
         self.pairs = pairs
         self.refuted = refuted
         self.settings = settings
+
+    def partners(self) -> pd.DataFrame:
+        """The pairs of motifs that cooperate or stand in for each other, across the sequences.
+
+        Sites are grouped by their `family`: with a database their factor, and else the pattern of
+        a typical site.
+
+        Returns
+        -------
+        DataFrame
+            A row for each `label` and pair of families, `first` and `second`, the clearest first.
+            `relation` is the commoner of the two, and is seen in `n_sequences` of the `n_together`
+            that have sites of both, which is the `share`. `spacing` is the median distance between
+            the middles of such sites, and `spacing_iqr` the width of the middle half of those
+            distances. `p_value` is a sign test of one relation against the other, in which each
+            sequence counts once, and `q_value` corrects it for all the rows.
+
+        Examples
+        --------
+        >>> import dimer
+        >>> dna = dimer.genomics.simulate_sequences(16, 60, motif="AGATAAGC")
+        >>> X = dna.X[dna.y == "bound"]
+        >>> twice = np.concatenate([X, X[::-1]], axis=1)
+        >>> word = dimer.genomics.read_sequences(["AGATAAGC"]).X[0]
+        >>> build = dimer.network.Builder((120, 4))
+        >>> match = build.activation(build.conv("input", word[..., None], [-7.0]), "relu")
+        >>> model = dimer.Model(build.graph(build.reduce(match, "max", [0])))
+        >>> table = dimer.rules(model, twice).partners()
+        >>> table[["first", "second", "relation"]].to_numpy().tolist()
+        [['AGATAAGC', 'AGATAAGC', 'stand in']]
+        """
+        if self.settings["kind"] != "sequences":
+            raise InputError(
+                "partners() counts pairs of motifs across sequences, and these are the rules of "
+                "labels. Their interactions are in the table `pairs`."
+            )
+        return partner_table(self.parts, self.pairs)
 
     def plot(self, example: Any = None, *, label: Any = None) -> "Figure":
         """Draw a sequence's sites with arcs for their interactions, or a label's sets of tracks.

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.logic import effects
-from dimer.logic.enumeration import LeastSets, as_matrix, least_sets
+from dimer.logic.enumeration import LeastSets, as_matrix, check_part_count, least_sets
 from dimer.logic.knockouts import CLEAR, SOME, Knockouts, backgrounds_of
 from dimer.logic.record import Rule, set_table
 from dimer.logic.sites import Parts, find_parts
@@ -20,6 +20,7 @@ from dimer.problem.features import (
     TO_SEARCH,
     VERIFIED,
 )
+from dimer.problem.gates import GateMap
 from dimer.search.blocks import Block, solve_block
 from dimer.search.settings import Settings
 
@@ -36,6 +37,16 @@ class Found(NamedTuple):
 
     rule: Rule
     parts: Parts
+
+
+def chosen_parts(gate_map: GateMap, inputs: int) -> Parts:
+    """The user's parts. Inputs without a group, and those outside the window, are in none."""
+    size = gate_map.count(inputs)
+    is_part = np.ones(size, bool) if gate_map.names is None else ~pd.isna(gate_map.names)
+    if gate_map.within is not None:
+        is_part &= gate_map.to_gates(gate_map.within[None].astype(float))[0] > 0
+    check_part_count(int(is_part.sum()))
+    return Parts.of(np.flatnonzero(is_part)[:, None] == np.arange(size))
 
 
 def block_rules(
