@@ -23,8 +23,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "dna_k21_mmsplice_acceptor_custom.h5": {"custom_layers": {"ConvDNA": "Conv1D"}},
     "mnist_k22_mlp_noshape.h5": {"input_shape": (28, 28)},
 }
-# A recurrent net, which the engine does not run, and another file's weights again.
-_LEFT_OUT = ("mnist_k22_lstm.h5", "mnist_k3_mlp_bare.weights.h5")
+# Another file's weights again.
+_LEFT_OUT = ("mnist_k3_mlp_bare.weights.h5",)
 _KERAS_OPENS = ("mnist_k3_cnn.keras", "mnist_k3_mlp_logits.h5", "signal_k21_coda.h5")
 _COLD = {
     "dimer": "import dimer; m = dimer.load_model(path); m.predict(np.ones((8, *m.input_shape)))",

@@ -84,13 +84,19 @@ def cases():
 
 @pytest.mark.parametrize(
     "dynamo, batch, opset",
-    [*((False, batch, 17) for batch in BATCHES), (False, None, 14), (True, None, 20)],
+    [
+        *((False, batch, 17) for batch in BATCHES),
+        (False, None, 14),
+        (True, None, 20),
+        (True, 1, 23),
+    ],
 )
 def test_attention_and_its_kin_match(dynamo, batch, opset, tmp_path):
     def side_by_side(x, *parts):
         return torch.cat([part(x).flatten(1) for part in parts], 1)
 
-    module = Function(side_by_side, *cases())
+    # For any number of examples, the newer exporter takes seconds over each recurrent layer.
+    module = Function(side_by_side, *cases()[2 if dynamo and batch is None else 0 :])
     path = tmp_path / "model.onnx"
     export(module, SHAPE, path, dynamo=dynamo, batch=batch, opset_version=opset)
     assert_same(dimer.load_model(path), module)
@@ -196,3 +202,60 @@ def test_what_would_give_another_output_is_refused_by_name(inputs, attributes, m
 def test_a_layer_that_runs_along_the_examples_is_refused(module, batch, tmp_path):
     with pytest.raises(dimer.DimerError, match="mixes the examples"):
         dimer.load_model(export(module, SHAPE, tmp_path / "model.onnx", batch=batch))
+
+
+def _moved_at_random(rng, shape):
+    """A random operator: its name, constant inputs and attributes, and the shape that it gives."""
+    axis = int(rng.integers(len(shape)))
+    x = np.empty(shape)
+    order = rng.permutation(len(shape)).tolist()
+    merged = [*shape[:axis], -1, *shape[axis + 2 :]]
+    split = [*shape[:axis], 2, -1, *shape[axis + 1 :]] if shape[axis] % 2 == 0 else merged
+    weights = rng.normal(size=[n if rng.random() < 0.3 else 1 for n in shape][axis:])
+    choices = [
+        *[("Transpose", [], {"perm": order}, x.transpose(order))] * 3,
+        ("Reshape", [merged], {}, x.reshape(merged)),
+        ("Reshape", [split], {}, x.reshape(split)),
+        ("Unsqueeze", [[axis]], {}, np.expand_dims(x, axis)),
+        ("Softmax", [], {"axis": axis - len(shape)}, x),
+        ("Mul", [weights], {}, x),
+        ("MatMul", [rng.normal(size=(shape[-1], shape[-1]))], {}, x),
+        ("Gather", [[[0], [-1]]], {"axis": axis}, x.take([[0], [-1]], axis)),
+    ]
+    if len(shape) > 1:
+        choices.append(("ReduceSum", [[axis]], {"keepdims": 0}, x.sum(axis)))
+        choices.append(("Gather", [-1], {"axis": axis}, x.take(-1, axis)))
+    *choice, y = choices[rng.integers(len(choices))]
+    return *choice, y.shape
+
+
+@pytest.mark.parametrize("batch", [1, 2, 3])
+def test_wherever_the_examples_are_moved_the_output_is_right_or_refused(batch, tmp_path):
+    accepted = 0
+    for seed in range(120):
+        rng = np.random.default_rng(seed)
+        shape = (batch, 2, 3)
+        nodes, arrays, name = [], {"rows": [batch, -1]}, "x"
+        for step in range(4):
+            operator, constants, attributes, shape = _moved_at_random(rng, shape)
+            arrays |= {f"c{step}": constant for constant in constants}
+            inputs = f"{name} c{step}" if constants else name
+            name = f"v{step}"
+            nodes.append(node(operator, inputs, name, **attributes))
+        if batch not in shape:
+            continue
+        order = np.roll(range(len(shape)), -shape.index(batch)).tolist()
+        nodes += [node("Transpose", name, "t", perm=order), node("Reshape", "t rows", "r")]
+        nodes.append(node("Tanh", "r"))
+        model = onnx_graphs.model((2, 3), nodes, **arrays)
+        model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = batch
+        try:
+            loaded = loaded_from(model, tmp_path)
+        except dimer.DimerError:
+            assert batch > 1, "one example cannot be mixed with another"
+            continue
+        accepted += 1
+        x = rng.normal(size=(batch, 2, 3)).astype(np.float32)
+        (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
+        np.testing.assert_allclose(loaded.predict(x), expected, atol=1e-5)
+    assert accepted >= 20

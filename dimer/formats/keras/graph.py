@@ -100,14 +100,15 @@ class Walker:
             result = _attention(use, call)
         else:
             result = _layer(use, call)
-        self._build.end(
-            result[0] if isinstance(result, tuple) and spec.kind not in ops.KINDS else result
-        )
-        return result if isinstance(result, tuple) else (result,)
+        results = result if isinstance(result, tuple) else (result,)
+        # The name goes to a layer's first output. The pieces of a split are all its parts.
+        self._build.end(result if spec.kind in ops.KINDS else results[0])
+        return results
 
     def _both_directions(self, use: Use, call: Call, prefix: str) -> tuple[str, ...]:
         name = prefix + use.spec.name
         _check_keywords(use.spec, call)
+        call = Call(call.args, {})
         sides = [self._call(side, list(use.inputs), call, f"{name}/") for side in use.spec.layers]
         self._build.begin(name)
         return apply(sequences.join_directions, use, *sides, settings=use.spec.settings())

@@ -24,6 +24,8 @@ _WORK_PER_VALUE = 8
 # With fewer multiply-adds for each weight, a chunk spends a large part of its time reading them.
 _WORK_PER_WEIGHT = 64
 _EXTERNAL_CHUNK_VALUES = 2**24
+# A recurrent layer pays Python's price for each position once in every chunk.
+_RECURRENT_CHUNK_VALUES = 2**23
 
 
 @cache
@@ -71,7 +73,9 @@ class Program:
             weights = sum(w.size for layer in graph.layers for w in layer.weights.values())
             work = max(_LEAST_WORK, _WORK_PER_WEIGHT * weights)
             self._least_rows = math.ceil(work / (graph.work + _WORK_PER_VALUE * graph.values))
-            self._most_rows = math.ceil(max(_CHUNK_VALUES, weights) / graph.values)
+            is_recurrent = any(layer.kind == "recurrent" for layer in graph.layers)
+            values = _RECURRENT_CHUNK_VALUES if is_recurrent else _CHUNK_VALUES
+            self._most_rows = math.ceil(max(values, weights) / graph.values)
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         """The output, (n, outputs), in bounded memory."""
