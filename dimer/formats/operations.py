@@ -80,10 +80,10 @@ def as_function(build: Importer, y: str) -> Any:
 
 
 def recurrent_weights(
-    cell: str, kernel: np.ndarray, recurrent_kernel: np.ndarray, biases: np.ndarray
+    cell: str, kernels: Sequence[np.ndarray], biases: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """A recurrent layer's weights. `biases` has the input's, and may then have the state's."""
-    weights = {"kernel": kernel, "recurrent_kernel": recurrent_kernel}
+    """A recurrent layer's weights. Both lists have the input's first, and then the state's."""
+    weights = {"kernel": kernels[0], "recurrent_kernel": kernels[1]}
     weights["bias"] = biases.sum(0, dtype=float)
     if cell == "gru_reset_after" and len(biases) == 2:
         # The reset gate scales the state's bias of the candidate, so that one stays apart.
@@ -116,7 +116,7 @@ def attention(
     query = build.affine(query, build.shape(query)[-1] ** -0.5 if scale is None else scale)
     scores = build.add("matmul", [query, tensors.swap_last(build, key)])
     if causal:
-        allowed = np.tri(*build.shape(scores)[1:], dtype=bool)
+        allowed = np.tril(np.ones(build.shape(scores)[1:], bool))
         mask = np.where(allowed, 0 if mask is None else mask, MASKED)
     if mask is not None:
         if np.any(np.max(mask, axis=-1) <= MASKED):

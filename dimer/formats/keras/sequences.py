@@ -109,7 +109,7 @@ def _recurrent_weights(use: Use, units: int, use_bias: bool, cell: str) -> dict[
         # cuDNN reads each block's numbers as a matrix of the shape (units, inputs).
         kernels = [kernel.reshape(blocks, units, -1).swapaxes(1, 2) for kernel in kernels]
     biases = np.zeros(width) if bias is None else bias
-    return operations.recurrent_weights(cell, *kernels, biases.reshape(-1, blocks, units)[:, order])
+    return operations.recurrent_weights(cell, kernels, biases.reshape(-1, blocks, units)[:, order])
 
 
 def join_directions(use: Use, forward: tuple, backward: tuple, *, merge_mode: Any = None) -> tuple:

@@ -63,7 +63,7 @@ def _recurrent(
         kernels = [data(k)[number].reshape(len(order), units, -1).swapaxes(1, 2) for k in (w, r)]
         biases = np.zeros(2 * len(order) * units) if b is None else data(b)[number]
         biases = biases.reshape(2, len(order), units)[:, order]
-        weights = operations.recurrent_weights(cell, *(k[order] for k in kernels), biases)
+        weights = operations.recurrent_weights(cell, [k[order] for k in kernels], biases)
         settings = {"cell": cell, "gate": own[0], "activation": own[-1]}
         source = operations.flip(build, x, 1) if is_reversed else x
         for state, found in last.items():
