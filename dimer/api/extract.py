@@ -42,6 +42,8 @@ GRID_POINTS = 20
 _GRID_TASKS = 64
 _GRID_VALUES = 2**22
 _GRID_SHUFFLES = 4
+# The shuffles that confirm a feature grow as 1 / ε, so the default grid stops here.
+_TIGHTEST_SHUFFLED = 0.01
 MAX_EPSILONS = 10_000
 # A block is the unit of parallel work and of checkpoints. Its size depends on the problem alone,
 # so that the answer does not depend on `n_jobs`.
@@ -84,7 +86,7 @@ def extract(
     accepted if its label is the most probable and its cross-entropy is at most the reference's
     plus ε; for a model of one number, if at most the share ε of the reference's effect is lost.
     Every feature returned has been confirmed by running it through the network; against shuffles,
-    on some that the search never saw, with three standard errors to spare.
+    on as many new ones as it takes to show with 95% confidence that the bound holds on average.
 
     Parameters
     ----------
@@ -338,4 +340,6 @@ def _grid(backend: Backend, tasks: Tasks, target: type[Target]) -> np.ndarray:
         else:
             posed = pose(backend.exact(), target, block, tasks.gate_map).target
         bottom, top = posed.slack_range(cohort=tasks.mode == "cohort")
+    if isinstance(block, Shuffled):
+        bottom = max(bottom, min(_TIGHTEST_SHUFFLED, top / 2))
     return np.array([float(f"{value:.2g}") for value in np.geomspace(bottom, top, GRID_POINTS)])

@@ -421,7 +421,7 @@ class Result:
         return mean.reshape(shape_of(self.axes)).copy()
 
     def baselines(self, label: Any = None, example: Any = None) -> np.ndarray:
-        """The baselines on which the features were confirmed.
+        """The baselines on which the summary was measured. Further shuffles confirm a feature.
 
         Parameters
         ----------

@@ -72,7 +72,7 @@ class Baselines:
 class Shuffles:
     """Each reference's own shuffles. They are not kept, since the seed gives them again.
 
-    It answers as `Baselines` does, with the K shuffles on which features are confirmed.
+    It answers as `Baselines` does, with the K shuffles on which features are measured.
     """
 
     places: Places
