@@ -26,6 +26,7 @@ _SAMPLE_LINES = 200
 _COMPRESSING = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 _MARKED_ABROAD = r"[-\d.]+,[-+\deE]+|[-\d]+(?:\.\d{3}){2,}"
 _ESCAPED = re.compile(f"^'(?={cells.FORMULA})")
+_EMPTY_ROW = re.compile(rb'\n[,;\t "]*+(?:\n|\Z)')
 _PANDAS_UNNAMED = re.compile(r"Unnamed: \d+")
 # What pandas and readr call a column of row names that they were not told of.
 ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")
@@ -113,12 +114,11 @@ def read_table(path: PathLike, headless: header.Headless | None = None) -> pd.Da
 
 def _body(text: str, separator: str, width: int, above: int, path: PathLike) -> bytes:
     """The rows that hold anything, once each is known to have every cell."""
-    physical = text.rstrip("\n").split("\n")
-    # Counting separators is far quicker than parting cells, and most tables are sound.
-    sound = (line.count(separator) == width - 1 and line.strip(header.BLANK) for line in physical)
-    if separator != " " and '"' not in text and all(sound):
-        return text.rstrip("\n").encode()
-    physical = [(line.strip() if separator == " " else line) + "\n" for line in physical]
+    text = text.rstrip("\n")
+    body = text.encode()
+    if separator != " " and _is_sound(body, separator.encode(), width):
+        return body
+    physical = [(line.strip() if separator == " " else line) + "\n" for line in text.split("\n")]
     reader = csv.reader(physical, delimiter=separator, skipinitialspace=True)
     kept = []
     done = 0
@@ -136,6 +136,16 @@ def _body(text: str, separator: str, width: int, above: int, path: PathLike) -> 
     if not kept:
         raise InputError(f"{path} has no rows below its header. Export the table again.")
     return "".join(kept).encode()
+
+
+def _is_sound(body: bytes, separator: bytes, width: int) -> bool:
+    """Whether each line is a full row, as in most tables. It is far quicker than parting cells."""
+    others = bytes(set(range(256)) - set(b'\n"' + separator))
+    # Quotes that pair up within a cell hide no separator and no line's end.
+    skeleton = body.translate(None, others).replace(b'""', b"") + b"\n"
+    row = separator * (width - 1) + b"\n"
+    is_regular = len(skeleton) % len(row) == 0 and skeleton == row * (len(skeleton) // len(row))
+    return is_regular and not _EMPTY_ROW.search(b"\n" + body)
 
 
 def _parse(
@@ -229,6 +239,10 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     frame : DataFrame
     path : path
         A name that ends in .gz, .bz2, .xz or .zst gives compressed text.
+
+    Returns
+    -------
+    None
 
     Examples
     --------
