@@ -30,6 +30,7 @@ _HOMES = {
     "write_bed": ".export",
     "write_bedgraph": ".export",
     "write_fasta": ".export",
+    "write_table": "dimer.files.text",
 }
 __all__ = list(_HOMES)
 

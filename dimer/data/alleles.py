@@ -93,15 +93,21 @@ def one_hot(letters: str, axes: Axes) -> np.ndarray:
 def alternatives(windows: np.ndarray, edits: Iterable[Edit], axes: Axes) -> np.ndarray:
     """The alternative windows of these reference windows, which have the given axes."""
     order = [1 + list(axes).index(name) for name in ("position", "base")]
-    changed = np.empty_like(windows)
     references = np.moveaxis(windows, order, [1, 2])
-    targets = np.moveaxis(changed, order, [1, 2])
+    count, length, width = references.shape
     # Most variants are SNPs, which make only a few distinct edits.
     groups = defaultdict(list)
     for row, edit in enumerate(edits):
         groups[edit].append(row)
+    # One gather serves all: from the windows end to end, and then each edit's fixed letters.
+    fixed = one_hot("".join(edit.fixed for edit in groups), axes).astype(windows.dtype)
+    places = np.empty((count, length), np.intp)
+    first_fixed = count * length
     for edit, rows in groups.items():
-        fixed = one_hot(edit.fixed, axes)[None].repeat(len(rows), axis=0)
-        context = np.concatenate([references[rows], fixed], axis=1)
-        targets[rows] = context.take(edit.source(references.shape[1]), axis=1)
-    return changed
+        source = edit.source(length)
+        is_fixed = source >= length
+        places[rows] = np.add.outer(np.multiply(rows, length), source)
+        places[np.ix_(rows, is_fixed)] = first_fixed + source[is_fixed] - length
+        first_fixed += len(edit.fixed)
+    letters = np.concatenate([references.reshape(-1, width), fixed])
+    return np.moveaxis(letters.take(places, axis=0), [1, 2], order)

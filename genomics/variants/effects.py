@@ -17,6 +17,8 @@ from dimer.network.layout import squeezed
 from dimer.progress import progress_bar
 
 KEYS = ["chrom", "pos", "id", "ref", "alt"]
+# The first values of two windows nearly always tell them apart.
+_GLANCE = 64
 
 
 def variant_effects(
@@ -150,7 +152,10 @@ def _output_names(model: Model, count: int) -> list[Any]:
 
 def _differs_from_previous(windows: np.ndarray) -> np.ndarray:
     flat = windows.reshape(len(windows), -1)
-    return np.append(True, (flat[1:] != flat[:-1]).any(axis=1))
+    differs = np.append(True, (flat[1:, :_GLANCE] != flat[:-1, :_GLANCE]).any(axis=1))
+    alike = np.flatnonzero(~differs)
+    differs[alike] = (flat[alike] != flat[alike - 1]).any(axis=1)
+    return differs
 
 
 def _outputs(backend: Backend, windows: np.ndarray, head: str, log_odds: bool) -> np.ndarray:

@@ -213,11 +213,14 @@ def _of_result(result: Any) -> tuple[pd.DataFrame, pd.DataFrame, Iterator[_Conte
 
     def contexts() -> Iterator[_Context]:
         references = result.tasks.references
+        statuses = summary["status"].tolist()
         for row, place in enumerate(pd.Index(references.ids).get_indexer(summary["example"])):
             task = np.array([row // len(result.epsilons)])
             gate = lookup.input_gates(result, task, lookup.gates(result, np.array([row])))
             kept = _by_position(gate, result.axes).max(axis=1) > 0
-            yield _by_position(references.X[place], result.axes), kept if kept.any() else None
+            # An empty feature still has the alleles, and an insertion can be a whole site.
+            is_explained = statuses[row] != "no_effect" and not np.isnan(gate).any()
+            yield _by_position(references.X[place], result.axes), kept if is_explained else None
 
     return table, result.info.iloc[at], contexts()
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import dimer
 from dimer.data.alleles import alternatives, edits_of
 
 LENGTH = 20
@@ -58,3 +59,11 @@ def encode(sequences):
 def alt_windows(variants):
     edits = edits_of(variants.info, len(variants.axes["position"]))
     return alternatives(np.asarray(variants.X), edits, variants.axes)
+
+
+def counter(word):
+    """A network that counts a word in 40 bases."""
+    build = dimer.network.Builder((40, 4))
+    sites = build.conv("input", encode([word])[0][..., None], [1.0 - len(word)])
+    flat = build.flatten(build.activation(sites, "relu"))
+    return dimer.Model(build.graph(build.dense(flat, np.ones((41 - len(word), 1)))))

@@ -6,7 +6,7 @@ import pytest
 import dimer
 from dimer.errors import InputError
 from dimer.genomics import read_variants, variant_motifs
-from tests.genomics.variants.cases import encode, write_genome
+from tests.genomics.variants.cases import counter, write_genome
 
 pytest.importorskip("Bio")
 WORDS = {"GATA": "GATAAG", "AP1": "TGACTCA", "LONG": "TAAGCTTGACC"}
@@ -38,13 +38,6 @@ def read(tmp_path):
     return lambda *ids: read_variants([f"chr1:{id}" for id in ids], genome=genome, length=40)
 
 
-def counter(word):
-    build = dimer.network.Builder((40, 4))
-    sites = build.conv("input", encode([word])[0][..., None], [1.0 - len(word)])
-    flat = build.flatten(build.activation(sites, "relu"))
-    return dimer.Model(build.graph(build.dense(flat, np.ones((41 - len(word), 1)))))
-
-
 @pytest.mark.parametrize(
     ("variant", "expected"),
     [
@@ -71,6 +64,13 @@ def test_the_site_is_named_and_placed(read, database, variant, expected):
 def test_a_variant_beside_a_site_or_one_that_spells_it_again_has_none(read, database):
     table = variant_motifs(read("30:C:T", "67:G:A", "60:CC:C", "65:T:TC", "31:G:G"), database)
     assert table["motif"].tolist() == table["change"].tolist() == ["none"] * 5
+
+
+def test_an_inserted_site_is_named_unless_it_has_no_effect(read, database):
+    with pytest.warns(dimer.DimerWarning):
+        result = dimer.extract(counter("GATAAG"), read("88:C:CGATAAG", "104:CGG:C"), epsilon=0.2)
+    assert result.summary["status"].tolist() == ["baseline_suffices", "no_effect"]
+    assert variant_motifs(result, database)["motif"].tolist() == ["GATA", "none"]
 
 
 def test_a_result_names_the_site_that_the_network_reads(read, database):

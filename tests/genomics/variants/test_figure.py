@@ -1,0 +1,54 @@
+"""The figure of two alleles, read back from the outlines of its letters."""
+
+import pytest
+from matplotlib import pyplot
+from matplotlib.collections import PathCollection
+
+import dimer
+from dimer.errors import InputError
+from dimer.genomics import read_variants
+from dimer.plots import letters, plot_variants
+from tests.genomics.variants.cases import GENOME, counter, write_genome
+
+
+def drawn(panel):
+    """The upper and the lower line: kept bases in capitals, and a space where there is none."""
+    by_outline = {len(letters._glyph(base).vertices): base for base in "ACGT"}
+    lines = [{}, {}]
+    for glyphs in (each for each in panel.collections if isinstance(each, PathCollection)):
+        for path in glyphs.get_paths():
+            box = path.get_extents(glyphs.get_transform() - panel.transData)
+            base = by_outline[len(path.vertices)]
+            lines[int(box.y0 < 1)][round(box.x0 + 0.46)] = (
+                base if box.height > 0.9 else base.lower()
+            )
+    return ["".join(line.get(x, " ") for x in range(max(line) + 1)) for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("alleles", "ref", "alt"),
+    [
+        ("T:C", "ccGATAAGct", "ccGACAAGct"),
+        ("TA:T", "ccGATAAGct", "ccGAT AGct"),
+        ("T:TCC", "ccGAT  AAGct", "ccGATCCAAGct"),
+    ],
+)
+def test_the_alleles_are_aligned_at_their_place_on_the_genome(tmp_path, alleles, ref, alt):
+    variants = read_variants(f"chr1:53:{alleles}", genome=write_genome(tmp_path), length=40)
+    named = variants.replace(ids=["$\\bad{$"])
+    figure = dimer.extract(counter("GATAAG"), named, epsilon=0.1).plot()
+    figure.canvas.draw()
+    [panel] = figure.axes
+    above, below = drawn(panel)
+    assert above.replace(" ", "").upper() == GENOME["chr1"][32:72]
+    assert (above[16 : 16 + len(ref)], below[16 : 16 + len(alt)]) == (ref, alt)
+    assert len(below.replace(" ", "")) <= 40
+    for x, label in zip(panel.get_xticks(), panel.get_xticklabels(), strict=True):
+        assert len(above[: int(x) + 1].replace(" ", "")) + 32 == int(label.get_text())
+    pyplot.close(figure)
+
+
+def test_other_sequences_are_refused():
+    peaks = dimer.genomics.read_sequences([GENOME["chr1"][32:72]])
+    with pytest.raises(InputError, match="read_variants"):
+        plot_variants(dimer.extract(counter("GATAAG"), peaks, epsilon=0.1))
