@@ -115,8 +115,9 @@ def fit(
     validation: Labelled,
     settings: Hyperparameters,
     grouped: WeightGroups | None,
+    extend: Callable[[Batch], Batch] = lambda batch: batch,
 ) -> Fitted:
-    """Train the net until the epochs or the patience run out.
+    """Train the net until the epochs or the patience run out. `extend` may add rows to a step.
 
     What is validated and returned is a running average of the weights. It is steadier than the
     last step's weights, which matters when a few hundred examples decide where to stop.
@@ -137,6 +138,7 @@ def fit(
         batch = fitting.batch(rows, x)
         if averages is not None:
             batch = averages.join(rows, batch)
+        batch = extend(batch)
         if settings.mixup:
             _mixup(batch, len(rows))
         return fitting.loss(net(batch.x), batch)

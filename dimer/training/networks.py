@@ -67,6 +67,8 @@ class ChannelsFirst(nn.Module):
         self.order = [0] + [axis + 1 for axis in others + spatial]
         self.channels = math.prod(shape[axis] for axis in others)
         self.lengths = [shape[axis] for axis in spatial]
+        # The shape in which a value for each channel broadcasts over one input.
+        self.channel_shape = [1 if axis in spatial else n for axis, n in enumerate(shape)]
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return x.permute(self.order).reshape(-1, self.channels, *self.lengths)

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,9 +12,9 @@ from dimer.data.axes import shape_of
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError
 from dimer.network import Model
-from dimer.training import denoising, loop, networks, splits
+from dimer.training import denoising, loop, networks, presence, screening, splits
 from dimer.training.architectures import NAMED, Architecture
-from dimer.training.hyperparameters import hyperparameters_for
+from dimer.training.hyperparameters import Hyperparameters, hyperparameters_for
 from dimer.training.objective import Labelled
 from dimer.training.resolution import places_for
 from dimer.training.scaling import scaling
@@ -32,29 +32,59 @@ class Recipe:
     pretrain: bool | Dataset
     options: dict[str, Any]  # the hyperparameters that are not left to `hyperparameters_for`
     seed: int
+    screens: bool = False  # whether a wide table may be cut down to its most promising columns
 
     def fit(self, data: Dataset) -> Model:
         """A model of these examples, with its history, and notes on its training as metrics."""
         settings = hyperparameters_for(self.options, data, self.architecture)
         fitting, checking = splits.by_example(data, settings.validation, self.seed)
-        examples = self._labelled(fitting, like=fitting)
-        validation = self._labelled(checking, like=fitting)
-        notes: dict[str, Any] = {}
+        is_sparse = self.architecture is NAMED["table"] and settings.group_lasso > 0
         with loop.seeded(self.seed):
-            layers = list(scaling(fitting, log=self.log, scale=self.scale))
-            layers += self._body(fitting, examples)
-            net = networks.sequence(layers)
-            if self.pretrain is not False and isinstance(self.architecture, Architecture):
-                X = fitting.X if self.pretrain is True else self.pretrain.X
-                activation = self.architecture.activation
-                notes["pretraining_loss"] = denoising.pretrain(net, activation, X, settings)
-            fitted = loop.fit(
-                net, examples, validation, settings, networks.by_track(net, data.axes)
-            )
+            if self.screens and is_sparse and screening.is_worthwhile(fitting):
+                targets = self._labelled(fitting, fitting).targets(np.arange(len(fitting))).numpy()
+                columns = screening.best_columns(fitting, targets, log=self.log)
+                narrow = [screening.narrowed(part, columns) for part in (fitting, checking)]
+                fitted, notes = self._fitted(narrow[0], narrow[1], settings)
+                screening.widen(fitted.net, columns, data.X.shape[1])
+            else:
+                fitted, notes = self._fitted(fitting, checking, settings)
             model = networks.as_model(fitted.net, data.axes, self.classes, self._last(fitting))
         model.history = fitted.history
         model.metrics = notes | {"best_epoch": fitted.best_epoch}
         return model
+
+    def _fitted(
+        self, fitting: Dataset, checking: Dataset, settings: Hyperparameters
+    ) -> tuple[loop.Fitted, dict[str, Any]]:
+        """The trained net, and notes. Where a tree does as well, it is trained again beside it."""
+        examples = self._labelled(fitting, like=fitting)
+        validation = self._labelled(checking, like=fitting)
+        net, notes = self._untrained(fitting, examples, settings)
+        tree = presence.grow(examples, fitting.axes) if self._is_for_tracks(fitting) else None
+        both = None if tree is None else presence.WithTree(copy.deepcopy(net), tree)
+        grouped = networks.by_track(net, fitting.axes)
+        fitted = loop.fit(net, examples, validation, settings, grouped)
+        if both is None or not both.tree.beats(fitted.net, examples):
+            return fitted, notes
+        grouped = networks.by_track(both.net, fitting.axes)
+        fitted = loop.fit(both, examples, validation, settings, grouped, both.tree.with_knock_outs)
+        return fitted._replace(net=cast(presence.WithTree, fitted.net).as_chain()), notes
+
+    def _untrained(
+        self, data: Dataset, examples: Labelled, settings: Hyperparameters
+    ) -> tuple[nn.Sequential, dict[str, Any]]:
+        """The net before it has seen a label, and notes on its pre-training."""
+        layers = list(scaling(data, log=self.log, scale=self.scale))
+        net = networks.sequence(layers + self._body(data, examples))
+        if self.pretrain is False or not isinstance(self.architecture, Architecture):
+            return net, {}
+        X = data.X if self.pretrain is True else self.pretrain.X
+        losses = denoising.pretrain(net, self.architecture.activation, X, settings)
+        return net, {"pretraining_loss": losses}
+
+    def _is_for_tracks(self, data: Dataset) -> bool:
+        """Whether this is the default net for tracks, which adapts to the data."""
+        return self.architecture is NAMED["tracks"] and data.kind == "tracks"
 
     def _labelled(self, data: Dataset, like: Dataset) -> Labelled:
         """The examples with their targets. A continuous y is standardized as that of `like` is."""
@@ -77,7 +107,7 @@ class Recipe:
             module = copy.deepcopy(plan).float().eval()
             _check_module(module, (2, *shape_of(data.axes)), outputs)
             return [(networks.OWN, module)]
-        if plan is NAMED["tracks"] and data.kind == "tracks":
+        if self._is_for_tracks(data):
             targets = examples.targets(np.arange(len(data))).numpy()
             plan = replace(plan, places=places_for(data, targets, log=self.log))
         return list(networks.body(plan, data.axes, outputs))

@@ -24,18 +24,17 @@ def places_for(data: Dataset, targets: np.ndarray, *, log: bool) -> int:
     """
     axis = spatial_axes(data.axes)[0] + 1
     length = data.X.shape[axis]
-    targets = (targets - targets.mean(axis=0)) / np.maximum(targets.std(axis=0), 1e-12)
-    sums = {places: _Sums() for places in _PLACES}
+    sums = {places: Correlations(targets) for places in _PLACES}
     for rows, values in deviations(data, log):
         for places in _PLACES:
             starts = np.arange(0, length, max(2, math.ceil(length / places)))
             stretches = np.add.reduceat(values, starts, axis).reshape(len(values), -1)
-            sums[places].add(stretches, targets[rows])
+            sums[places].add(rows, stretches)
 
     chosen = _PLACES[0]
     needed = 0.0
     for places in _PLACES:
-        best = sums[places].best_squared_z(len(data))
+        best = sums[places].squared_z().max()
         if best >= needed:
             chosen = places
             needed = max(_GAIN * best, _CHANCE)
@@ -44,20 +43,22 @@ def places_for(data: Dataset, targets: np.ndarray, *, log: bool) -> int:
     return chosen
 
 
-class _Sums:
-    """Running sums over the examples, from which each stretch's correlations follow."""
+class Correlations:
+    """Running sums over the examples, for the correlation of each value with each target."""
 
-    def __init__(self) -> None:
+    def __init__(self, targets: np.ndarray) -> None:
+        self.targets = (targets - targets.mean(axis=0)) / np.maximum(targets.std(axis=0), 1e-12)
         self.total: np.ndarray | float = 0.0
         self.squares: np.ndarray | float = 0.0
         self.products: np.ndarray | float = 0.0
 
-    def add(self, stretches: np.ndarray, targets: np.ndarray) -> None:
-        self.total += stretches.sum(axis=0)
-        self.squares += np.square(stretches).sum(axis=0)
-        self.products += targets.T @ stretches
+    def add(self, rows: slice, values: np.ndarray) -> None:
+        """Count these examples, whose values have the shape (examples, any)."""
+        self.total += values.sum(axis=0)
+        self.squares += np.square(values).sum(axis=0)
+        self.products += self.targets[rows].T @ values
 
-    def best_squared_z(self, count: int) -> float:
-        """The largest z² of the correlation of any stretch with any standardized target."""
-        spread = self.squares - self.total**2 / count
-        return (np.square(self.products) / np.where(spread > 0, spread, np.inf)).max()
+    def squared_z(self) -> np.ndarray:
+        """The z² of each correlation; shape (targets, values)."""
+        spread = self.squares - self.total**2 / len(self.targets)
+        return np.square(self.products) / np.where(spread > 0, spread, np.inf)

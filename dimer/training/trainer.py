@@ -157,7 +157,8 @@ def train(
     )
     model = replace(recipe, options=recipe.options | {"progress": progress}).fit(rest)
     figures = _held_out(model, recipe, rest, held) if len(held) else {}
-    model.metrics = figures | signal_test(model, rest, held, recipe.fit, seed) | model.metrics
+    of_folds = replace(recipe, screens=pretrain is False)
+    model.metrics = figures | signal_test(model, rest, held, of_folds.fit, seed) | model.metrics
     model.metrics["input_range"] = extent_of(rest, held)
     model.seen = seen.record(*shaping)
     return model
