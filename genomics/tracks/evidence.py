@@ -34,15 +34,11 @@ def tested(table: pd.DataFrame, result: Any, test: Any) -> pd.DataFrame:
     """The table of regions with `difference`, `ci_low`, `ci_high`, `p_value` and `q_value`."""
     from scipy.stats import false_discovery_control
 
-    if not isinstance(test, Dataset) or test.y is None:
-        raise InputError(
-            "test= takes a Dataset of other genes with their labels, such as the second part of "
-            "dimer.training.split(data)."
-        )
+    check_labelled(test)
     test = matching(result, test, "test")
     check_unseen(result, test)
     labels = labels_of(result, test)
-    loci = _loci(result, test)
+    loci = loci_of(test)
     columns = np.full((len(table), 4), np.nan)
     against = np.empty(len(table), object)
     for label, rows in table.groupby("label", sort=False, observed=True).indices.items():
@@ -60,6 +56,15 @@ def tested(table: pd.DataFrame, result: Any, test: Any) -> pd.DataFrame:
     names = ("difference", "ci_low", "ci_high", "p_value")
     table = table.assign(against=against, **dict(zip(names, columns.T, strict=True)))
     return table.assign(q_value=false_discovery_control(columns[:, 3]))
+
+
+def check_labelled(test: Any) -> None:
+    """Refuse what cannot serve as `test`."""
+    if not isinstance(test, Dataset) or test.y is None:
+        raise InputError(
+            "test= takes a Dataset of other genes with their labels, such as the second part of "
+            "dimer.training.split(data)."
+        )
 
 
 def _other_side(result: Any, labels: np.ndarray, label: Any) -> np.ndarray:
@@ -96,14 +101,14 @@ def _region_means(result: Any, test: Dataset, regions: pd.DataFrame) -> np.ndarr
     return means
 
 
-def _loci(result: Any, test: Dataset) -> np.ndarray:
+def loci_of(test: Dataset) -> np.ndarray:
     """A number for each gene, which it shares with the genes whose windows overlap its own."""
-    if test.info is None or not {"chrom", "tss"} <= set(test.info):
+    if test.kind != "tracks" or test.info is None or not {"chrom", "tss"} <= set(test.info):
         return np.arange(len(test))
     chrom = pd.factorize(test.info["chrom"])[0]
     site = test.info["tss"].to_numpy()
     order = np.lexsort((site, chrom))
-    window = np.ptp(result.axes["offset"])
+    window = np.ptp(test.axes["offset"])
     apart = (np.diff(chrom[order]) != 0) | (np.diff(site[order]) > window)
     return np.append(0, apart.cumsum())[np.argsort(order)]
 

@@ -20,20 +20,25 @@ def check_unseen(result: Any, test: Dataset) -> None:
         "the feature": _extracted_from(result, test),
         "the model": seen.recorded(result.model and result.model.seen, test),
     }
-    for what, mask in shaped.items():
-        if mask.any():
-            raise InputError(
-                f"{mask.sum():,} of the {len(test):,} examples to test on shaped {what} "
-                f"({listing(test.ids[mask], 3)}), so they would confirm even noise. Set some aside "
-                "first, with `rest, unseen = dimer.training.split(data)`: train on the rest, "
-                "extract from the rest, and test on the unseen."
-            )
+    refuse_seen(shaped, test, "extract from")
     if _shaped_the_baseline(result, test):
         raise InputError(
             f"The {is_control(test.y).sum():,} unchanged genes to test on shaped the baseline, "
             "which was remembered from the whole dataset. Keep the unchanged genes in what you "
             "pass to extract, and choose the label with labels=."
         )
+
+
+def refuse_seen(shaped: dict[str, np.ndarray], test: Dataset, step: str) -> None:
+    """Refuse the examples that these masks mark as having shaped something in that step."""
+    for what, mask in shaped.items():
+        if mask.any():
+            raise InputError(
+                f"{mask.sum():,} of the {len(test):,} examples to test on shaped {what} "
+                f"({listing(test.ids[mask], 3)}), so they would confirm even noise. Set some aside "
+                "first, with `rest, unseen = dimer.training.split(data)`: train on the rest, "
+                f"{step} the rest, and test on the unseen."
+            )
 
 
 def _shaped_the_baseline(result: Any, test: Dataset) -> bool:
@@ -48,13 +53,17 @@ def _shaped_the_baseline(result: Any, test: Dataset) -> bool:
 
 
 def _extracted_from(result: Any, test: Dataset) -> np.ndarray:
-    """Which of the examples were passed to `extract`, by their ids or by their values."""
+    """Which of the examples were passed to `extract`."""
     ids = result.seen
     if ids is None:
         ids = pd.unique(result.summary["example"]) if result.mode == "example" else []
+    return among(ids, result.tasks.checksums, test)
+
+
+def among(ids: Any, known: np.ndarray | None, test: Dataset) -> np.ndarray:
+    """Which of the test's examples are among those with these ids and these checksums."""
     places = pd.Index(ids).get_indexer(test.ids)
     shared = places >= 0
-    known = result.tasks.checksums
     # An older file has no checksums. Its row numbers may be another array's, but that is unknown.
     if known is None:
         return shared
