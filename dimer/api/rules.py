@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from multiprocessing import parent_process
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import joblib
@@ -19,6 +19,7 @@ from dimer.logic.record import Rule
 from dimer.logic.request import Request
 from dimer.logic.rules import Rules, joined
 from dimer.logic.sequences import block_rules, chosen_parts
+from dimer.logic.tracks import label_rules
 from dimer.network import Model
 from dimer.network.backend import backend_for, device_for
 from dimer.network.engine.threads import allowed_cores
@@ -49,6 +50,7 @@ def rules(
     device: Any = None,
     seed: int = 0,
     require_signal: bool = True,
+    batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Rules:
@@ -64,6 +66,8 @@ def rules(
     model : Model
         A classifier, or a model of one number, as for `extract`.
     X : array, DataFrame, AnnData or Dataset, shape (examples, ...)
+        For the Dataset of `genomics.read_variants`, a rule says which sites of the context the
+        difference between the two alleles needs.
     y : array, shape (examples,), optional
         Labels, as for `extract`. Sequences without any are given the network's.
     epsilon : float
@@ -72,7 +76,8 @@ def rules(
         The labels to find rules for; by default all in y but the control of tracks.
     parts : groups, int or Gates, optional
         Groups as `Gates` takes them, or the width of tiles; 32 parts at most. By default they are
-        the tracks or columns, or the sites that the search finds in each sequence.
+        the tracks or columns, or the sites that the search finds in each sequence. With
+        ``Gates(within=)``, sites are looked for in that window, and all outside it stays.
     baseline : optional
         What a removed part leaves, as for `extract`. By default sequences are shuffled, and tracks
         have no signal.
@@ -86,6 +91,8 @@ def rules(
         For shuffles and samples.
     require_signal : bool
         Give no rule (status `no_signal`) where the model is not shown to beat chance.
+    batch_size : int, optional
+        The most inputs in one call of the network. By default, as many as should fit in memory.
     n_jobs : int, optional
         Workers for sequences, as for `extract`. It does not change the result.
     progress : bool, optional
@@ -113,10 +120,10 @@ def rules(
     of_sequences = given.kind == "dna"
     _check_kind(of_sequences, test, database)
     device = device_for(model, device)
-    backend = backend_for(model, device)
+    backend = backend_for(model, device, batch_size)
 
     mode = "example" if of_sequences else "cohort"
-    data = labelled(backend, given, mode)
+    data = labelled(backend, given, mode, labels=labels)
     chosen = pd.unique(data.y)[chosen_labels(model, data, labels, mode)]
     request = Request(
         backend=backend,
@@ -133,7 +140,6 @@ def rules(
     if of_sequences:
         found, used = _sequence_rules(request, database, device, n_jobs)
     else:
-        label_rules = __import__("dimer.logic.tracks", fromlist=["_"]).label_rules
         found, used = label_rules(request)
     kind = "sequences" if of_sequences else "labels"
     return joined(found, {"kind": kind, "epsilon": request.epsilon, "seed": request.seed} | used)
@@ -156,10 +162,12 @@ def _sequence_rules(
         gate_map,
         seed=request.seed,
         effort=1,
+        cap=request.backend.cap,
     )
-    parts = None if request.parts is None else chosen_parts(gate_map, tasks.inputs)
+    are_chosen = request.parts is not None and (request.parts.groups is not None or gate_map.tile)
+    parts = chosen_parts(gate_map, tasks.inputs) if are_chosen else None
     settings = Settings(
-        target=target_type("sufficient", model.is_number),
+        target=target_type("sufficient", model.is_number, tasks.of_variants),
         epsilons=np.array([request.epsilon]),
         gate_map=gate_map,
         structure=structure,
@@ -167,6 +175,7 @@ def _sequence_rules(
         seed=request.seed,
         device=device,
         doubted=request.doubted,
+        batch_size=request.backend.cap,
     )
     runs = list(tasks.runs(_block_values(model, tasks, settings), drawn=False))
     calls = (partial(block_rules, model, tasks.block(model, run), settings, parts) for run in runs)
@@ -206,8 +215,16 @@ def _check_kind(of_sequences: bool, test: Any, database: Any) -> None:
 
 
 def _as_gates(parts: Any) -> Gates | None:
-    if parts is None or isinstance(parts, Gates):
-        return parts
-    if isinstance(parts, Integral):
-        return Gates(tile=parts)
-    return Gates(groups=parts)
+    if parts is None:
+        return None
+    if isinstance(parts, Real):
+        check_count("parts", parts)
+        return Gates(tile=int(parts))
+    if not isinstance(parts, Gates):
+        return Gates(groups=parts)
+    if parts.smoothness or parts.constraints or parts.direction:
+        raise InputError(
+            "A rule keeps or removes whole parts, so parts= can have no smoothness, constraints or "
+            "direction. Give Gates with groups, tile or within alone."
+        )
+    return parts

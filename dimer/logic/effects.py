@@ -54,6 +54,14 @@ def interactions(measure: Measure, count: int) -> Mean:
     return mean_of(effect[count:] - effect[pairs].sum(axis=1))
 
 
+def effects_beside_each(measure: Measure, count: int) -> Mean:
+    """What part i adds to part j, at [i, j]; and at [i, i], what it does by itself."""
+    each = np.eye(count, dtype=bool)
+    with_it = measure((each[:, None] | each).reshape(count**2, count))
+    without = measure((~each[:, None] & each).reshape(count**2, count))
+    return mean_of((with_it - without).reshape(count, count, with_it.shape[1]))
+
+
 def effects_of(names: Sequence[Any], kept: Measure, removed: Measure | None = None) -> Effects:
     """Measure the effects of the parts with these names.
 

@@ -17,8 +17,6 @@ _FEWEST_BITS = 5.0
 _BITS_PER_DOUBLING = 0.4
 # This share of a matrix's information must lie on the site's kept bases, and not beside them.
 _ON_SITE = 0.5
-# A known matrix is a candidate if it scores this share of the site's best.
-_NEARLY_BEST = 0.7
 # The share of even background in a known matrix, and in one that is made of a single pattern.
 _DOUBT = 0.04
 _PATTERN_DOUBT = 0.16
@@ -33,6 +31,18 @@ _ONE_HOT = np.zeros((128, 4), np.float32)
 _ONE_HOT[list(b"ACGTU"), [0, 1, 2, 3, 3]] = 1
 
 
+class _Demands(NamedTuple):
+    """The shares of two scores that a candidate must reach."""
+
+    of_site: float  # the site's best, by any matrix
+    of_matrix: float  # the matrix's best, on any word
+
+
+_OF_KNOWN = _Demands(of_site=0.7, of_matrix=0.4)
+# A site's own pattern always scores best, so it sets no standard. One base in seven may differ.
+_OF_PATTERNS = _Demands(of_site=0.0, of_matrix=0.6)
+
+
 class Word(NamedTuple):
     """A site in its sequence of DNA or RNA."""
 
@@ -44,7 +54,7 @@ class Word(NamedTuple):
 def known_motifs(words: Sequence[Word], known: dict[str, np.ndarray], both: bool) -> list[str]:
     """The name of each site's matrix (width, 4), on one strand or `both`; empty without one."""
     matrices = {name: (1 - _DOUBT) * shares + _DOUBT / 4 for name, shares in known.items()}
-    return _assigned(words, matrices, both, _NEARLY_BEST)
+    return _assigned(words, matrices, both, _OF_KNOWN)
 
 
 def own_motifs(words: Sequence[Word], both: bool) -> list[str]:
@@ -55,7 +65,7 @@ def own_motifs(words: Sequence[Word], both: bool) -> list[str]:
     for pattern, _ in counts.most_common(_MOST_PATTERNS):
         letters = (1 - _PATTERN_DOUBT) * _one_hot(pattern)
         matrices[pattern] = letters + (1 - letters.sum(axis=1, keepdims=True)) / 4
-    typical = _assigned(words, matrices, both, 0.0) if matrices else own
+    typical = _assigned(words, matrices, both, _OF_PATTERNS) if matrices else own
     return [name or pattern for name, pattern in zip(typical, own, strict=True)]
 
 
@@ -70,16 +80,20 @@ def _one_hot(text: str) -> np.ndarray:
 
 
 def _assigned(
-    words: Sequence[Word], matrices: dict[str, np.ndarray], both: bool, nearly_best: float
+    words: Sequence[Word], matrices: dict[str, np.ndarray], both: bool, demands: _Demands
 ) -> list[str]:
     """Each site's matrix. The one whose candidates have the most bits takes them all, and so on."""
     scanner = _Scanner(list(matrices.values()), both)
     fewest = _FEWEST_BITS + _BITS_PER_DOUBLING * np.log2(len(matrices))
+    most = np.array([np.log2(4 * matrix.max(axis=1)).sum() for matrix in matrices.values()])
+    fewest = np.maximum(fewest, demands.of_matrix * most)
     candidates = [np.zeros((0, 3))]
     for number, word in enumerate(words):
         if 0 < len(word.pattern) <= _WIDEST_SITE:
             scores = scanner.best_scores(word)
-            good = np.flatnonzero(scores >= max(fewest, nearly_best * scores.max()))
+            good = np.flatnonzero(
+                scores >= np.maximum(fewest, demands.of_site * max(scores.max(), 0))
+            )
             candidates.append(np.c_[np.full(len(good), number), good, scores[good]])
     left = np.concatenate(candidates)
 

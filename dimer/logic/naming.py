@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dimer.data.alleles import is_variants
 from dimer.data.alphabets import alphabet_of
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, PathLike, listing
@@ -18,6 +19,7 @@ from dimer.logic.record import Rule, set_table
 from dimer.logic.sequences import Found
 from dimer.logic.text import rule_text
 from dimer.problem.gates import GateMap
+from dimer.problem.variants import IDENTITY
 
 # The name of the part that is all of a sequence but its sites.
 REST = "rest"
@@ -62,6 +64,9 @@ def named_rules(
         shown = shown.join(on_genome.drop(columns=shown.columns))
 
     span = {"from": positions[0], "to": positions[-1] + 1, "length": len(positions)}
+    identities: Any = [{}] * len(found)
+    if references.info is not None and is_variants(references):
+        identities = references.info[list(IDENTITY)].to_dict("records")
     edges = np.cumsum([0, *(len(each.rule.parts) for each in found)])
     rules = []
     for task, (rule, _) in enumerate(found):
@@ -69,7 +74,7 @@ def named_rules(
         rule = rule._replace(
             label=references.y[task],
             example=references.ids[task],
-            figures={"opposed_by": ""} | rule.figures | span,
+            figures={"opposed_by": ""} | rule.figures | span | identities[task],
         )
         if len(rule.parts):
             names = _distinct(wanted[own], sites["from"].to_numpy()[own])

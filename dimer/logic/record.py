@@ -12,6 +12,7 @@ STATUSES = {
     "baseline_suffices": "No part is needed against this baseline, so there is no rule.",
     "reference_misclassified": "The network gives another label, so there is no rule.",
     "no_signal": "The model is not shown to beat chance, so the data may hold no signal.",
+    "no_effect": "The two alleles have the same output, so there is no rule.",
     "no_set": "No set of these parts is enough, so there is no rule.",
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dimer.logic import effects
-from dimer.logic.enumeration import LeastSets, as_matrix, check_part_count, least_sets
+from dimer.logic.enumeration import BUDGET, LeastSets, as_matrix, check_part_count, least_sets
 from dimer.logic.knockouts import CLEAR, SOME, Knockouts, backgrounds_of
 from dimer.logic.record import Rule, set_table
 from dimer.logic.sites import Parts, find_parts
@@ -21,13 +21,16 @@ from dimer.problem.features import (
     VERIFIED,
 )
 from dimer.problem.gates import GateMap
+from dimer.problem.variants import Varied
 from dimer.search.blocks import Block, solve_block
 from dimer.search.settings import Settings
 
 # An effect counts from this share of the sequence's whole effect on, if it is also beyond doubt.
 _NOTABLE = 0.05
-# The subsets that a sequence's search may try, beyond those that the effects need.
-_BUDGET = 300
+# Less than this share is the rounding of float32.
+_ROUNDING = 1e-5
+# The subsets of sites that a sequence's search may try, beyond those that the effects need.
+_SITE_BUDGET = 300
 # So many sets may fail their confirmation before the search is given up.
 _MOST_ROUNDS = 8
 
@@ -69,10 +72,18 @@ def block_rules(
                 rule = Rule.missing(None, None, list(STATUSES)[status], _figures(knockouts))
             else:
                 if features is not None:
-                    parts = find_parts(knockouts, features.gates(np.array([task]), size)[0] > 0)
-                rule = _rule(knockouts, parts.masks)
+                    feature = features.gates(np.array([task]), size)[0] > 0
+                    parts = find_parts(knockouts, feature | _allele(block, task, settings))
+                rule = _rule(knockouts, parts.masks, BUDGET if chosen else _SITE_BUDGET)
             found.append(Found(rule, parts))
     return found
+
+
+def _allele(block: Block, task: int, settings: Settings) -> np.ndarray | bool:
+    """The gates of a variant's own bases. They are always kept, and belong to the site round them."""
+    if not isinstance(block, Varied):
+        return False
+    return settings.gate_map.to_gates(block.alleles.is_own[[task]].astype(float))[0] > 0
 
 
 def _status(knockouts: Knockouts, settings: Settings) -> int:
@@ -91,11 +102,13 @@ def _status(knockouts: Knockouts, settings: Settings) -> int:
 def _figures(knockouts: Knockouts) -> dict[str, float]:
     """The summary's figures for the whole sequence and for its baselines."""
     figures = knockouts.figures(as_matrix([range(knockouts.size), ()], knockouts.size))
+    if "effect" in figures:
+        return {name: figures[name][0] for name in ("effect", "ref_output", "alt_output")}
     name = "probability" if "probability" in figures else "output"
     return {name: figures[name][0], f"baseline_{name}": figures[name][1]}
 
 
-def _rule(knockouts: Knockouts, masks: np.ndarray) -> Rule:
+def _rule(knockouts: Knockouts, masks: np.ndarray, budget: int) -> Rule:
     """The least sets and the effects of the parts with these gates (parts, G)."""
     count = len(masks)
 
@@ -105,16 +118,13 @@ def _rule(knockouts: Knockouts, masks: np.ndarray) -> Rule:
     def removed(subsets: np.ndarray) -> np.ndarray:
         return knockouts.values(~(subsets @ masks), SOME)
 
-    def signs(value: pd.Series | np.ndarray, error: pd.Series | np.ndarray) -> np.ndarray:
-        """1 or −1 for each effect that counts, and else 0."""
-        share = knockouts.as_share(effects.Mean(np.asarray(value), np.asarray(error)))
-        counts = np.abs(share.value) >= np.maximum(_NOTABLE, CLEAR * share.error)
-        return np.sign(share.value) * counts
+    def signs(value: pd.Series, error: pd.Series) -> np.ndarray:
+        return _signs(knockouts, effects.Mean(value.to_numpy(), error.to_numpy()), _NOTABLE)
 
     parts, pairs = effects.effects_of(range(count), kept, removed)
     alone = signs(parts["alone"], parts["alone_error"])
     loss = signs(parts["loss"], parts["loss_error"])
-    least = _confirmed_sets(knockouts, masks, np.flatnonzero((alone < 0) | (loss < 0)))
+    least = _confirmed_sets(knockouts, masks, *_directions(knockouts, kept, removed, count), budget)
     if least.sets == [()]:
         return Rule.missing(None, None, "baseline_suffices", _figures(knockouts))
 
@@ -131,9 +141,9 @@ def _rule(knockouts: Knockouts, masks: np.ndarray) -> Rule:
 
     # The target's values are in units of a number's effect, and a label's log-odds.
     unit = getattr(knockouts.target, "effect", [1.0])[0]
-    parts[["alone", "loss"]] *= unit
+    parts[["alone", "loss"]] = parts[["alone", "loss"]] * unit + 0
     parts[["alone_error", "loss_error"]] *= abs(unit)
-    pairs[["interaction", "in_place"]] *= unit
+    pairs[["interaction", "in_place"]] = pairs[["interaction", "in_place"]] * unit + 0
     pairs[["standard_error", "in_place_error"]] *= abs(unit)
 
     sets = set_table(least.sets, range(count))
@@ -144,11 +154,39 @@ def _rule(knockouts: Knockouts, masks: np.ndarray) -> Rule:
     return Rule(None, None, "", least.complete, status, _figures(knockouts), parts, sets, pairs)
 
 
-def _confirmed_sets(knockouts: Knockouts, masks: np.ndarray, opposing: np.ndarray) -> LeastSets:
+def _signs(knockouts: Knockouts, change: effects.Mean, least_share: float) -> np.ndarray:
+    """1 or −1 for each change that is beyond doubt and has this share of the effect; else 0."""
+    share = knockouts.as_share(change)
+    return np.sign(share.value) * (np.abs(share.value) >= np.fmax(least_share, CLEAR * share.error))
+
+
+def _directions(
+    knockouts: Knockouts, kept: effects.Measure, removed: effects.Measure, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The parts that work both ways, and the repressors, by all single and double knock-outs."""
+    added = effects.effects_beside_each(kept, count)
+    taken = effects.effects_beside_each(removed, count)
+    change = effects.Mean(np.c_[added.value, -taken.value], np.c_[added.error, taken.error])
+    signs = _signs(knockouts, change, _ROUNDING)
+    helps = (signs > 0).any(axis=1)
+    lowers = (signs < 0).any(axis=1)
+    if knockouts.is_sampled:
+        # Among so many means, a slight one is no reason to double the trials.
+        lowers &= ~helps | (_signs(knockouts, change, _NOTABLE) < 0).any(axis=1)
+    return np.flatnonzero(lowers & helps), np.flatnonzero(lowers & ~helps)
+
+
+def _confirmed_sets(
+    knockouts: Knockouts, masks: np.ndarray, mixed: np.ndarray, repressors: np.ndarray, budget: int
+) -> LeastSets:
     """The least sets that pass the full test. One that fails it counts as not enough."""
     count = len(masks)
+
+    def enough(subsets: np.ndarray) -> np.ndarray:
+        return knockouts.enough(subsets @ masks)
+
     for _ in range(_MOST_ROUNDS):
-        least = least_sets(count, lambda s: knockouts.enough(s @ masks), opposing, _BUDGET)
+        least = least_sets(count, enough, mixed, budget, repressors)
         passes = knockouts.confirm(as_matrix(least.sets, count) @ masks)
         if passes.all():
             return least

@@ -31,7 +31,7 @@ _MOST_STEPS = 32
 _REACH = 20
 # The sets of known sites that are asked in a round whether the rest holds a partner for them, and
 # the trials that may be spent on listing those.
-_MOST_CONTEXTS = 12
+_MOST_CONTEXTS = 8
 _CONTEXT_BUDGET = 20
 # A change within so many standard errors moves no edge of a site.
 _NOISE = 1.5
@@ -70,7 +70,11 @@ def find_parts(knockouts: Knockouts, feature: np.ndarray) -> Parts:
     free = finder.mask(finder.helping) & ~feature
     finder.widen()
 
-    finder.scan(finder.mask(finder.helping))
+    # Of sites that work only together, a scan shows the last, and the next scan the one before.
+    while True:
+        kept = finder.mask(finder.helping)
+        if not finder.scan(kept) or knockouts.enough(kept[None])[0]:
+            break
     while len(finder.sites) < _MOST_SITES:
         context = finder.next_context()
         if context is None or not finder.scan(context):
@@ -83,10 +87,15 @@ def find_parts(knockouts: Knockouts, feature: np.ndarray) -> Parts:
     return Parts(np.vstack([masks, ~masks.any(axis=0)]), free, has_rest=True)
 
 
+def _pieces(kept: np.ndarray) -> list[Site]:
+    """The unbroken stretches of kept bases."""
+    edges = np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2)
+    return [Site(*piece) for piece in edges.tolist()]
+
+
 def _runs(kept: np.ndarray) -> list[Site]:
     """The runs of kept bases, joined across the free positions inside a site."""
-    edges = np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2)
-    sites = [Site(*run) for run in edges.tolist()]
+    sites = _pieces(kept)
     for gap in range(1, SITE_GAP + 1):
         joined = sites[:1]
         for site in sites[1:]:
@@ -146,12 +155,27 @@ class _Finder:
         """Begin with the feature's runs, but for stray bases."""
         runs = sorted(_runs(feature), key=lambda run: -feature[slice(*run)].sum())
         kept = self.mask(runs)
-        runs = runs[:_MOST_RUNS]
+        # Where the search falls back on most of the sequence, the scans must find the sites.
+        widest = max(2 * _REACH, len(feature) // 2)
+        runs = [run for run in runs if run.stop - run.start <= widest][:_MOST_RUNS]
         loss = -self._knockouts.gain(kept, kept & ~self.masks(runs), FEW).value
         for number in np.argsort(-loss, kind="stable")[:_MOST_OF_FEATURE]:
             is_long = feature[slice(*runs[number])].sum() >= _SITE_BASES
             if loss[number] >= (self._slight if is_long else self._notable) or not self._signs:
-                self._signs[runs[number]] = 1
+                self._signs[self._without_strays(runs[number], feature, kept)] = 1
+
+    def _without_strays(self, site: Site, feature: np.ndarray, kept: np.ndarray) -> Site:
+        """The site without the loose bases at its ends that do nothing at all."""
+        pieces = _pieces(feature & self.mask([site]))
+        for end in (0, -1):
+            while len(pieces) > 1:
+                others = pieces[1:] if end == 0 else pieces[:-1]
+                narrow = Site(others[0].start, others[-1].stop)
+                less = kept & ~self.mask([site]) | self.mask([narrow])
+                if abs(self._knockouts.gain(less, kept, FEW).value[0]) > self._slight / 10:
+                    break
+                pieces = others
+        return Site(pieces[0].start, pieces[-1].stop)
 
     def widen(self) -> None:
         """Add the flanks that add to each site. A feature keeps only what it needs of a site."""
@@ -183,7 +207,7 @@ class _Finder:
         # What the rest adds to all the sites is spread too thin to be a site.
         beyond = gains[1:] - max(gains[0], 0)
         for row in np.argsort(-beyond, kind="stable"):
-            if beyond[row] >= self._notable and knockouts.enough(failing[[row]] | rest)[0]:
+            if beyond[row] >= 2 * self._notable and knockouts.enough(failing[[row]] | rest)[0]:
                 return failing[row]
         return None
 
@@ -282,12 +306,20 @@ class _Finder:
             return not self._adds(context | self.mask([Site(start, stop)]), whole, sign)
 
         start = _furthest(window.start, core.start + 1, lambda at: does_as_much(at, window.stop))
-        stop = _furthest(window.stop, core.stop - 1, lambda at: does_as_much(start, at))
-        return Site(start, stop)
+        # Most sites end at their jump.
+        if does_as_much(start, core.stop):
+            return Site(start, core.stop)
+        return Site(start, _furthest(window.stop, core.stop, lambda at: does_as_much(start, at)))
 
     def _adds(self, less: np.ndarray, more: np.ndarray, sign: int) -> bool:
-        gain = self._knockouts.gain(less, more, FEW)
-        return bool(sign * gain.value[0] > max(self._slight, _NOISE * gain.error[0]))
+        """Whether the gates `more` do more than slightly better than `less`, beyond the noise."""
+        for count in (FEW, MANY):
+            gain = self._knockouts.gain(less, more, count)
+            if sign * gain.value[0] <= self._slight:
+                return False
+            if sign * gain.value[0] > _NOISE * gain.error[0]:
+                return True
+        return False
 
     def _is_notable(self, context: np.ndarray, site: Site, sign: int, count: int) -> bool:
         gain = self._knockouts.gain(context, context | self.mask([site]), count)

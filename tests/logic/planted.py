@@ -1,5 +1,6 @@
 """Networks of DNA that are built by hand around a known rule, and sequences with planted sites."""
 
+import re
 from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
@@ -87,7 +88,8 @@ def sequences(logic, count, length=120, *, gap=5, seed=0):
         for name, place in zip(logic.planted, places, strict=True):
             letters[place : place + width] = list(WORDS[name])
         text = "".join(letters)
-        if all(text.count(word) == logic.planted.count(name) for name, word in WORDS.items()):
+        counts = {name: len(re.findall(f"(?={word})", text)) for name, word in WORDS.items()}
+        if all(count == logic.planted.count(name) for name, count in counts.items()):
             texts.append(text)
             starts.append(places)
     return dimer.genomics.read_sequences(texts), np.array(starts)

@@ -59,8 +59,10 @@ def test_a_sum_with_repressors_equals_brute_force(weights, level):
     def enough(kept):
         return kept @ weights >= level
 
-    found = least_sets(len(weights), enough, np.flatnonzero(np.less(weights, 0)))
-    assert found.complete and found.sets == brute_force(len(weights), enough)
+    lowering = np.flatnonzero(np.less(weights, 0))
+    for given_as in ("opposing", "repressors"):
+        found = least_sets(len(weights), enough, **{given_as: lowering})
+        assert found.complete and found.sets == brute_force(len(weights), enough)
 
 
 def test_a_part_that_undoes_one_set_and_serves_another_is_found_out():
