@@ -80,7 +80,7 @@ def block_rules(
 
 
 def _allele(block: Block, task: int, settings: Settings) -> np.ndarray | bool:
-    """The gates of a variant's own bases. They are always kept, and belong to the site round them."""
+    """The gates of a variant's own bases. They are always kept, and belong to their site."""
     if not isinstance(block, Varied):
         return False
     return settings.gate_map.to_gates(block.alleles.is_own[[task]].astype(float))[0] > 0

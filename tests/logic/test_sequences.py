@@ -115,7 +115,7 @@ def test_a_sequence_of_another_label_has_no_rule():
 @settings(max_examples=8, phases=[Phase.generate])
 @given(st.lists(st.integers(-3, 8), min_size=12, max_size=12).filter(lambda w: sum(w) > 0))
 def test_twelve_tiles_equal_brute_force(weights):
-    """Each tile has a weight, and the sum is squared. The baseline is zero, so nothing is random."""
+    """Each tile has a weight, and the sum is squared. Against zero, nothing is random."""
     dna = genomics.read_sequences([TEXT[:24]])
     build = dimer.network.Builder((24, 4))
     total = build.dense(build.flatten("input"), np.repeat(weights, 8)[:, None] / 2)
