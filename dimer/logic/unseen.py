@@ -31,6 +31,8 @@ _FEWEST = 5
 _WANTED = 30
 # The z-score that makes a part a partner.
 _PARTNER = 3.3
+# The most that the empty set is said to give. Its label may be nearly as common in all examples.
+_OF_EMPTY = 0.75
 
 
 class Examples(NamedTuple):
@@ -147,6 +149,8 @@ class Judge:
             partners |= _partners(self._fitted, inner, either_way=True)
             # The unseen labels may only take away examples that would flatter the set.
             partners |= _partners(unseen, inner, either_way=False)
+        if not subset:
+            return partners
         without = set(range(unseen.has.shape[1])) - subset
         having = unseen.take(unseen.having(subset))
         for part in np.argsort(-having.has.sum(axis=0), kind="stable").tolist():
@@ -166,8 +170,9 @@ class Judge:
         overall = self._unseen.is_own.mean()
         if trial.q_value < LEVEL and trial.label_share >= min(overall, 0.5):
             return CONFIRMED
-        # The empty set is only said to leave the label as common as it is.
-        claimed = (1 + np.nan_to_num(trial.other_share)) / 2 if subset else overall
+        claimed = (1 + np.nan_to_num(trial.other_share)) / 2
+        if not subset:
+            claimed = min(claimed, _OF_EMPTY)
         inside = self._unseen.having(subset) & self._unseen.lacking(trial.without)
         size, own = self._by_locus(inside)
         if binom.cdf(own, size, claimed) < LEVEL:

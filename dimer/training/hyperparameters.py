@@ -38,6 +38,8 @@ class Hyperparameters:
     validation: float = 0.15
     patience: int = 8
     averages: bool = False
+    # The averages of many examples count this many times as much as usual.
+    emphasis: float = 1.0
     mixup: bool = False
     # The learning rate falls to 0 over the second half of the epochs.
     anneal: bool = False

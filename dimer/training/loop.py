@@ -115,9 +115,9 @@ def fit(
     validation: Labelled,
     settings: Hyperparameters,
     grouped: WeightGroups | None,
-    extend: Callable[[Batch], Batch] = lambda batch: batch,
+    extend: Callable[[Batch], Batch | None] = lambda _: None,
 ) -> Fitted:
-    """Train the net until the epochs or the patience run out. `extend` may add rows to a step.
+    """Train the net until the epochs or the patience run out. `extend` gives more rows for a step.
 
     What is validated and returned is a running average of the weights. It is steadier than the
     last step's weights, which matters when a few hundred examples decide where to stop.
@@ -125,7 +125,7 @@ def fit(
     running = copy.deepcopy(net).eval()
     rate = 1 / min(_MEMORY, math.ceil(len(fitting.X) / settings.batch_size))
     pairs = list(zip(running.state_dict().values(), net.state_dict().values(), strict=True))
-    averages = Averages(fitting) if settings.averages else None
+    averages = Averages(fitting, settings.emphasis) if settings.averages else None
 
     def update_running() -> None:
         for mean, value in pairs:
@@ -136,9 +136,11 @@ def fit(
 
     def loss_of(rows: np.ndarray, x: torch.Tensor) -> torch.Tensor:
         batch = fitting.batch(rows, x)
+        extra = extend(batch)
         if averages is not None:
             batch = averages.join(rows, batch)
-        batch = extend(batch)
+        if extra is not None:
+            batch = Batch(*map(torch.cat, zip(batch, extra, strict=True)))
         if settings.mixup:
             _mixup(batch, len(rows))
         return fitting.loss(net(batch.x), batch)

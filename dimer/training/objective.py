@@ -88,7 +88,7 @@ class Averages:
     further reading, however large k is.
     """
 
-    def __init__(self, examples: Labelled) -> None:
+    def __init__(self, examples: Labelled, emphasis: float = 1.0) -> None:
         self.groups = examples.groups
         counts = np.bincount(self.groups)
         sizes = counts.clip(min=1)[:, None]
@@ -114,6 +114,7 @@ class Averages:
         repeats = [kind.per_step for kind in _AVERAGES]
         scales = np.repeat([(_DRAWN / kind.examples) ** 0.5 for kind in _AVERAGES], repeats)
         weights = np.repeat([kind.weight / kind.per_step for kind in _AVERAGES], repeats)
+        weights[-repeats[-1] :] *= emphasis
         self.scales = _tensor(scales)[:, None]
         self.weights = _tensor(np.append(weights, _NEUTRAL))
 

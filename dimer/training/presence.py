@@ -40,6 +40,9 @@ _KNOCK_OUT_WEIGHT = 1.0
 # below 1, since the net's many weights also fit noise.
 _COMPARED = 2000
 _NEARLY = 0.85
+# Beside a tree, single examples no longer teach the filters what an average needs. So the averages
+# count this many times as much.
+EMPHASIS = 6.0
 
 
 class _Leaf(NamedTuple):
@@ -81,18 +84,19 @@ class Tree:
         of_tree, of_net, of_guess = losses
         return of_guess - of_tree > _NEARLY * (of_guess - of_net)
 
-    def with_knock_outs(self, batch: Batch) -> Batch:
-        """The batch, and after it some examples that lack random tracks, with the tree's answer.
+    def knock_outs(self, batch: Batch) -> Batch:
+        """Some of the batch's examples without random tracks, with the tree's answer.
 
         `rules` asks about such inputs. Of tracks that nearly always occur together, no gene does.
         """
-        x = batch.x[:_KNOCKED_OUT]
+        # Drawn by their weights, a rare label's examples come up as often as a common one's.
+        x = batch.x[torch.multinomial(batch.weights, _KNOCKED_OUT, replacement=True)]
         shape = [len(x), *self.arrange.channel_shape]
         x = x * (torch.rand(shape) < 0.5)
         outputs = self(x)
         targets = outputs.softmax(1) if outputs.shape[1] > 1 else outputs
         weights = torch.full((len(x),), _KNOCK_OUT_WEIGHT / len(x))
-        return Batch(*(torch.cat(pair) for pair in zip(batch, (x, targets, weights), strict=True)))
+        return Batch(x, targets, weights)
 
 
 def grow(examples: Labelled, axes: Axes) -> Tree | None:

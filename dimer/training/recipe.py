@@ -56,18 +56,20 @@ class Recipe:
     def _fitted(
         self, fitting: Dataset, checking: Dataset, settings: Hyperparameters
     ) -> tuple[loop.Fitted, dict[str, Any]]:
-        """The trained net, and notes. Where a tree does as well, it is trained again beside it."""
+        """The trained net, and notes. Where a tree does as well, it is trained on beside it."""
         examples = self._labelled(fitting, like=fitting)
         validation = self._labelled(checking, like=fitting)
         net, notes = self._untrained(fitting, examples, settings)
-        tree = presence.grow(examples, fitting.axes) if self._is_for_tracks(fitting) else None
-        both = None if tree is None else presence.WithTree(copy.deepcopy(net), tree)
         grouped = networks.by_track(net, fitting.axes)
         fitted = loop.fit(net, examples, validation, settings, grouped)
-        if both is None or not both.tree.beats(fitted.net, examples):
+        tree = presence.grow(examples, fitting.axes) if self._is_for_tracks(fitting) else None
+        if tree is None or not tree.beats(fitted.net, examples):
             return fitted, notes
+
+        both = presence.WithTree(cast(nn.Sequential, fitted.net), tree)
         grouped = networks.by_track(both.net, fitting.axes)
-        fitted = loop.fit(both, examples, validation, settings, grouped, both.tree.with_knock_outs)
+        settings = replace(settings, emphasis=presence.EMPHASIS)
+        fitted = loop.fit(both, examples, validation, settings, grouped, tree.knock_outs)
         return fitted._replace(net=cast(presence.WithTree, fitted.net).as_chain()), notes
 
     def _untrained(
