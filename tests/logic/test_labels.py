@@ -214,7 +214,7 @@ def test_a_wide_table_needs_parts_and_a_column_may_count_by_being_low():
     build = dimer.network.Builder((40,))
     model = dimer.Model(build.graph(build.dense("input", weights)), classes=["off", "on"])
     y = np.where(X["gene0"] > X["gene1"], "on", "off")
-    with pytest.raises(InputError, match="There are 40 parts.*parts="):
+    with pytest.raises(InputError, match=r"There are 40 parts.*parts="):
         dimer.rules(model, X, y)
     rules = dimer.rules(model, X, y, parts=["gene0", "gene1", "gene2"], baseline="mean", epsilon=1)
     assert texts(rules)["on"] == "gene0 or low gene1"
