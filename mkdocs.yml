@@ -22,7 +22,10 @@ nav:
       - questions.md
       - glossary.md
   - Tutorials:
-      - Marker genes: tutorials/markers.md
+      - Peaks to a tested rule: tutorials/tracks.md
+      - A model to motifs and rules: tutorials/motifs.md
+      - A VCF to explained variants: tutorials/variants.md
+      - An AnnData to marker genes: tutorials/markers.md
   - Guides:
       - modes.md
       - results.md
@@ -30,6 +33,7 @@ nav:
       - regions.md
       - dna.md
       - motifs.md
+      - variants.md
       - models.md
       - torch-sklearn.md
       - training.md
