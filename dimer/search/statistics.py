@@ -1,4 +1,4 @@
-"""Whether a mean over a sample of shuffles is above 0, beyond its sampling error."""
+"""The sampling error of a mean over shuffles. It verifies no feature; `sampled.confirm` does."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from dimer.problem.target import Target
 
-# A mean passes with this many standard errors to spare. `sampled.confirm` says why.
+# A mean is taken to be above 0 with this many standard errors to spare.
 ERRORS = 3.0
 
 

@@ -7,16 +7,13 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from threadpoolctl import threadpool_limits
 
 import dimer
 from dimer import Gates
 from dimer.genomics import read_sequences
 from dimer.network import Builder, backend
-from dimer.problem.targets import KeepEffect
-from dimer.search.sampled import confirm, ranking
+from dimer.search.sampled import ranking
 from dimer.search.sampled.sampler import Sampler
 
 sampled_solve = import_module("dimer.search.sampled.solve")
@@ -117,20 +114,6 @@ def test_the_bound_holds_on_other_shuffles_and_the_summary_on_its_own(question, 
         share, _ = kept(row, walked(data.X[row.example], 1500, random))
         lost = 1 - share if question == "sufficient" else share
         assert 0.05 < lost <= 0.3
-
-
-def test_features_that_just_miss_the_bound_are_seldom_confirmed():
-    # 23 candidates, each independent and each short by a hair, are the worst case.
-    random, trials, count = np.random.default_rng(0), 400, 96
-    weight, wanted = np.full(count, 1 / count), np.ones(count, bool)
-    for noise in (random.normal, lambda size: 1 - random.exponential(size=size)):
-        shut = 0.5 * random.normal(size=(trials, count, 1))
-        target = KeepEffect(np.zeros(trials, int), weight, wanted, np.ones((trials, 1, 1)), shut)
-        task = np.arange(trials).repeat(23)
-        outputs = 0.499 + 0.2 * noise(size=(len(task), count, 1))
-        passed = confirm.spare(target, task, outputs, 0.5) >= 0
-        assert passed.reshape(trials, -1).any(axis=1).mean() < 0.06
-        assert (confirm.spare(target, task, outputs + 0.2, 0.5) >= 0).mean() > 0.95
 
 
 def test_an_effect_within_its_sampling_error_is_none():
@@ -292,47 +275,6 @@ def test_the_ranking_keeps_its_arrays_on_the_device(monkeypatch, kind, options):
     ranking.rank(there, target, required)
     # A step reads back the network's outputs alone. Scores and gates come once for each slack.
     assert sum(shape[-1] >= LENGTH for shape in fetched) == 2 * len(required)
-
-
-def selected(spare, first, seed):
-    """The candidate that is selected, or None; which would pass; and the pairs that each ran.
-
-    Candidate n keeps the share 0.9 + spare[n] of the effect, give or take noise that all share.
-    """
-    random = np.random.default_rng(seed)
-    count = 96
-    size = len(spare)
-    weight = np.full(count, 1 / count)
-    ends = np.ones((1, 1, 1)), np.zeros((1, 1, 1))
-    target = KeepEffect(np.zeros(1, int), weight, weight > 0, *ends)
-    noise = 0.1 * random.normal(size=(count, 1)) + 0.02 * random.normal(size=(size, count, 1))
-    outputs = 0.9 + spare[:, None, None] + noise
-    ran = np.zeros(size, int)
-
-    def run(task, gate, pairs):
-        number = int(gate.item())
-        ran[number] = max(ran[number], pairs.stop)
-        return outputs[None, number, pairs]
-
-    selection = confirm.Selection([lambda n=n: np.array([n]) for n in range(size)], first)
-    confirm.select({0: selection}, target, 0.1, run)
-    passes = confirm.spare(target, np.zeros(size, int), outputs, 0.1) >= 0
-    return selection.passed, passes, ran
-
-
-@settings(max_examples=60)
-@given(st.integers(0, 2**16), st.integers(0, 19), st.floats(-0.5, 0.1), st.floats(0, 0.1))
-def test_a_screening_passes_no_feature(seed, first, lowest, wobble):
-    spare = lowest + 0.02 * np.arange(20) + wobble * np.random.default_rng(seed).normal(size=20)
-    chosen, passes, ran = selected(spare, first, seed)
-    assert chosen is None or (passes[chosen] and ran[chosen] == 96)
-    assert chosen is not None or not passes[ran == 96].any()
-
-
-def test_screening_finds_the_least_candidate_in_fewer_passes_than_two_tests():
-    runs = [selected(0.03 * (np.arange(20) - 9.0), 6 + seed % 8, seed) for seed in range(60)]
-    assert np.mean([chosen == passes.argmax() for chosen, passes, _ in runs]) > 0.9
-    assert np.mean([ran.sum() for *_, ran in runs]) < 2 * 96
 
 
 def test_a_label_that_the_shuffles_have_gets_an_empty_feature_on_all_of_them():

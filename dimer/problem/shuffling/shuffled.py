@@ -11,11 +11,11 @@ from dimer.problem.shuffling.draws import keys_of
 from dimer.problem.shuffling.places import Places
 from dimer.problem.target import balanced_weights
 
-# Fewer shuffles than the first do not make a mean normal. Small nets can afford the second.
-_SHUFFLES = 96
-_CHEAP_SHUFFLES = 512
-# What the greatest effort asks for.
-MOST_SHUFFLES = 10 * _CHEAP_SHUFFLES
+# The pilot shuffles, on which a feature is chosen and measured. Small nets can afford the second.
+_SHUFFLES = 32
+_CHEAP_SHUFFLES = 128
+# The most that any release has stored in a result.
+MOST_SHUFFLES = 5120
 # Up to this many multiply-adds, a pass costs less than the call that makes it.
 _CHEAP_WORK = 2**20
 
@@ -26,7 +26,7 @@ def is_cheap(model: Model) -> bool:
 
 
 def shuffles_for(model: Model, effort: float) -> int:
-    """How many shuffles confirm a feature. More of them leave less to the margin for error."""
+    """How many pilot shuffles a task gets. More of them choose a feature nearer to its bound."""
     count = _CHEAP_SHUFFLES if is_cheap(model) else _SHUFFLES
     return max(_SHUFFLES, round(count * min(effort, math.sqrt(effort))))
 
@@ -38,7 +38,7 @@ class Shuffled(NamedTuple):
     reference: np.ndarray  # (T, R, D), with R = 1 unless it is one cohort
     wanted: np.ndarray  # (R,): whether the reference is one of the label's own
     places: Places
-    least: int  # the fewest pairs that confirm a feature
+    least: int  # the fewest pilot pairs
 
     @staticmethod
     def cohort(
@@ -68,7 +68,7 @@ class Shuffled(NamedTuple):
         return self.expected()[1]
 
     def all_rows(self) -> np.ndarray:
-        """The reference of each pair that confirms a feature: all of them, equally often."""
+        """The reference of each pilot pair: all of them, equally often."""
         count = len(self.wanted)
         return np.tile(np.arange(count), math.ceil(self.least / count))
 

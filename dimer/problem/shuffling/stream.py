@@ -17,6 +17,7 @@ CONFIRMING = 0
 PILOTING = 2**40
 SEARCHING = 2 * 2**40
 GATING = 3 * 2**40
+TESTING = 4 * 2**40
 # Making a shuffle holds about this many floats for each place.
 _VALUES_PER_PLACE = 8
 # NumPy makes shuffles twice as fast while their arrays stay in the cache.
@@ -36,7 +37,7 @@ class Orders(NamedTuple):
 
 
 def drawn(references: np.ndarray, places: Places, seed: int, rows: np.ndarray) -> np.ndarray:
-    """On the host, the shuffles (T, K, D) that confirm features, of these references (K,)."""
+    """On the host, the pilot shuffles (T, K, D) of these references (K,)."""
     stream = Stream(references, places, seed)
     orders = stream.draw(CONFIRMING + np.arange(len(rows)), rows, 2**24)
     return stream.shuffles(orders)

@@ -1,10 +1,11 @@
 """The search against shuffles, where the bound is a mean over more baselines than can be run.
 
-1. `ranking` tries random sets of gates on new shuffles, and learns what each gate is worth.
+1. `ranking` goes down from the whole sequence, and learns what each gate is worth, its `scores`.
 2. `candidates` cuts features of growing area from that ranking.
-3. `confirm` tests some of them on other shuffles, and keeps the least that passes.
+3. `selection` chooses the least that should pass, on a few pilot shuffles.
+4. `confirm` tests it on new shuffles, by `betting`.
 
-`sampler` draws the shuffles and runs the network on them. Only step 3 decides whether a feature
+`sampler` draws the shuffles and runs the network on them. Only step 4 decides whether a feature
 meets its bound.
 """
 

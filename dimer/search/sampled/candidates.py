@@ -1,8 +1,8 @@
-"""From one task's ranking to the few features, of growing area, that may be put to the test."""
+"""From one task's ranking to the features, of growing area, that may be put to the test."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,20 +11,27 @@ from dimer.search.sampled.programs import cheapest
 from dimer.search.sampled.ranking import Ranking
 from dimer.solvers import Structure
 
-# The sizes that an ε may try, in steps from the search's budget: all near it, and fewer far off.
-# `confirm` counts on there being no more than 23.
-_OFFSETS = np.array([-36, -22, -14, -10, -7, *range(-5, 6), 7, 9, 12, 16, 23, 36, 64])
 # The sizes span a millionfold on either side of the budget.
 _STEPS = np.arange(-400, 400)
 
-# Makes the gates (G,) of a feature, or NaN where the constraints admit none.
-Candidate = Callable[[], np.ndarray]
+
+@dataclass
+class Candidate:
+    """A feature of some size, which is worked out only if it is tried."""
+
+    make: Callable[[float], np.ndarray]
+    size: float
+
+    @cached_property
+    def gate(self) -> np.ndarray:
+        """Its gates (G,), or NaN where the constraints admit none."""
+        return self.make(self.size)
 
 
 def candidates(
     ranking: Ranking, cost: np.ndarray, live: np.ndarray, budget: float, structure: Structure | None
 ) -> tuple[list[Candidate], int]:
-    """One task's features around a budget, by rising size, and which is nearest to that budget."""
+    """One task's features by rising size, and which of them to try first for this budget."""
     if structure and structure.couples_gates:
         sizes = _total_scores(ranking)
         make = partial(_least_with_score, ranking, cost, structure)
@@ -34,10 +41,16 @@ def candidates(
         spent = np.cumsum(shares * cost[gates])
         sizes = _areas(ranking, spent, whole)
         make = partial(_prefix, gates, shares, cost, whole)
-    nearest = np.abs(sizes - budget).argmin()
-    chosen = np.unique(np.clip(nearest + _OFFSETS, 0, len(sizes) - 1))
-    features: list[Candidate] = [cache(partial(make, size)) for size in sizes[chosen]]
-    return features, int(np.searchsorted(chosen, nearest))
+        budget = _without_idle(budget, spent, shares * ranking.score[gates])
+    features = [Candidate(make, size) for size in sizes.tolist()]
+    return features, int(np.abs(sizes - budget).argmin())
+
+
+def _without_idle(budget: float, spent: np.ndarray, gain: np.ndarray) -> float:
+    """The budget, less the last gates within it that together gain next to nothing."""
+    gained = np.cumsum(np.maximum(gain, 0))
+    at_budget = np.interp(budget, spent, gained)
+    return min(budget, spent[np.searchsorted(gained, (1 - tuning.IDLE_SHARE) * at_budget)])
 
 
 def _in_line(

@@ -1,139 +1,178 @@
-"""Test candidates on shuffles that the ranking never tried, and keep the least that passes.
+"""The test that decides whether a feature meets its bound, on shuffles that nothing else has seen.
 
-Each condition of a target is a mean over shuffles that must be 0 or more, in which the bound's own
-ends are measured on the same shuffles. A feature passes if every such mean is at least three of its
-standard errors, and more where a few bad backgrounds skew it.
+Each condition of a target is a mean over all shuffles that must be 0 or more. The test draws new
+shuffles until `betting` shows that of every condition, or until it is unlikely to do so soon. Where
+the bound's own end depends on the shuffle, that end is run on the same one, so its error counts.
 
-The features that an ε may try are fixed before any is tested: at most 23 candidates, the empty
-feature and the full one. One that misses the bound passes with a chance of 1 in 580, by Student's t
-for 96 shuffles, as far as their mean is normal. So the chance that any of them passes is below 5%,
-in whatever order they are tried and wherever the trials stop.
+A feature that misses its bound passes with a chance of 4% at most. If it fails, a larger one gets
+another attempt, on other shuffles and at a smaller risk. The risks of all attempts sum to 5%.
 
-The ranking is told one thing of these shuffles, which is the level that the bound requires.
-
-A candidate is first *screened* on a few of the shuffles. That only chooses which are run on all of
-them, and passes none, so it adds nothing to that chance.
+The *pilot* shuffles, on which the target was made, choose the features, set the unit of the bets,
+and say when to give up. They are no part of the evidence.
 """
-
-import math
-from collections.abc import Callable
 
 import numpy as np
 
+from dimer.problem.shuffling.shuffled import is_cheap
+from dimer.problem.shuffling.stream import TESTING, Orders
 from dimer.problem.target import Target
-from dimer.search.sampled import tuning
-from dimer.search.sampled.candidates import Candidate
-from dimer.search.statistics import Estimate, estimate
+from dimer.search.sampled import betting, tuning
+from dimer.search.sampled.sampler import Sampler
 
-# Runs the gates (n, G) of some tasks (n,) on a range of the pairs, and gives the outputs.
-Run = Callable[[np.ndarray, np.ndarray, slice], np.ndarray]
-
-
-def spare(target: Target, task: np.ndarray, outputs: np.ndarray, epsilon: float) -> np.ndarray:
-    """The least that each feature has to spare beyond its sampling error; it passes from 0 on."""
-    surplus = target.surplus(task, outputs, np.full(len(task), epsilon))
-    return estimate(surplus, target.weight).spare().min(axis=1)
+RISKS = (0.04, 0.005, 0.002, 0.001, 0.001, 0.0005, 0.0005)
+# No test is planned to take more shuffles than this.
+MOST_PLANNED = 2**17
+# Each attempt counts its shuffles from a multiple of this number, which no test reaches.
+_NUMBERS = 2**24
 
 
-class Selection:
-    """One task's search among its candidates, for the least that passes at one ε.
+class Test:
+    """The test of some tasks' features at one ε. `number` gives each test shuffles of its own.
 
     Attributes
     ----------
-    trying : int or None
-        The candidate to run next, or None once the search has ended.
-    passed : int or None
-        The least candidate that has passed.
+    whole : array, shape (T, C)
+        The whole effect in each condition: the root mean square, over the pilot shuffles, of what
+        is lost with every gate shut.
+    planned : array, shape (T,)
+        The shuffles within which a feature is chosen to pass.
     """
 
-    def __init__(self, candidates: list[Candidate], first: int) -> None:
-        self.candidates = candidates
-        self.trying: int | None = first
-        self.passed: int | None = None
-        # What candidates have to spare: as their screening foretells it, and on all the shuffles.
-        self.forecasts: dict[int, float] = {}
-        self.tested: dict[int, float] = {}
+    def __init__(self, sampler: Sampler, target: Target, epsilon: float, number: int = 0) -> None:
+        self._sampler = sampler
+        self._target = target
+        self._epsilon = epsilon
+        self._number = number
 
-    def advance(self) -> None:
-        """Choose the next candidate: one between the nearest results that fail and that pass."""
-        expected = self._expected()
-        end = len(self.candidates)
-        passing = min((n for n, value in expected.items() if value >= 0), default=end)
-        failing = max((n for n in expected if n < passing), default=-1)
-        if passing - failing > 1:
-            self.trying = _between(failing, passing, expected)
-        elif passing in self.tested or passing == end:
-            self.trying = None
-            self.passed = min((n for n, value in self.tested.items() if value >= 0), default=None)
-        else:
-            self.trying = passing
+        every = np.arange(len(target.label))
+        at_open = self._surplus(target, every, target.opened)
+        at_shut = self._surplus(target, every, target.shut)
+        slack = np.vecdot(at_open, target.weight)
+        whole = np.sqrt(np.vecdot((at_open - at_shut) ** 2, target.weight))
+        self.whole = np.fmax(np.fmax(whole, slack), 1e-30)
+        self._slack = slack / self.whole
+        self.planned = self._plan()
 
-    def _expected(self) -> dict[int, float]:
-        """What each candidate that has been run has to spare, or should have.
+        # A label's sufficient feature is set against the reference alone.
+        level = _against(target, np.arange(len(target.weight)), target.on_references)
+        unmoved = self._surplus(level, every, target.opened) == at_open
+        self._needs_ends = ~unmoved.all(axis=(1, 2))
 
-        Neighbours fare alike on the same shuffles, so a forecast is as far off as that of the
-        nearest candidate which has been tested.
+    def _plan(self) -> np.ndarray:
+        """More shuffles for a tight ε: twice what a feature that loses nothing would need."""
+        cheap = is_cheap(self._sampler.backend.model)
+        usual = tuning.CHEAP_PLANNED if cheap else tuning.PLANNED
+        usual = max(usual * self._sampler.settings.effort**0.5, len(self._target.weight))
+        gain = np.fmax(self._slack, 1e-30).min(axis=1)
+        tight = 2 * betting.lacking(0.0, RISKS[0])[0] / gain
+        # Beyond the limit, only a feature that does better than the reference can pass.
+        return np.where(tight > MOST_PLANNED, usual, np.maximum(usual, tight))
+
+    def forecast(self, task: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """What features have to spare (n,), going by their outputs on the first pilot shuffles.
+
+        From 0 on, a feature should pass within the planned shuffles. Where the values scatter too
+        widely for that, it is enough to keep most of the slack and to pass in the most shuffles.
+        The unit is the least margin with which any feature passes as planned, times `NEAR_ENOUGH`.
         """
-        expected = dict(self.tested)
-        for number in self.forecasts.keys() - self.tested.keys():
-            near = min(sorted(self.tested), key=lambda other: abs(other - number), default=None)
-            off = 0 if near is None else self.tested[near] - self.forecasts[near]
-            expected[number] = self.forecasts[number] + max(off, 0)
-        return expected
+        target = self._target.on_pairs(np.arange(outputs.shape[1]))
+        values = self._scaled(target, task, outputs)
+        rate = _rate(values, target.weight)
+        wanted = betting.lacking(0.0, RISKS[0]) / self.planned[task, None, None]
+        as_planned = ((rate - wanted) / betting.BETS).max(axis=2)
+        at_length = ((rate - wanted / tuning.LONGEST) / betting.BETS).max(axis=2)
+        kept = np.vecdot(values, target.weight) - tuning.KEPT_SLACK * self._slack[task]
+        spare = np.maximum(as_planned, np.minimum(at_length, kept)).min(axis=1)
+        return spare / (tuning.NEAR_ENOUGH * wanted[:, 0, 0])
+
+    def passes(
+        self, task: np.ndarray, gate: np.ndarray, piloted: np.ndarray, attempt: int = 0
+    ) -> np.ndarray:
+        """Whether these tasks' gates (n, G) pass. `piloted` are their outputs on the pilot."""
+        count = len(self._target.weight)
+        risk = RISKS[attempt]
+        first = TESTING + (self._number * len(RISKS) + attempt) * _NUMBERS
+        random = np.random.default_rng([self._sampler.settings.seed, first])
+        on_pilot = _rate(self._scaled(self._target, task, piloted), self._target.weight)
+        gained_on_pilot = count * on_pilot
+        foreseen = _shuffles_to_go(betting.lacking(np.zeros(on_pilot.shape), risk), on_pilot)
+        planned = self.planned[task]
+        patience = tuning.PATIENCE * np.clip(foreseen, planned, tuning.LONGEST * planned)
+        gained = np.zeros(gained_on_pilot.shape)
+        passed = np.zeros(len(task), bool)
+        going = np.arange(len(task))
+        done = 0
+        while len(going):
+            # Shuffles are made many at once, and run a few at a time.
+            distinct = np.unique(task[going])
+            sampler = for_tasks(self._sampler, distinct)
+            pairs = random.choice(count, 2 * count, p=self._target.weight)
+            orders = sampler.draw(first + done, sampler.tasks.all_rows()[pairs])
+            for some in np.array_split(np.arange(2 * count), tuning.LOOKS):
+                if not len(going):
+                    break
+                part = orders.part(slice(some[0], some[-1] + 1))
+                own = np.searchsorted(distinct, task[going])
+                values = self._values(sampler, part, pairs[some], own, task[going], gate[going])
+                gained[going] += betting.gains(values)
+                done += len(some)
+
+                passed[going] = betting.is_shown(gained[going], risk).all(axis=1)
+                rate = (gained_on_pilot + gained) / (count + done)
+                still = _shuffles_to_go(betting.lacking(gained, risk), rate)
+                hopeful = np.maximum(still, done / 2) <= patience
+                going = going[~passed[going] & hopeful[going]]
+        return passed
+
+    def _values(
+        self,
+        sampler: Sampler,
+        orders: Orders,
+        pairs: np.ndarray,
+        own: np.ndarray,
+        task: np.ndarray,
+        gate: np.ndarray,
+    ) -> np.ndarray:
+        """The values (n, C, pairs) to bet on. `own` are the tasks' numbers in this sampler."""
+        on_baselines = self._target.on_baselines[:, pairs]
+        paired = self._needs_ends[task]
+        if paired.any():
+            distinct, first = np.unique(task[paired], return_index=True)
+            plain = np.full((len(distinct), gate.shape[1]), float(self._target.removes))
+            on_baselines[distinct] = sampler.outputs(orders, own[paired][first], plain)
+        target = _against(self._target, pairs, on_baselines)
+        outputs = sampler.outputs(orders, own, gate)
+        return self._scaled(target, task, outputs)
+
+    def _scaled(self, target: Target, task: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return self._surplus(target, task, outputs) / self.whole[task, :, None]
+
+    def _surplus(self, target: Target, task: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return target.surplus(task, outputs, np.full(len(task), self._epsilon))
 
 
-def _between(failing: int, passing: int, expected: dict[int, float]) -> int:
-    """A candidate between these two, of which one may lie beyond the end and have no result."""
-    # With results on one side only, the stride may double each time.
-    stride = 2 ** len(expected) - 1
-    lowest = failing + 1 if failing in expected else max(passing - stride, 0)
-    highest = passing - 1 if passing in expected else min(failing + stride, passing - 1)
-    # The first that should pass, by a line through the results that are nearest to 0.
-    nearest = sorted(expected, key=lambda number: abs(expected[number]))[:2]
-    rise = expected[max(nearest)] - expected[min(nearest)]
-    if rise <= 0:
-        return (lowest + highest) // 2
-    slope = rise / (max(nearest) - min(nearest))
-    crossing = nearest[0] - expected[nearest[0]] / slope
-    return math.ceil(min(max(crossing, lowest), highest))
+def for_tasks(sampler: Sampler, tasks: np.ndarray) -> Sampler:
+    """The sampler of some of the tasks, which are distinct and in order."""
+    if len(tasks) == len(sampler.cost):
+        return sampler
+    return Sampler(sampler.backend, sampler.tasks.take(tasks), sampler.settings)
 
 
-def select(selections: dict[int, Selection], target: Target, epsilon: float, run: Run) -> None:
-    """Carry out some tasks' selections side by side, so that the network gets full batches."""
-    count = len(target.weight)
-    few = round(tuning.SCREENED_SHARE * count)
-    screened = target.on_pairs(np.arange(few))
-    while True:
-        gates = {}
-        for task, selection in selections.items():
-            if selection.trying is not None:
-                gate = selection.candidates[selection.trying]()
-                if not np.isnan(gate).any():
-                    gates[task] = gate
-        if not gates:
-            return
-        # Screenings go first, so that the long runs wait for each other.
-        new = [task for task in gates if selections[task].trying not in selections[task].forecasts]
-        tasks = np.array(new or list(gates))
-        outputs = run(
-            tasks, np.array([gates[task] for task in tasks]), slice(few if new else count)
-        )
-        if new:
-            values = _forecast(screened, tasks, outputs, epsilon)
-        else:
-            values = spare(target, tasks, outputs, epsilon)
-        for task, value in zip(tasks.tolist(), values.tolist(), strict=True):
-            selection = selections[task]
-            assert selection.trying is not None
-            results = selection.forecasts if new else selection.tested
-            results[selection.trying] = value
-            selection.advance()
+def _against(target: Target, pairs: np.ndarray, on_baselines: np.ndarray) -> Target:
+    """The target on the references of these pairs, with other baselines."""
+    other = target.on_pairs(pairs)
+    if target.removes:
+        other.opened = on_baselines
+    else:
+        other.shut = on_baselines
+    return other
 
 
-def _forecast(
-    screened: Target, task: np.ndarray, outputs: np.ndarray, epsilon: float
-) -> np.ndarray:
-    """What `spare` would give, if all the shuffles were like these few."""
-    few = estimate(screened.surplus(task, outputs, np.full(len(task), epsilon)), screened.weight)
-    shrinking = tuning.SCREENED_SHARE**0.5
-    return Estimate(few.mean, shrinking * few.error, shrinking * few.skew).spare().min(axis=1)
+def _rate(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """What each bet gains for a shuffle (n, C, bets), from values (n, C, P) with these weights."""
+    return np.vecdot(betting.gains(values[..., None]).mT, weight)
+
+
+def _shuffles_to_go(lacking: np.ndarray, rate: np.ndarray) -> np.ndarray:
+    """How many more shuffles (n,) the best bet needs in the worst condition, at these rates."""
+    return (np.maximum(lacking, 0) / np.fmax(rate, 1e-30)).min(axis=2).max(axis=1)

@@ -1,10 +1,9 @@
-"""Rank the gates by trying them, on new shuffles at every step.
+"""Rank the gates by trying them, from the whole sequence down, on new shuffles at every step.
 
-A step draws gates of 0 or 1 around the best so far, so that the network sees real DNA alone, and
-takes each gate's slope there. A gate's score is the mean of two long averages, of its slope when
-shut and of its slope when open. That is the trapezoid rule for what flipping it gains, where either
-slope alone misjudges a base that completes a motif, or one that a second site makes idle. The
-*budget*, which is the area of the best gates, grows while the bound is missed and else shrinks.
+Nothing may respond until several distant sites are in place, so the search starts with all of them
+and takes away. A step draws gates of 0 or 1 around the best ones within a *budget* of area, and
+takes each gate's slope there. The budget shrinks while the bound is met, and else grows. At first
+neighbours are drawn and scored together, in blocks, so that a site is kept whole or not at all.
 
 This proves nothing. It is written once for NumPy and PyTorch, and its gates stay on the device.
 """
@@ -23,7 +22,9 @@ from dimer.problem.target import Target
 from dimer.search.sampled import tuning
 from dimer.search.sampled.programs import cheapest
 from dimer.search.sampled.sampler import Sampler
-from dimer.search.sampled.trials import new_shuffles, try_gates
+from dimer.search.sampled.schedule import Step, descent, refinement
+from dimer.search.sampled.scores import Scores, smoothed
+from dimer.search.sampled.trials import Trial, new_shuffles, try_gates
 
 _GATE_BITS = 24
 # A bound that is met exactly, as with ε = 0, is to count as met in float32 too.
@@ -43,26 +44,29 @@ class Ranking(NamedTuple):
 def rank(sampler: Sampler, target: Target, required: list[np.ndarray]) -> list[Ranking]:
     """A ranking for each of some slacks, from the tightest on, given what each requires (T, C)."""
     effort = sampler.settings.effort
-    lengths = [max(4, round(tuning.FURTHER_STEPS * effort))] * len(required)
-    lengths[0] = max(4, round(tuning.STEPS * effort))
-    search = _Search(sampler, target, sum(lengths), memory=lengths[0])
+    steps = max(4, round(tuning.STEPS * effort))
+    further_steps = max(4, round(tuning.FURTHER_STEPS * effort))
+    in_all = tuning.OPENING_STEPS + steps + further_steps * (len(required) - 1)
+    search = _Search(sampler, target, in_all, memory=steps)
     search.open(required[0])
 
     structure = sampler.settings.structure
     whole = structure is not None and structure.whole
     rankings = []
-    for stage, steps in enumerate(lengths):
+    for stage, level in enumerate(required):
+        if stage == 0:
+            schedule = descent(steps, sampler.cost.shape[1], whole)
+        else:
+            schedule = refinement(further_steps, whole)
         budgets = []
-        for step in range(tuning.OPENING_STEPS if stage == 0 else 0, steps):
-            # Whole gates find the sites sooner, so fractions take over only halfway.
-            fractions = not whole and (stage > 0 or 2 * step >= steps)
-            search.step(required[stage], (step + 1) / steps, fractions)
+        for step in schedule:
+            search.take(step, level)
             budgets.append(search.budget)
         # The budget swings about its level, so the last quarter of the steps is averaged.
         budget = np.mean(budgets[-max(1, len(budgets) // 4) :], axis=0)
         blend = sampler.backend.to_host(search.blend)
         gate = np.zeros(blend.shape) if whole else blend * (blend > tuning.BLENDING / 2)
-        rankings.append(Ranking(sampler.backend.to_host(search.scores()), gate, budget))
+        rankings.append(Ranking(sampler.backend.to_host(search.scores.total()), gate, budget))
     return rankings
 
 
@@ -71,6 +75,7 @@ class _Search:
 
     Attributes
     ----------
+    scores : Scores
     budget : array on the host, shape (T,)
     blend : array on the device, shape (T, G)
         A fading mean of the best gates within the budget.
@@ -80,8 +85,9 @@ class _Search:
         self._sampler = sampler
         structure = sampler.settings.structure
         self._coupling = structure if structure and structure.couples_gates else None
+        self._is_cohort = len(sampler.tasks.wanted) > 1
         self._draws = tuning.CHEAP_DRAWS if is_cheap(sampler.backend.model) else tuning.DRAWS
-        if len(sampler.tasks.wanted) > 1:
+        if self._is_cohort:
             self._draws = tuning.COHORT_DRAWS
         self._shuffles = new_shuffles(sampler, self._draws, steps)
         # A step's pairs are of the label and of the others in the same turns as these.
@@ -89,93 +95,108 @@ class _Search:
         self._cost = sampler.to_device(sampler.relative_cost)
         self._live = sampler.to_device(sampler.inputs > 0)
         self._steps_taken = 0
+        on_shuffles = target.values(np.arange(len(sampler.cost)), target.on_baselines).value
+        self._deviation = sampler.to_device(on_shuffles.std(axis=1, keepdims=True))
 
-        xp = array_namespace(self._cost)
-        # Fading sums of each gate's slopes and of their number: when it was shut, and when open.
-        self._fading = memory / (1 + memory)
-        self._slopes = xp.stack([xp.zeros_like(self._cost)] * 2)
-        self._counts = xp.zeros_like(self._slopes)
-        self.blend = xp.zeros_like(self._cost)
+        self.scores = Scores(sampler.to_device(1.0 * (sampler.inputs > 0)), memory)
+        self.blend = array_namespace(self._cost).zeros_like(self._cost)
         self.budget = np.zeros(len(sampler.cost))
         self._least_budget = self.budget
         self._margin_square: np.ndarray | None = None
 
-    def scores(self) -> Array:
-        """What opening each gate gains, (T, G)."""
-        overall = (self._slopes[0] + self._slopes[1]) / (self._counts[0] + self._counts[1])
-        # A side that has seldom been seen borrows two draws from the other.
-        each_side = (self._slopes + 2 * overall) / (self._counts + 2)
-        return (each_side[0] + each_side[1]) / 2
-
     def open(self, required: np.ndarray) -> None:
-        """Try gates of every density, from nearly all shut to nearly all open, and set a budget."""
+        """Take slopes on the way from the reference to its shuffles, and set the first budget.
+
+        Most lie near the reference, where a saturated site begins to give way while the others
+        still hold.
+        """
+        everywhere = array_namespace(self._cost).ones_like(self._cost)[:, None]
         for step in range(tuning.OPENING_STEPS):
-            density = (np.arange(self._draws) + (step + 0.5) / tuning.OPENING_STEPS) / self._draws
-            self._try(self._drawn(self._sampler.to_device(density[:, None])), required)
+            way = (np.arange(self._draws) + (step + 0.5) / tuning.OPENING_STEPS) / self._draws
+            shuffled = way[:, None] ** 2
+            gate = shuffled if self._target.removes else 1 - shuffled
+            self._try(self._sampler.to_device(gate) * everywhere, required)
+        self.budget = tuning.FIRST_SHARE * self._most(self.scores.total())
+        self._least_budget = 1e-6 * self.budget
 
-        xp = array_namespace(self._cost)
-        live = np.count_nonzero(self._sampler.inputs, axis=1)
-        count = self._sampler.to_device(np.clip(tuning.FIRST_SHARE * live, 1, tuning.FIRST_GATES))
-        score = self.scores()
-        first = _spent(score / self._cost, xp.ones_like(score), self._live) < count[:, None]
-        spent = xp.sum(xp.where(first, score if self._coupling else self._cost, 0), axis=1)
-        self.budget = self._sampler.backend.to_host(spent).astype(float)
-        self._least_budget = 1e-6 * np.abs(self.budget)
-
-    def step(self, required: np.ndarray, progress: float, fractions: bool) -> None:
+    def take(self, step: Step, required: np.ndarray) -> None:
         """Try gates around the best ones within the budget, and move the budget."""
+        score = self.scores.total()
+        gate = self._gates_to_try(step, score)
+        trial = self._try(gate, required)
+        shortfall = required[:, :1] - trial.values - _ROUNDING
+        # A cohort's draws differ by their examples far more than by their gates.
+        draws_compare = not (step.fractions or self._is_cohort)
+        if draws_compare:
+            self._measure_flips(gate, shortfall)
+
+        move = self._margin_in_strides(trial.margin + _ROUNDING)
+        stride = tuning.STRIDE if self._coupling else step.stride
+        if draws_compare and stride > tuning.STRIDE:
+            # In the descent most draws decide, since one that misses a site would outweigh them.
+            meeting = np.mean(shortfall <= 0, axis=1)
+            move = np.where(meeting >= 0.5, meeting, tuning.BACKING * (meeting - 1))
+        budget = self.budget * np.exp(-stride * move)
+        self.budget = np.maximum(np.minimum(budget, self._most(score)), self._least_budget)
+
+    def _gates_to_try(self, step: Step, score: Array) -> Array:
+        """This step's gates (T, P or 1, G). It also moves the blend toward the best ones."""
         xp = array_namespace(self._cost)
-        score = self.scores()
         budget = self._sampler.to_device(self.budget)[:, None]
         if self._coupling:
             best = self._cheapest(score)
-            most = self._sampler.backend.to_host(xp.sum(xp.clip(score, 0.0), axis=1))
         else:
-            spent = _spent(score / self._cost, self._cost, self._live)
+            worth = score / self._cost
+            if step.width > 1:
+                worth = smoothed(xp.where(self._live, worth, 0.0), step.width)
+            spent = _spent(worth, self._cost, self._live)
             best = xp.clip(0.5 + (budget - spent) / self._cost, 0.0, 1.0)
-            most = self._sampler.relative_cost.sum(axis=1)
         # Frank and Wolfe's steps, which settle on a kink where the best gates alternate.
         is_first = self._margin_square is None
         self.blend += (best - self.blend) * (1 if is_first else tuning.BLENDING)
 
-        if fractions:
-            gate = self.blend[:, None]
-        elif self._coupling:
-            gate = self._drawn(self.blend[:, None])
-        else:
-            rise = tuning.LAST_SHARPNESS / tuning.FIRST_SHARPNESS
-            sharpness = tuning.FIRST_SHARPNESS * rise ** (progress**2)
-            chance = (1 - xp.tanh(sharpness / 2 * xp.log(spent / budget))) / 2
-            gate = self._drawn(chance[:, None])
-        self._move_budget(self._try(gate, required) + _ROUNDING, most)
+        if step.fractions:
+            return self.blend[:, None]
+        if self._coupling:
+            return self._drawn(self.blend[:, None], width=1)
+        chance = (1 - xp.tanh(step.sharpness / 2 * xp.log(spent / budget))) / 2
+        return self._drawn(chance[:, None], step.width)
 
-    def _move_budget(self, margin: np.ndarray, most: np.ndarray) -> None:
-        # A margin counts against the recent ones, since a tight ε leaves only small ones to spare.
+    def _measure_flips(self, gate: Array, shortfall: np.ndarray) -> None:
+        xp = array_namespace(gate)
+        # The less of a draw is shuffled, the less its shuffle can move the output.
+        shuffled = xp.mean(gate if self._target.removes else 1 - gate, axis=2)
+        noise = tuning.DEVIATIONS * self._deviation * xp.sqrt(shuffled)
+        self.scores.add_flips(gate, self._sampler.to_device(shortfall), noise)
+
+    def _most(self, score: Array) -> np.ndarray:
+        """The budget (T,) that opens every gate worth opening."""
+        if not self._coupling:
+            return np.vecdot(self._sampler.relative_cost, self._sampler.inputs > 0)
+        xp = array_namespace(score)
+        return self._sampler.backend.to_host(xp.sum(xp.clip(score, 0.0), axis=1)).astype(float)
+
+    def _margin_in_strides(self, margin: np.ndarray) -> np.ndarray:
+        """A margin against the recent ones, since a tight ε leaves only small ones to spare."""
         if self._margin_square is None:
             self._margin_square = margin**2
         self._margin_square = 0.7 * self._margin_square + 0.3 * margin**2
-        move = -tuning.STRIDE * margin / np.sqrt(self._margin_square + 1e-20)
-        self.budget = np.maximum(np.minimum(self.budget * np.exp(move), most), self._least_budget)
+        return margin / np.sqrt(self._margin_square + 1e-20)
 
-    def _try(self, gate: Array, required: np.ndarray) -> np.ndarray:
-        """Learn from the slopes at these gates, and give the margins."""
-        xp = array_namespace(gate)
-        orders = next(self._shuffles)
-        margin, slope = try_gates(self._sampler, self._target, required, orders, gate)
-        gate = xp.broadcast_to(gate, slope.shape)
-        sides = xp.stack([1 - gate, gate])
-        self._slopes = self._fading * self._slopes + xp.sum(sides * slope, axis=2)
-        self._counts = self._fading * self._counts + xp.sum(sides, axis=2)
+    def _try(self, gate: Array, required: np.ndarray) -> Trial:
+        """Run these gates on new shuffles, and learn from the slopes there."""
+        trial = try_gates(self._sampler, self._target, required, next(self._shuffles), gate)
+        self.scores.add_slopes(gate, trial.slope)
         self._steps_taken += 1
-        return margin
+        return trial
 
-    def _drawn(self, chance: Array) -> Array:
-        """Gates of 0 or 1, (T, P, G), each of which is open with its chance."""
+    def _drawn(self, chance: Array, width: int) -> Array:
+        """Gates of 0 or 1, (T, P, G), each open with its chance, in blocks of this width."""
         xp = array_namespace(self._cost)
         at = device(self._cost)
         key = draws.branch(self._sampler.stream.keys, GATING + self._steps_taken)[:, None, None]
-        gates = xp.arange(self._cost.shape[1], device=at)
-        luck = xp.astype(draws.integers(key, gates, _GATE_BITS), self._cost.dtype) / 2**_GATE_BITS
+        blocks = (xp.arange(self._cost.shape[1], device=at) + self._steps_taken) // width
+        luck = xp.astype(draws.integers(key, blocks, _GATE_BITS), self._cost.dtype) / 2**_GATE_BITS
         # The P draws of a gate are spaced evenly, so that it is open in its fair share of them.
         luck = luck + xp.arange(self._draws, device=at, dtype=luck.dtype)[:, None] / self._draws
         return xp.astype(luck - xp.floor(luck) < chance, self._cost.dtype)

@@ -18,15 +18,16 @@ from dimer.problem.features import (
 )
 from dimer.problem.problem import Pairs
 from dimer.problem.shuffling.shuffled import Shuffled, is_cheap
-from dimer.problem.shuffling.stream import CONFIRMING, PILOTING, Orders
+from dimer.problem.shuffling.stream import CONFIRMING, PILOTING
 from dimer.problem.target import Target, balanced_weights, margins
 from dimer.search import fixed
 from dimer.search.report import report
 from dimer.search.sampled import tuning
 from dimer.search.sampled.candidates import candidates
-from dimer.search.sampled.confirm import Run, Selection, select, spare
+from dimer.search.sampled.confirm import RISKS, Test, for_tasks
 from dimer.search.sampled.ranking import Ranking, rank
 from dimer.search.sampled.sampler import Sampler
+from dimer.search.sampled.selection import Selection, select
 from dimer.search.settings import Settings
 from dimer.search.statistics import estimate
 from dimer.solvers.records import pick
@@ -53,9 +54,8 @@ def solve(backend: Backend, tasks: Shuffled, settings: Settings) -> FeatureTable
 def _solve_batch(sampler: Sampler) -> FeatureTable:
     settings = sampler.settings
     slacks = len(settings.epsilons)
-    rows = sampler.tasks.all_rows()
-    orders = sampler.draw(CONFIRMING, rows)
-    target = sampler.target(orders, rows)
+    pilot = _Pilot(sampler)
+    target = pilot.target
     status = _statuses(sampler, target)
     found = Found.empty(status.size, sampler.cost.shape[1], status.ravel())
     outputs = target.shut.repeat(slacks, axis=0)
@@ -64,28 +64,28 @@ def _solve_batch(sampler: Sampler) -> FeatureTable:
     # The places, among the slacks, of those that the ranking visits.
     stages = np.unique(np.linspace(0, slacks - 1, tuning.MOST_STAGES).round().astype(int))
     rankings = _rankings(sampler, target, searched, settings.epsilons[stages])
-    run = _remembering(sampler, orders)
 
+    # Each task's least feature so far. One that meets a tighter bound meets a looser one too.
+    features: dict[int, np.ndarray] = {}
     for place, epsilon in enumerate(settings.epsilons):
         stage = np.abs(stages - place).argmin()
         selections = {}
         for task in np.flatnonzero(status[:, place] == TO_SEARCH).tolist():
             budgets = np.log([ranking.budget + 1e-30 for ranking in rankings[task]])
-            # The ranking aims at the bound itself, and the test takes a little more.
-            budget = tuning.SPACING * np.exp(np.interp(place, stages, budgets))
+            budget = np.exp(np.interp(place, stages, budgets))
             cost = sampler.relative_cost[task]
             live = sampler.inputs[task] > 0
-            features, first = candidates(
-                rankings[task][stage], cost, live, budget, settings.structure
-            )
-            selections[task] = Selection(features, first)
-        select(selections, target, epsilon, run)
+            cut = candidates(rankings[task][stage], cost, live, budget, settings.structure)
+            selections[task] = Selection(*cut)
+        areas = {task: sampler.cost[task] @ gate for task, gate in features.items()}
+        test = Test(sampler, target, epsilon, number=place)
+        features |= _confirmed(selections, test, pilot, areas)
 
-        for task, selection in selections.items():
+        for task in selections:
             row = task * slacks + place
-            if selection.passed is not None:
-                found.gate[row] = selection.candidates[selection.passed]()
-                outputs[row] = run(np.array([task]), found.gate[[row]], slice(len(rows)))[0]
+            if task in features:
+                found.gate[row] = features[task]
+                outputs[row] = pilot.outputs(np.array([task]), found.gate[[row]])[0]
             elif _admits(settings, 1.0):
                 # With every gate open, the feature is the bound's own end.
                 found.gate[row] = 1
@@ -94,6 +94,59 @@ def _solve_batch(sampler: Sampler) -> FeatureTable:
                 found.status[row] = CONSTRAINTS_UNMET
             _write_scores(sampler, task, rankings[task][stage].score, found, row)
     return report(found, outputs, target, sampler.cost, sampler.inputs, settings, sampled=True)
+
+
+class _Pilot:
+    """The pilot shuffles of some tasks. No gates are run on any of them twice."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        rows = sampler.tasks.all_rows()
+        self.sampler = sampler
+        self.count = len(rows)
+        self._orders = sampler.draw(CONFIRMING, rows)
+        self.target = sampler.target(self._orders, rows)
+        self._known: dict[tuple[int, bytes], np.ndarray] = {}
+
+    def outputs(self, task: np.ndarray, gate: np.ndarray, count: int | None = None) -> np.ndarray:
+        """The outputs for these tasks' gates (n, G), on all the shuffles or the first so many."""
+        count = count or self.count
+        keys = [(int(own), gates.tobytes()) for own, gates in zip(task, gate, strict=True)]
+        done = np.array([len(self._known.get(key, ())) for key in keys])
+        for start in np.unique(done[done < count]).tolist():
+            rows = np.flatnonzero(done == start)
+            orders = self._orders.part(slice(start, count))
+            new = self.sampler.outputs(orders, task[rows], gate[rows])
+            for row, outputs in zip(rows, new, strict=True):
+                key = keys[row]
+                self._known[key] = np.r_[self._known[key], outputs] if start else outputs
+        return np.array([self._known[key][:count] for key in keys])
+
+
+def _confirmed(
+    selections: dict[int, Selection], test: Test, pilot: _Pilot, areas: dict[int, float]
+) -> dict[int, np.ndarray]:
+    """The gates of each task that gets a feature through the test, with less than its area."""
+
+    def forecast(task: np.ndarray, gate: np.ndarray, count: int) -> np.ndarray:
+        return test.forecast(task, pilot.outputs(task, gate, count))
+
+    features = {}
+    for attempt in range(len(RISKS)):
+        select(selections, forecast, pilot.count)
+        chosen = {
+            task: selection.gate
+            for task, selection in selections.items()
+            if selection.gate is not None
+            and pilot.sampler.cost[task] @ selection.gate < areas.get(task, np.inf)
+        }
+        if not chosen:
+            break
+        tasks = np.array(list(chosen))
+        gates = np.array(list(chosen.values()))
+        passed = test.passes(tasks, gates, pilot.outputs(tasks, gates), attempt)
+        features |= {task: chosen[task] for task in tasks[passed].tolist()}
+        selections = {task: selections[task].larger(attempt) for task in tasks[~passed].tolist()}
+    return features
 
 
 def _statuses(sampler: Sampler, target: Target) -> np.ndarray:
@@ -112,7 +165,8 @@ def _statuses(sampler: Sampler, target: Target) -> np.ndarray:
         required = target.required(task, np.full(len(task), epsilon))
         column[(column == TO_SEARCH) & (margins(at_open, required).min(axis=1) < 0)] = MISCLASSIFIED
         if may_be_empty:
-            empty_passes = spare(target, task, target.shut, epsilon) >= 0
+            surplus = target.surplus(task, target.shut, np.full(len(task), epsilon))
+            empty_passes = (estimate(surplus, target.weight).spare() >= 0).all(axis=1)
             column[(column == TO_SEARCH) & empty_passes] = BASELINE_SUFFICES
     status[np.isin(target.label, settings.doubted)] = NO_SIGNAL
     return status
@@ -130,9 +184,8 @@ def _rankings(
     """For each of these tasks, its ranking at each of these slacks."""
     if not len(searched):
         return {}
-    if len(searched) < len(sampler.cost):
-        sampler = Sampler(sampler.backend, sampler.tasks.take(searched), sampler.settings)
-        target = target.of_tasks(searched)
+    sampler = for_tasks(sampler, searched)
+    target = target.of_tasks(searched)
     every = np.arange(len(searched))
     required = [target.required(every, np.full(len(every), epsilon)) for epsilon in epsilons]
     rankings = rank(sampler, target, required)
@@ -170,23 +223,6 @@ def _led_by_layerwise(
             budget = np.maximum(np.vecdot(gate, sampler.relative_cost), 1)
         led.append(Ranking(ranking.score, gate, budget))
     return led
-
-
-def _remembering(sampler: Sampler, orders: Orders) -> Run:
-    """Runs gates on the first of these shuffles, and no gates on any shuffle twice."""
-    known: dict[tuple[int, bytes], np.ndarray] = {}
-
-    def run(task: np.ndarray, gate: np.ndarray, pairs: slice) -> np.ndarray:
-        keys = [(int(own), gates.tobytes()) for own, gates in zip(task, gate, strict=True)]
-        done = np.array([len(known.get(key, ())) for key in keys])
-        for start in np.unique(done[done < pairs.stop]).tolist():
-            rows = np.flatnonzero(done == start)
-            new = sampler.outputs(orders.part(slice(start, pairs.stop)), task[rows], gate[rows])
-            for row, outputs in zip(rows, new, strict=True):
-                known[keys[row]] = np.r_[known[keys[row]], outputs] if start else outputs
-        return np.array([known[key][pairs] for key in keys])
-
-    return run
 
 
 def _write_scores(sampler: Sampler, task: int, score: np.ndarray, found: Found, row: int) -> None:

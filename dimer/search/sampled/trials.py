@@ -1,6 +1,7 @@
 """One step of the ranking: put gates on new shuffles, and take the target's slope there."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -9,6 +10,14 @@ from dimer.network.backend import Array
 from dimer.problem.shuffling.stream import SEARCHING, Orders
 from dimer.problem.target import Target, tightest
 from dimer.search.sampled.sampler import Sampler
+
+
+class Trial(NamedTuple):
+    """What T tasks' gates gave on P pairs."""
+
+    margin: np.ndarray  # (T,)
+    values: np.ndarray  # (T, P): each pair's own value
+    slope: Array  # (T, P, G), on the device: of the margin, if all pairs were like this one
 
 
 def new_shuffles(sampler: Sampler, draws: int, steps: int) -> Iterator[Orders]:
@@ -28,8 +37,8 @@ def new_shuffles(sampler: Sampler, draws: int, steps: int) -> Iterator[Orders]:
 
 def try_gates(
     sampler: Sampler, target: Target, required: np.ndarray, orders: Orders, gate: Array
-) -> tuple[np.ndarray, Array]:
-    """Each task's margin (T,) with these gates (T, P or 1, G), and each pair's slope (T, P, G)."""
+) -> Trial:
+    """Run each task's gates (T, P or 1, G) on these pairs."""
     xp = array_namespace(gate)
     reference = sampler.stream.references(orders)
     shuffle = sampler.stream.shuffles(orders)
@@ -38,16 +47,19 @@ def try_gates(
     x = shuffle + kept * change
 
     margins = []
+    values = []
     gradients = []
     for part in sampler.together(len(x), x.shape[1]):
         outputs, pullback = sampler.linearize(part, x[part])
         task = np.arange(part.start, part.stop)
         least = tightest(target.achieved(task, outputs), required[part])
         margins.append(least.value)
+        values.append(target.values(task, outputs).value)
         gradients.append(pullback(least.slope))
 
     # Where the reference stands, the network has not seen the shuffle, whose mean is known.
     change = xp.where(kept == 1, reference - sampler.mean_shuffle[orders.row], change)
     slope = sampler.to_gates(xp.concat(gradients) * change)
     slope = xp.where(xp.isfinite(slope), slope, 0) * x.shape[1]
-    return np.concatenate(margins), -slope if target.removes else slope
+    slope = -slope if target.removes else slope
+    return Trial(np.concatenate(margins), np.concatenate(values), slope)

@@ -1,12 +1,13 @@
 """The sampled search's numbers that were chosen by trial.
 
 They decide how small a feature is and how soon it is found, never whether it meets its bound.
-The benchmark `dna` shows what a change does to bases and time.
+The benchmarks `dna` and `distant_sites` show what a change does to bases and time.
 """
 
 # ---- The length of the search
-# Twice the steps save about 3% of DeepSTARR's bases. A further slack has a head start.
-STEPS = 32
+# Twice the steps save about 5% of DeepSTARR's bases. A further slack has a head start.
+OPENING_STEPS = 2
+STEPS = 22
 FURTHER_STEPS = 10
 # The search visits this many slacks at most. Those between share their rankings.
 MOST_STAGES = 6
@@ -16,23 +17,63 @@ DRAWS = 4
 CHEAP_DRAWS = 8
 COHORT_DRAWS = 64
 
+# ---- The descent from the whole sequence
+# It starts with this share of the area, and takes this share of the steps.
+FIRST_SHARE = 0.5
+COARSE_SHARE = 0.5
+# Its first blocks have this many gates, or fewer where that would leave too few blocks.
+WIDEST = 64
+FEWEST_BLOCKS = 32
+# Together, its strides could shrink the budget by this power of the number of gates.
+REACH = 0.75
+# After a miss, the budget goes back by this share of a stride.
+BACKING = 0.6
+
 # ---- Steps
-# These open gates evenly at random, as for Shapley values, to start from.
-OPENING_STEPS = 3
-# The first budget pays for this share of the gates, or this many. Too few can hide a site.
-FIRST_SHARE = 0.15
-FIRST_GATES = 60
 # A gate that lies at x times the budget is drawn open with the odds x ** −sharpness. A soft edge
 # explores, and a sharp one at the end shows what budget the feature itself needs.
 FIRST_SHARPNESS = 3.0
 LAST_SHARPNESS = 10.0
-# The logarithm of the budget moves by about this much in a step.
+# After the descent, the logarithm of the budget moves by about this much in a step.
 STRIDE = 0.15
 # How far a step goes toward the best gates, where those are fractions or smooth.
 BLENDING = 0.2
 
+# ---- Measured flips
+# A draw's loss counts as measured if it is this many times what the scores foretell, and this many
+# standard deviations of the plain shuffles beyond. Lower limits take noise for sites.
+UNFORETOLD = 4.0
+DEVIATIONS = 7.0
+# The share of that loss which is put on the gates, and what a gate keeps of it once it is cleared.
+# A shuffle can hold the right base by chance, so no gate is cleared for good.
+BLAMED_SHARE = 0.5
+CLEARED_SHARE = 0.25
+# How much of the suspicion falls evenly on all gates, beside those with a slope or a past.
+EVEN_SUSPICION = 0.1
+
 # ---- Candidates
 # Neighbours differ by this factor in area, or by one whole gate.
 SPACING = 1.035
-# A candidate is first run on this share of the shuffles. With fewer, more are tested in vain.
+# The first candidate does without the last gates in line that have this share of the score.
+IDLE_SHARE = 0.01
+# A candidate is first run on this share of the pilot shuffles.
 SCREENED_SHARE = 0.25
+# Candidates up to so many places apart fare alike on the same shuffles.
+NEIGHBOURS = 3
+# Beside one that fails, a candidate will do if it spares this share of the least margin at most.
+NEAR_ENOUGH = 0.5
+# After a failed test, the next candidate is at least this many places larger.
+FIRST_RETREAT = 2
+
+# ---- The test
+# A feature is chosen to pass within so many shuffles. More of them allow a smaller one.
+PLANNED = 96
+CHEAP_PLANNED = 384
+# Where the values scatter widely, a feature that keeps this share of the slack may take this many
+# times as long.
+KEPT_SLACK = 0.8
+LONGEST = 8
+# The test gives up if it would take this many times as long.
+PATIENCE = 2.5
+# The evidence is looked at this many times for each batch of shuffles that is made.
+LOOKS = 8

@@ -1,0 +1,100 @@
+"""What opening each gate gains, as learned from the draws that have been tried.
+
+A gate's slope is averaged twice, over the draws that had it shut and over those that had it open.
+The mean of the two is the trapezoid rule for what flipping it gains. Either slope alone misjudges a
+base that completes a motif, or one that a second site makes idle.
+
+At a saturated site the slopes are 0 or have the wrong sign, and only the network's output shows
+that the site is needed. So where a draw loses far more than the scores foretell, that loss is put
+on the gates that it shut, as their *measured* gain. A later draw that meets the bound clears the
+gates that it does without. That narrows down on the site, as in group testing.
+"""
+
+from array_api_compat import array_namespace, device
+
+from dimer.network.backend import Array
+from dimer.search.sampled import tuning
+
+
+class Scores:
+    """The scores of the G gates of T tasks, on the device.
+
+    `live` (T, G) is 1 where a gate changes anything. A slope fades within `memory` steps.
+    """
+
+    def __init__(self, live: Array, memory: int) -> None:
+        xp = array_namespace(live)
+        self._live = live
+        self._fading = memory / (1 + memory)
+        # Fading sums of each gate's slopes and of their number: when it was shut, and when open.
+        self._slopes = xp.stack([xp.zeros_like(live)] * 2)
+        self._counts = xp.zeros_like(self._slopes)
+        self._by_slopes = xp.zeros_like(live)
+        self._measured = xp.zeros_like(live)
+        # The gates of the latest draw that met the bound.
+        self._accepted = xp.ones_like(live)
+
+    def total(self) -> Array:
+        """What opening each gate gains, (T, G). A measured gain overrules a negative slope."""
+        xp = array_namespace(self._live)
+        overruled = (self._measured > 0) & (self._by_slopes < 0)
+        return xp.where(overruled, 0.0, self._by_slopes) + self._measured
+
+    def add_slopes(self, gate: Array, slope: Array) -> None:
+        """Learn from the slopes (T, P, G) at these gates (T, P or 1, G)."""
+        xp = array_namespace(gate)
+        gate = xp.broadcast_to(gate, slope.shape)
+        sides = xp.stack([1 - gate, gate])
+        self._slopes = self._fading * self._slopes + xp.sum(sides * slope, axis=2)
+        self._counts = self._fading * self._counts + xp.sum(sides, axis=2)
+
+        overall = (self._slopes[0] + self._slopes[1]) / (self._counts[0] + self._counts[1])
+        # A side that has seldom been seen borrows two draws from the other.
+        each_side = (self._slopes + 2 * overall) / (self._counts + 2)
+        self._by_slopes = (each_side[0] + each_side[1]) / 2
+
+    def add_flips(self, gate: Array, shortfall: Array, noise: Array) -> None:
+        """Learn from how far (T, P) each draw of whole gates (T, P, G) falls short of the bound.
+
+        What lies within a draw's `noise` (T, P) is put down to its shuffle.
+        """
+        xp = array_namespace(gate)
+        meets = (shortfall <= 0)[..., None]
+        for draw in range(gate.shape[1]):
+            self._accepted = xp.where(meets[:, draw], gate[:, draw], self._accepted)
+        cleared = xp.any(meets & (gate == 0), axis=1)
+        self._measured = xp.where(cleared, tuning.CLEARED_SHARE * self._measured, self._measured)
+
+        flipped = self._accepted[:, None] - gate
+        foretold = xp.sum(flipped * self.total()[:, None], axis=2)
+        is_surprise = shortfall > noise + tuning.UNFORETOLD * xp.clip(foretold, 0.0)
+        blame = xp.where(is_surprise, tuning.BLAMED_SHARE * (shortfall - foretold), 0.0)
+
+        # A gate that the network heeds at all, for good or ill, is the likelier cause.
+        suspicion = _shares(xp.abs(self._by_slopes)) + _shares(self._measured)
+        suspicion += self._live * tuning.EVEN_SUSPICION / gate.shape[2]
+        suspects = _shares(xp.where(flipped > 0, suspicion[:, None], 0.0))
+        self._measured = self._measured + xp.sum(blame[..., None] * suspects, axis=1)
+
+
+def _shares(values: Array) -> Array:
+    """Values that sum to 1 along their last axis, unless all are 0."""
+    total = array_namespace(values).sum(values, axis=-1, keepdims=True)
+    return values / (total + 1e-30)
+
+
+def smoothed(values: Array, width: int) -> Array:
+    """The mean of values (T, G) over about `width` gates, in which the nearest count most."""
+    xp = array_namespace(values)
+    count = values.shape[1]
+    place = xp.arange(count, device=device(values))
+    # Two running means make a triangle. Where their window is even, they lean opposite ways.
+    window = width // 2 + 1
+    for before in (window // 2, (window - 1) // 2):
+        start = place - before
+        stop = start + window
+        running = xp.cumulative_sum(values, axis=1, include_initial=True)
+        at_start = xp.take(running, xp.where(start < 0, 0, start), axis=1)
+        at_stop = xp.take(running, xp.where(stop > count, count, stop), axis=1)
+        values = (at_stop - at_start) / window
+    return values

@@ -1,0 +1,110 @@
+"""The test against shuffles keeps its promise, and the choice among candidates finds the least."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dimer
+from dimer.genomics import read_sequences
+from dimer.network import Builder
+from dimer.search.sampled import betting, confirm
+from dimer.search.sampled.candidates import Candidate
+from dimer.search.sampled.selection import Selection, select
+from tests.search.test_sampled import LENGTH, MOTIF, detector, extract, planted, positions, walked
+
+RANDOM = np.random.default_rng(0)
+# Each has a mean of 0, and none is below −1.
+FAIR_GAMES = {
+    "even": lambda size: RANDOM.uniform(-0.3, 0.3, size),
+    "a rare whole loss": lambda size: np.where(RANDOM.random(size) < 1 / 101, -1, 0.01),
+    "all or nothing": lambda size: RANDOM.choice([-1, 1], size),
+    "a long upper tail": lambda size: RANDOM.exponential(size=size) - 1,
+}
+
+
+def ever_shown(values, risk):
+    """For each row of values, whether any of its beginnings shows a mean above 0."""
+    gained = betting.gains(values[..., None]).cumsum(axis=1)
+    return betting.is_shown(gained, risk).any(axis=1)
+
+
+@pytest.mark.parametrize("game", FAIR_GAMES)
+def test_a_mean_of_zero_is_seldom_shown_however_often_one_looks(game):
+    values = FAIR_GAMES[game]((1500, 600))
+    assert 0 < ever_shown(values, 0.05).mean() <= 0.05
+    assert ever_shown(values + 0.25, 0.05).mean() > 0.95
+
+
+def test_the_risks_of_all_attempts_are_five_percent():
+    assert sum(confirm.RISKS) == pytest.approx(0.05)
+
+
+def repressed(word):
+    """1 where the sequence has the motif and lacks this word, and else 0."""
+    build = Builder((LENGTH, 4))
+    kernel = np.zeros((len(MOTIF), 4, 2))
+    kernel[:, :, 0] = read_sequences([MOTIF]).X[0]
+    kernel[: len(word), :, 1] = read_sequences([word]).X[0]
+    matches = build.conv("input", kernel, bias=[1.0 - len(MOTIF), 1.0 - len(word)])
+    found = build.pool(build.activation(matches, "relu"), "max", (LENGTH - len(MOTIF) + 1,))
+    output = build.activation(build.dense(build.reshape(found, (2,)), [[1.0], [-1.0]]), "relu")
+    return dimer.Model(build.graph(output))
+
+
+def test_a_background_too_rare_for_the_pilot_is_not_missed():
+    # One shuffle in 90 makes the word, which is twice what ε allows.
+    model, data = repressed("TGACTC"), planted(8)
+    data = data[model.predict(data)[:, 0] == 1]
+    result = extract(model, data, epsilon=0.005)
+    random = np.random.default_rng(0)
+    losses, of_the_motif = [], []
+    for example, x in zip(data.ids, data.X, strict=True):
+        fresh = walked(x, 1000, random)
+        gate = result.gate(example=example)
+        losses.append(1 - model.predict(np.where(gate > 0, x, fresh)).mean())
+        fresh[:, 20:28] = x[20:28]
+        of_the_motif.append(1 - model.predict(fresh).mean())
+    assert np.mean(of_the_motif) > 0.008
+    assert np.mean(losses) < 0.005
+    assert result.summary.n_gates.min() < LENGTH - 2
+
+
+def test_no_number_of_shuffles_shows_that_nothing_at_all_is_lost():
+    result = extract(detector("number"), planted(1), epsilon=[0, 0.01])
+    assert positions(result, epsilon=0) == list(range(1, LENGTH - 1))
+    assert positions(result, epsilon=0.01) == list(range(20, 28))
+
+
+def selected(spare, first, noise):
+    """The candidate that is chosen, and the shuffles that each ran. Screenings are this far off."""
+    ran = np.zeros(len(spare), int)
+
+    def forecast(task, gate, count):
+        number = int(gate.item())
+        ran[number] = max(ran[number], count)
+        return np.array([spare[number] + noise[number] * (count < 32)])
+
+    candidates = [Candidate(np.atleast_1d, size) for size in range(len(spare))]
+    selection = Selection(candidates, first)
+    select({0: selection}, forecast, 32)
+    return selection.chosen, ran
+
+
+@settings(max_examples=100)
+@given(st.integers(0, 2**16), st.integers(0, 39), st.floats(-60, 5), st.floats(0, 5))
+def test_a_screening_chooses_no_feature(seed, first, lowest, wobble):
+    spare, noise = wobble * np.random.default_rng(seed).normal(size=(2, 40))
+    spare += lowest + 1.5 * np.arange(40)
+    chosen, ran = selected(spare, first, noise)
+    assert chosen is None or (spare[chosen] >= 0 and ran[chosen] == 32)
+    assert chosen is not None or (spare[ran == 32] < 0).all()
+
+
+@given(st.integers(0, 199), st.integers(0, 199), st.sampled_from([0.5, 3.0]))
+def test_a_step_is_found_in_few_screenings_from_anywhere(step, first, height):
+    spare = np.where(np.arange(200) < step, -40.0, height)
+    chosen, ran = selected(spare, first, np.zeros(200))
+    assert step <= chosen <= step + 2 * (height < 1)
+    assert np.count_nonzero(ran) <= 24
+    assert np.count_nonzero(ran == 32) == 1

@@ -1,0 +1,55 @@
+"""Sites that count only together are found, whatever their slopes say."""
+
+import numpy as np
+import pytest
+
+import dimer
+from dimer.genomics import read_sequences
+from dimer.search.sampled.scores import smoothed
+
+torch = pytest.importorskip("torch")
+LENGTH, WORDS = 1500, ("GTCACGTGAC", "CAGATAAGGC", "TGACTCATCG")
+STARTS = (70, 800, 1420)
+# From each word's best match, which is 10 at most, to the output.
+LOGIC = {
+    "one threshold": lambda match: torch.relu(torch.relu(match - 9).sum(1) - 2),
+    "saturated": lambda match: (2 * (match - 9)).clamp(0, 1).amin(1),
+    "sigmoids": lambda match: torch.sigmoid(20 * (match - 9.5)).prod(1),
+    "slopes of the wrong sign": lambda match: (
+        (match[:, 0] > 9.5) * (1.5 - 0.05 * match[:, 0]) * torch.relu(match[:, 1:] - 9).prod(1)
+    ),
+}
+
+
+class Together(torch.nn.Module):
+    def __init__(self, logic):
+        super().__init__()
+        self.logic = logic
+        self.register_buffer("words", torch.tensor(np.array(read_sequences(WORDS).X)).mT)
+
+    def forward(self, x):
+        match = torch.nn.functional.conv1d(x.mT, self.words).amax(2)
+        return self.logic(match)[:, None]
+
+
+@pytest.mark.parametrize("logic", LOGIC)
+def test_three_distant_sites_are_all_kept_and_little_else(logic):
+    letters = np.random.default_rng(0).choice(list("ACGT"), (3, LENGTH))
+    sites = np.zeros(LENGTH, bool)
+    for start, word in zip(STARTS, WORDS, strict=True):
+        letters[:, start : start + len(word)] = list(word)
+        sites[start : start + len(word)] = True
+    model = dimer.from_torch(Together(LOGIC[logic]).eval(), (LENGTH, 4))
+    result = dimer.extract(model, read_sequences(["".join(row) for row in letters]), epsilon=0.1)
+    for example in range(3):
+        assert result.gate(example=example)[sites].all()
+    assert result.summary.n_gates.max() <= 1.5 * sites.sum()
+
+
+@pytest.mark.parametrize("width", [2, 3, 6, 9])
+def test_smoothing_is_a_triangle_around_each_gate(width):
+    values = np.zeros((1, 41))
+    values[0, 20] = 1
+    box = np.ones(width // 2 + 1) / (width // 2 + 1)
+    triangle = np.convolve(values[0], np.convolve(box, box), "same")
+    assert smoothed(values, width)[0] == pytest.approx(triangle)
