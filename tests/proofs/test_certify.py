@@ -127,7 +127,7 @@ def test_another_model_is_refused():
         (nets.mlp("relu", threshold=0.1), {}, "relu with a threshold"),
         (lambda b, r: b.layer_norm("input", [0, 1], epsilon=0.1, name="ln"), {}, "layer_norm"),
         ("relu", {"reference": "cohort"}, 'reference="cohort"'),
-        ("relu", {"baseline": "shuffle"}, 'baseline="shuffle" gave 512'),
+        ("relu", {"baseline": "shuffle"}, 'baseline="shuffle" gave 128'),
     ],
 )
 def test_what_has_no_rule_is_refused_by_name(body, options, named):

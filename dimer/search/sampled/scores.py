@@ -68,13 +68,26 @@ class Scores:
         flipped = self._accepted[:, None] - gate
         foretold = xp.sum(flipped * self.total()[:, None], axis=2)
         is_surprise = shortfall > noise + tuning.UNFORETOLD * xp.clip(foretold, 0.0)
+        is_surprise &= ~self._shuts_a_steep_gate(gate)
         blame = xp.where(is_surprise, tuning.BLAMED_SHARE * (shortfall - foretold), 0.0)
-
-        # A gate that the network heeds at all, for good or ill, is the likelier cause.
-        suspicion = _shares(xp.abs(self._by_slopes)) + _shares(self._measured)
-        suspicion += self._live * tuning.EVEN_SUSPICION / gate.shape[2]
-        suspects = _shares(xp.where(flipped > 0, suspicion[:, None], 0.0))
+        suspects = _shares(xp.where(flipped > 0, self._suspicion()[:, None], 0.0))
         self._measured = self._measured + xp.sum(blame[..., None] * suspects, axis=1)
+
+    def _shuts_a_steep_gate(self, gate: Array) -> Array:
+        """Whether each draw does (T, P). That explains any loss, as bases may count together."""
+        xp = array_namespace(gate)
+        rising = xp.clip(self._by_slopes, 0.0)
+        typical = xp.sum(rising * _shares(rising), axis=1, keepdims=True)
+        steepest = xp.max((1 - gate) * rising[:, None], axis=2)
+        return steepest > tuning.STEEP_SHARE * typical
+
+    def _suspicion(self) -> Array:
+        """How likely each gate (T, G) is to be the cause of a loss that no slope explains."""
+        xp = array_namespace(self._live)
+        # Any slope shows that the network heeds the gate, whatever its sign and size.
+        heeded = _shares(xp.abs(self._by_slopes) ** 0.25)
+        blamed_before = tuning.PAST_SUSPICION * _shares(self._measured)
+        return heeded + blamed_before + tuning.EVEN_SUSPICION * _shares(self._live)
 
 
 def _shares(values: Array) -> Array:

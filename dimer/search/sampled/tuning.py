@@ -44,12 +44,15 @@ BLENDING = 0.2
 # standard deviations of the plain shuffles beyond. Lower limits take noise for sites.
 UNFORETOLD = 4.0
 DEVIATIONS = 7.0
+# Nor does it count if the draw shut a gate with this share of the typical slope.
+STEEP_SHARE = 0.3
 # The share of that loss which is put on the gates, and what a gate keeps of it once it is cleared.
 # A shuffle can hold the right base by chance, so no gate is cleared for good.
 BLAMED_SHARE = 0.5
 CLEARED_SHARE = 0.25
-# How much of the suspicion falls evenly on all gates, beside those with a slope or a past.
-EVEN_SUSPICION = 0.1
+# Against the gates' slopes, what their earlier blame counts, and what falls evenly on them all.
+PAST_SUSPICION = 0.1
+EVEN_SUSPICION = 0.01
 
 # ---- Candidates
 # Neighbours differ by this factor in area, or by one whole gate.
