@@ -142,11 +142,10 @@ class Rules:
         >>> build = dimer.network.Builder((40, 4))
         >>> match = build.activation(build.conv("input", word[..., None], [-5.0]), "relu")
         >>> model = dimer.Model(build.graph(build.dense(build.flatten(match), np.ones((35, 1)))))
-        >>> dimer.rules(model, dna).plot().savefig("rule.pdf")  # doctest: +SKIP
+        >>> dimer.rules(model, dna).plot().savefig("rule.pdf")
         """
-        from dimer import plots
+        from dimer.plots.rules import plot_rules
 
-        plot_rules = __import__(f"{plots.__name__}.rules", fromlist=["_"]).plot_rules
         return plot_rules(self, example=example, label=label)
 
     def save(self, path: PathLike) -> None:
