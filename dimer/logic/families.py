@@ -13,10 +13,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 # A match has the first number of bits, and the second more each time that the matrices double.
-_FEWEST_BITS = 5.0
+_FEWEST_BITS = 6.0
 _BITS_PER_DOUBLING = 0.4
 # This share of a matrix's information must lie on the site's kept bases, and not beside them.
-_ON_SITE = 0.5
+_ON_SITE = 0.72
 # The share of even background in a known matrix, and in one that is made of a single pattern.
 _DOUBT = 0.04
 _PATTERN_DOUBT = 0.16
@@ -38,7 +38,7 @@ class _Demands(NamedTuple):
     of_matrix: float  # the matrix's best, on any word
 
 
-_OF_KNOWN = _Demands(of_site=0.7, of_matrix=0.4)
+_OF_KNOWN = _Demands(of_site=0.75, of_matrix=0.6)
 # A site's own pattern always scores best, so it sets no standard. One base in seven may differ.
 _OF_PATTERNS = _Demands(of_site=0.0, of_matrix=0.6)
 
