@@ -117,7 +117,9 @@ def deeplift(data: Path, count: int) -> tuple[dict[str, Any], pd.DataFrame]:
             middle = int(start) + len(site) / 2
             is_planted[factor] |= (parts["from"] < middle) & (middle < parts["to"])
         # The random background has sites too, and the net cannot tell those from planted ones.
-        is_site = [is_planted[name] | parts["pattern"].str.contains(_CORES[name]) for name in _CORES]
+        is_site = [
+            is_planted[name] | parts["pattern"].str.contains(_CORES[name]) for name in _CORES
+        ]
         verdicts.append([_in_every_set(sets, parts, of) for of in (is_planted.values(), is_site)])
     shares = np.mean(verdicts, axis=0)
     figures = {"planted GATA and TAL1 in every set": shares[0], "planted or by chance": shares[1]}

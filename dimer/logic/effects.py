@@ -1,11 +1,10 @@
 """What each part does by itself and by its removal, and what two parts do beyond their sum."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from dimer.logic.enumeration import as_matrix
 
@@ -14,18 +13,15 @@ from dimer.logic.enumeration import as_matrix
 Measure = Callable[[np.ndarray], np.ndarray]
 
 
-class Effects(NamedTuple):
-    """The effects of some parts, as the first columns of the tables `parts` and `pairs`."""
-
-    parts: pd.DataFrame  # part, alone, loss, alone_error, loss_error
-    pairs: pd.DataFrame  # first, second, interaction, standard_error
-
-
 class Mean(NamedTuple):
     """Means over backgrounds or examples."""
 
     value: np.ndarray
     error: np.ndarray  # the standard error, which is 0 for a single background
+
+    def times(self, factor: float) -> "Mean":
+        """In another unit. Adding 0 turns −0 into 0."""
+        return Mean(self.value * factor + 0, self.error * abs(factor))
 
 
 def mean_of(values: np.ndarray) -> Mean:
@@ -60,30 +56,3 @@ def effects_beside_each(measure: Measure, count: int) -> Mean:
     with_it = measure((each[:, None] | each).reshape(count**2, count))
     without = measure((~each[:, None] & each).reshape(count**2, count))
     return mean_of((with_it - without).reshape(count, count, with_it.shape[1]))
-
-
-def effects_of(names: Sequence[Any], kept: Measure, removed: Measure | None = None) -> Effects:
-    """Measure the effects of the parts with these names.
-
-    `kept` gives the outputs with a subset's parts alone. `removed` gives those with a subset's
-    parts taken from the whole input. It is needed only where the input has more than the parts.
-    """
-    count = len(names)
-    alone = single_effects(kept, count)
-    change = single_effects(removed or (lambda subsets: kept(~subsets)), count)
-    interaction = interactions(kept, count)
-    parts = {
-        "part": pd.Series(list(names), dtype=object),
-        "alone": alone.value,
-        "loss": 0 - change.value,
-        "alone_error": alone.error,
-        "loss_error": change.error,
-    }
-    pairs = pairs_of(count).tolist()
-    of_pairs = {
-        "first": pd.Series([names[first] for first, _ in pairs], dtype=object),
-        "second": pd.Series([names[second] for _, second in pairs], dtype=object),
-        "interaction": interaction.value,
-        "standard_error": interaction.error,
-    }
-    return Effects(pd.DataFrame(parts), pd.DataFrame(of_pairs))

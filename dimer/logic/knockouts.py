@@ -8,72 +8,65 @@ import numpy as np
 
 from dimer.logic.effects import Mean, mean_of
 from dimer.network.backend import Backend
-from dimer.problem.problem import pose
+from dimer.problem.problem import Pairs, pose
 from dimer.problem.shuffling.shuffled import Shuffled
-from dimer.problem.shuffling.stream import CONFIRMING, PILOTING
+from dimer.problem.shuffling.stream import CONFIRMING
 from dimer.problem.target import Target, margins
 from dimer.search.blocks import Block
+from dimer.search.sampled.confirm import Test, for_tasks
 from dimer.search.sampled.sampler import Sampler
 from dimer.search.settings import Settings
-from dimer.search.statistics import estimate
 
-# A knock-out is first run on few shuffles, and on many where those leave doubt or it is reported.
+# A knock-out is first run on few shuffles, and on more where those leave doubt or it is reported.
 FEW = 8
 SOME = 16
 MANY = 32
 # A mean so many standard errors from 0 leaves no doubt.
 CLEAR = 3.0
-_PROMISING = 2.0
-_HOPELESS = {FEW: 1.0, SOME: 0.0, MANY: 0.0}
+# A set that falls short by so many is not followed up, since it could hardly be confirmed.
+_HOPELESS = 1.0
 
 
 class Backgrounds(NamedTuple):
-    """One task's baselines: shuffles, of which any first few are a sample, or fixed ones."""
+    """One task's baselines: fixed ones, or its pilot shuffles, of which any first few are a sample."""
 
     target: Target  # of this task alone
     run: Callable[[np.ndarray, slice], np.ndarray]  # gates (n, G) on these pairs, to (n, pairs, O)
-    # Whether the gates (n, G) pass on shuffles that have not been used; None for fixed baselines.
-    confirm: Callable[[np.ndarray], np.ndarray] | None
+    # The test that features must pass, on the new shuffles with this number; None if there are none.
+    test: Callable[[int], Test] | None
 
 
 def backgrounds_of(backend: Backend, block: Block, settings: Settings) -> Iterator[Backgrounds]:
     """Those of each task of a block."""
-    tasks = range(len(block.label))
-    if not isinstance(block, Shuffled):
-        problem = pose(backend, settings.target, block, settings.gate_map)
+    if isinstance(block, Shuffled):
+        return _shuffled(Sampler(backend, block, settings))
+    return _fixed(backend, block, settings)
 
-        def run_fixed(task: int, gates: np.ndarray, pairs: slice) -> np.ndarray:
-            return problem.outputs(np.full(len(gates), task), gates)[:, pairs]
 
-        for task in tasks:
-            target = problem.target.of_tasks(np.array([task]))
-            yield Backgrounds(target, partial(run_fixed, task), None)
-        return
+def _fixed(backend: Backend, block: Pairs, settings: Settings) -> Iterator[Backgrounds]:
+    problem = pose(backend, settings.target, block, settings.gate_map)
 
-    sampler = Sampler(backend, block, settings)
-    rows = np.zeros(MANY, int)
-    orders = sampler.draw(PILOTING, rows)
+    def run(task: int, gates: np.ndarray, pairs: slice) -> np.ndarray:
+        return problem.outputs(np.full(len(gates), task), gates)[:, pairs]
+
+    for task in range(len(block.label)):
+        yield Backgrounds(problem.target.of_tasks(np.array([task])), partial(run, task), None)
+
+
+def _shuffled(sampler: Sampler) -> Iterator[Backgrounds]:
+    rows = sampler.tasks.all_rows()
+    orders = sampler.draw(CONFIRMING, rows)
     targets = sampler.target(orders, rows)
+    epsilon = float(sampler.settings.epsilons[0])
 
     def run(task: int, gates: np.ndarray, pairs: slice) -> np.ndarray:
         return sampler.outputs(orders.part(pairs), np.full(len(gates), task), gates)
 
-    @cache
-    def fresh():
-        rows = np.zeros(96, int)
-        orders = sampler.draw(CONFIRMING, rows)
-        return orders, sampler.target(orders, rows)
-
-    def confirm(task: int, gates: np.ndarray) -> np.ndarray:
-        orders, target = fresh()
-        own = np.full(len(gates), task)
-        outputs = sampler.outputs(orders, own, gates)
-        surplus = target.surplus(own, outputs, np.full(len(gates), settings.epsilons[0]))
-        return estimate(surplus, target.weight).spare().min(axis=1) >= 0
-
-    for task in tasks:
-        target = targets.of_tasks(np.array([task]))
-        yield Backgrounds(target, partial(run, task), partial(confirm, task))
+    for task in range(len(sampler.cost)):
+        own = np.array([task])
+        target = targets.of_tasks(own)
+        test = partial(Test, for_tasks(sampler, own), target, epsilon)
+        yield Backgrounds(target, partial(run, task), test)
 
 
 class Knockouts:
@@ -95,26 +88,29 @@ class Knockouts:
         self.target = backgrounds.target
         self.epsilon = epsilon
         self.size = size
+        self._count = len(self.target.weight)
         self._outputs = {
             np.zeros(size, bool).tobytes(): self.target.shut[0],
             np.ones(size, bool).tobytes(): self.target.opened[0],
         }
         self._confirmed: dict[bytes, bool] = {}
+        # The feature's own test has the number 0.
+        self._tests = 1
+        self._test = backgrounds.test and backgrounds.test(self._tests)
         ends = self.values(np.array([[False], [True]]).repeat(size, axis=1), MANY)
         self._whole_effect = np.abs(ends[1] - ends[0]).mean()
 
     @property
     def is_sampled(self) -> bool:
         """Whether the backgrounds are a sample, so that means have an error."""
-        return self._backgrounds.confirm is not None
+        return self._test is not None
 
     def _target_on_first(self, count: int) -> Target:
         return self.target.on_pairs(np.arange(count))
 
     def outputs(self, kept: np.ndarray, count: int) -> np.ndarray:
         """The network's outputs (n, P, O) on the first `count` shuffles, or all fixed baselines."""
-        if not self.is_sampled:
-            count = len(self.target.weight)
+        count = min(count, self._count) if self.is_sampled else self._count
         keys = [row.tobytes() for row in kept]
         rows = dict(zip(keys, kept, strict=True))
         done = {key: len(self._outputs.get(key, ())) for key in rows}
@@ -147,37 +143,40 @@ class Knockouts:
 
     def figures(self, kept: np.ndarray) -> dict[str, np.ndarray]:
         """The target's own figures (n,) for these trials."""
-        return self.target.figures(np.zeros(len(kept), int), self.outputs(kept, MANY))
+        return self.target.figures(np.zeros(len(kept), int), self.outputs(kept, self._count))
 
     def enough(self, kept: np.ndarray) -> np.ndarray:
-        """Whether each trial meets the bound on average, and has not failed `confirm`."""
+        """Whether each trial meets the bound. Against shuffles, whether it should pass `confirm`."""
         passes = np.zeros(len(kept), bool)
         doubted = np.flatnonzero([self._confirmed.get(row.tobytes(), True) for row in kept])
-        for count in (FEW, SOME, MANY):
+        for count in (FEW, SOME, MANY, self._count):
             if not len(doubted):
                 break
             outputs = self.outputs(kept[doubted], count)
             target = self._on_first(outputs.shape[1])
             task = np.zeros(len(doubted), int)
             epsilon = np.full(len(doubted), self.epsilon)
-            margin = margins(target.achieved(task, outputs).value, target.required(task, epsilon))
-            passes[doubted] = margin.min(axis=1) >= 0
-            if not self.is_sampled:
-                break
+            if self._test is None:
+                achieved = target.achieved(task, outputs).value
+                return margins(achieved, target.required(task, epsilon)).min(axis=1) >= 0
+            passes[doubted] = self._test.forecast(task, outputs) >= 0
             surplus = mean_of(target.surplus(task, outputs, epsilon))
-            passes[doubted] &= (surplus.value >= _PROMISING * surplus.error).all(axis=1)
-            clearly_passes = (surplus.value >= CLEAR * surplus.error).all(axis=1)
-            hopeless = (surplus.value < -_HOPELESS[count] * surplus.error).any(axis=1)
-            doubted = doubted[~(clearly_passes | hopeless)]
+            is_clear = passes[doubted] & (surplus.value >= CLEAR * surplus.error).all(axis=1)
+            is_hopeless = (surplus.value < -_HOPELESS * surplus.error).any(axis=1)
+            doubted = doubted[~(is_clear | is_hopeless)]
         return passes
 
     def confirm(self, kept: np.ndarray) -> np.ndarray:
-        """Whether each trial that seems `enough` also passes the test that a feature must."""
-        if self._backgrounds.confirm is None:
+        """Whether each trial that is `enough` passes a feature's test, on shuffles that are new."""
+        if self._backgrounds.test is None or self._test is None:
             return np.ones(len(kept), bool)
         keys = [row.tobytes() for row in kept]
         new = [row for row, key in enumerate(keys) if key not in self._confirmed]
         if new:
-            passes = self._backgrounds.confirm(kept[new].astype(float))
+            piloted = self.outputs(kept[new], self._count)
+            passes = self._test.passes(np.zeros(len(new), int), kept[new].astype(float), piloted)
             self._confirmed.update(zip([keys[row] for row in new], passes.tolist(), strict=True))
+            # These verdicts will choose the next sets, which therefore need other shuffles.
+            self._tests += 1
+            self._test = self._backgrounds.test(self._tests)
         return np.array([self._confirmed[key] for key in keys], bool)

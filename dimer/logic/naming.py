@@ -15,7 +15,7 @@ from dimer.errors import InputError, PathLike, listing
 from dimer.genomics.placement import placed, sites_of
 from dimer.genomics.sequences.databases import Known, read_motifs
 from dimer.logic import families
-from dimer.logic.record import Rule, set_table
+from dimer.logic.record import Rule, named_sets
 from dimer.logic.sequences import Found
 from dimer.logic.text import rule_text
 from dimer.problem.gates import GateMap
@@ -67,7 +67,8 @@ def named_rules(
     identities: Any = [{}] * len(found)
     if references.info is not None and is_variants(references):
         identities = references.info[list(IDENTITY)].to_dict("records")
-    edges = np.cumsum([0, *(len(each.rule.parts) for each in found)])
+    edges = np.cumsum([0, *(len(each.parts.masks) for each in found)])
+    columns = {str(name): values.to_numpy() for name, values in shown.items()}
     rules = []
     for task, (rule, _) in enumerate(found):
         own = slice(edges[task], edges[task + 1])
@@ -76,29 +77,24 @@ def named_rules(
             example=references.ids[task],
             figures={"opposed_by": ""} | rule.figures | span | identities[task],
         )
-        if len(rule.parts):
-            names = _distinct(wanted[own], sites["from"].to_numpy()[own])
-            rule = _named(rule, names, shown.iloc[own].reset_index(drop=True))
+        if rule.parts is not None:
+            of_sites = {name: values[own] for name, values in columns.items()}
+            rule = _named(rule, _distinct(wanted[own], of_sites["from"]), of_sites)
         rules.append(rule)
     return rules
 
 
-def _named(rule: Rule, names: list[Any], sites: pd.DataFrame) -> Rule:
+def _named(rule: Rule, names: list[Any], sites: dict[str, np.ndarray]) -> Rule:
     """The rule with these names for its parts' numbers, and with these columns for its parts."""
     by_number = np.fromiter(names, object)
-    parts = pd.concat([pd.Series(by_number, name="part"), sites, rule.parts.iloc[:, 1:]], axis=1)
-    sets = rule.sets.assign(parts=set_table(rule.sets["parts"], names)["parts"])
-    pairs = rule.pairs.assign(
-        first=by_number[rule.pairs["first"].to_numpy(int)],
-        second=by_number[rule.pairs["second"].to_numpy(int)],
-    )
-    opposed_by = ", ".join(map(str, by_number[parts["role"] == "opposes"]))
+    sets = named_sets(rule.sets["parts"], names)
+    opposed_by = ", ".join(map(str, by_number[rule.parts["role"] == "opposes"]))
     return rule._replace(
-        text=rule_text(sets["parts"], names),
+        text=rule_text(sets, names),
         figures=rule.figures | {"opposed_by": opposed_by},
-        parts=parts,
-        sets=sets,
-        pairs=pairs,
+        parts={"part": by_number} | sites | rule.parts,
+        sets=rule.sets | {"parts": sets},
+        pairs=rule.pairs | {side: by_number[rule.pairs[side]] for side in ("first", "second")},
     )
 
 
@@ -123,9 +119,9 @@ def _site_table(
     axis = list(references.axes).index("position")
     place = np.indices(references.X.shape[1:])[axis].ravel()
     rows: list[tuple[Any, ...]] = []
-    for task, (rule, parts) in enumerate(found):
+    for task, (_, parts) in enumerate(found):
         is_free = gate_map.to_inputs(parts.free[None])[0]
-        for gates in parts.masks[: len(rule.parts) - parts.has_rest]:
+        for gates in parts.masks[: len(parts.masks) - parts.has_rest]:
             inputs = gate_map.to_inputs(gates[None])[0]
             start = place[inputs].min()
             stop = place[inputs].max() + 1

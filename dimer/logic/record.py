@@ -16,9 +16,12 @@ STATUSES = {
     "no_set": "No set of these parts is enough, so there is no rule.",
 }
 
+# A DataFrame or, since those are slow to make by the thousand, its columns.
+Table = Any
+
 
 class Rule(NamedTuple):
-    """The rows of one sequence or label. Its tables lack `label` and `example`, and may be empty.
+    """The rows of one sequence or label. Its tables lack `label` and `example`, and may be None.
 
     Any further column of a table, and any figure, is passed on to the user.
     """
@@ -29,20 +32,23 @@ class Rule(NamedTuple):
     complete: bool
     status: str  # one of STATUSES
     figures: dict[str, Any]  # further columns of the summary
-    parts: pd.DataFrame  # part, alone, loss
-    sets: pd.DataFrame  # parts, kept
-    pairs: pd.DataFrame  # first, second, interaction, standard_error
-    refuted: pd.DataFrame = pd.DataFrame()  # as `sets`, for those that unseen examples refute
+    parts: Table  # part, alone, loss
+    sets: Table  # parts, kept
+    pairs: Table  # first, second, interaction, standard_error
+    refuted: Table = None  # as `sets`, for those that unseen examples refute
 
     @staticmethod
     def missing(label: Any, example: Any, status: str, figures: dict[str, Any]) -> "Rule":
         """No rule, for the reason that the status gives."""
         complete = status == "baseline_suffices"
-        empty = pd.DataFrame()
-        return Rule(label, example, "", complete, status, figures, empty, empty, empty)
+        return Rule(label, example, "", complete, status, figures, None, None, None)
+
+
+def named_sets(sets: Iterable[Iterable[int]], names: Sequence[Any]) -> np.ndarray:
+    """The column `parts` of the table `sets`, from sets of part numbers."""
+    return np.fromiter((tuple(names[part] for part in parts) for parts in sets), object)
 
 
 def set_table(sets: Iterable[Iterable[int]], names: Sequence[Any]) -> pd.DataFrame:
-    """The column `parts` of the table `sets`, from sets of part numbers."""
-    named = (tuple(names[part] for part in parts) for parts in sets)
-    return pd.DataFrame({"parts": np.fromiter(named, object)})
+    """That column as a table."""
+    return pd.DataFrame({"parts": named_sets(sets, names)})

@@ -213,6 +213,7 @@ def joined(found: Sequence[Rule], settings: dict[str, Any]) -> Rules:
     tables = {"summary": owners.join(pd.DataFrame(rows))}
     for name in ("parts", "sets", "pairs", "refuted"):
         own = [getattr(rule, name) for rule in found]
+        own = [() if table is None else pd.DataFrame(table) for table in own]
         columns = list(_COLUMNS[name])
         if name == "parts" and settings["kind"] == "sequences":
             columns += _SITE_COLUMNS

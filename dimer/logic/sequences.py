@@ -1,5 +1,6 @@
 """The rule of each sequence in a block. Parts have numbers here, and `naming` gives them names."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,8 @@ import pandas as pd
 
 from dimer.logic import effects
 from dimer.logic.enumeration import BUDGET, LeastSets, as_matrix, check_part_count, least_sets
-from dimer.logic.knockouts import CLEAR, SOME, Knockouts, backgrounds_of
-from dimer.logic.record import Rule, set_table
+from dimer.logic.knockouts import CLEAR, FEW, SOME, Knockouts, backgrounds_of
+from dimer.logic.record import Rule
 from dimer.logic.sites import Parts, find_parts
 from dimer.network import Model, one_blas_thread
 from dimer.network.backend import backend_for
@@ -63,20 +64,34 @@ def block_rules(
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
         for task, backgrounds in enumerate(backgrounds_of(backend, block, settings)):
             knockouts = Knockouts(backgrounds, size, float(settings.epsilons[0]))
-            parts = chosen or Parts.of(np.zeros((0, size), bool))
             if features is None:
                 status = _status(knockouts, settings)
             else:
                 status = features.figures["status"][task]
+
             if status not in (OPTIMAL, VERIFIED):
-                rule = Rule.missing(None, None, list(STATUSES)[status], _figures(knockouts))
-            else:
-                if features is not None:
-                    feature = features.gates(np.array([task]), size)[0] > 0
-                    parts = find_parts(knockouts, feature | _allele(block, task, settings))
-                rule = _rule(knockouts, parts.masks, BUDGET if chosen else _SITE_BUDGET)
-            found.append(Found(rule, parts))
+                found.append(_missing(knockouts, list(STATUSES)[status]))
+            elif features is not None:
+                feature = features.gates(np.array([task]), size)[0] > 0
+                found.append(_of_sites(knockouts, feature | _allele(block, task, settings)))
+            elif chosen is not None:
+                found.append(_found(knockouts, chosen, _least_sets(knockouts, chosen, BUDGET)))
     return found
+
+
+def _of_sites(knockouts: Knockouts, feature: np.ndarray) -> Found:
+    """The rule among a sequence's sites. Where weak bases add up, the rest is one more part."""
+    parts, are_enough = find_parts(knockouts, feature)
+    least = _least_sets(knockouts, parts, _SITE_BUDGET) if are_enough else None
+    if least is None or not least.sets:
+        parts = parts.with_rest()
+        least = _least_sets(knockouts, parts, _SITE_BUDGET)
+    return _found(knockouts, parts, least)
+
+
+def _missing(knockouts: Knockouts, status: str) -> Found:
+    no_parts = Parts.of(np.zeros((0, knockouts.size), bool))
+    return Found(Rule.missing(None, None, status, _figures(knockouts)), no_parts)
 
 
 def _allele(block: Block, task: int, settings: Settings) -> np.ndarray | bool:
@@ -108,79 +123,83 @@ def _figures(knockouts: Knockouts) -> dict[str, float]:
     return {name: figures[name][0], f"baseline_{name}": figures[name][1]}
 
 
-def _rule(knockouts: Knockouts, masks: np.ndarray, budget: int) -> Rule:
-    """The least sets and the effects of the parts with these gates (parts, G)."""
-    count = len(masks)
+def _kept(knockouts: Knockouts, parts: Parts, subsets: np.ndarray) -> np.ndarray:
+    """The values with these subsets alone in the backgrounds."""
+    return knockouts.values(subsets @ parts.masks, SOME)
 
-    def kept(subsets: np.ndarray) -> np.ndarray:
-        return knockouts.values(subsets @ masks, SOME)
 
-    def removed(subsets: np.ndarray) -> np.ndarray:
-        return knockouts.values(~(subsets @ masks), SOME)
+def _removed(knockouts: Knockouts, parts: Parts, count: int, subsets: np.ndarray) -> np.ndarray:
+    """The values without these subsets. Little else is shuffled, so they scatter less."""
+    return knockouts.values(~(subsets @ parts.masks), count)
 
-    def signs(value: pd.Series, error: pd.Series) -> np.ndarray:
-        return _signs(knockouts, effects.Mean(value.to_numpy(), error.to_numpy()), _NOTABLE)
 
-    parts, pairs = effects.effects_of(range(count), kept, removed)
-    alone = signs(parts["alone"], parts["alone_error"])
-    loss = signs(parts["loss"], parts["loss_error"])
-    least = _confirmed_sets(knockouts, masks, *_directions(knockouts, kept, removed, count), budget)
+def _found(knockouts: Knockouts, parts: Parts, least: LeastSets) -> Found:
+    """The tables of these parts and their least sets."""
     if least.sets == [()]:
-        return Rule.missing(None, None, "baseline_suffices", _figures(knockouts))
+        return _missing(knockouts, "baseline_suffices")
+    count = len(parts.masks)
+    kept = partial(_kept, knockouts, parts)
+    alone = effects.single_effects(kept, count)
+    loss = effects.single_effects(partial(_removed, knockouts, parts, SOME), count).times(-1)
+    together = effects.interactions(kept, count)
+    in_place = effects.interactions(partial(_removed, knockouts, parts, FEW), count)
 
     members = as_matrix(least.sets, count)
-    in_some = members.any(axis=0)
-    opposes = (loss < 0) | ((loss == 0) & (alone < 0))
-    roles = {"needed": in_some & members.all(axis=0), "spare": in_some, "opposes": opposes}
-    parts["role"] = np.select(list(roles.values()), list(roles), "minor")
-
-    pairs["in_place"], pairs["in_place_error"] = effects.interactions(removed, count)
-    by_themselves = signs(pairs["interaction"], pairs["standard_error"])
-    in_place = signs(pairs["in_place"], pairs["in_place_error"])
-    pairs["relation"] = _relations(by_themselves + in_place, parts["role"].to_numpy() == "opposes")
-
-    # The target's values are in units of a number's effect, and a label's log-odds.
+    role = _roles(members, _signs(knockouts, alone), _signs(knockouts, loss))
+    sign = _signs(knockouts, together) + _signs(knockouts, in_place)
+    # The target's values are a label's log-odds, or are in units of a number's effect.
     unit = getattr(knockouts.target, "effect", [1.0])[0]
-    parts[["alone", "loss"]] = parts[["alone", "loss"]] * unit + 0
-    parts[["alone_error", "loss_error"]] *= abs(unit)
-    pairs[["interaction", "in_place"]] = pairs[["interaction", "in_place"]] * unit + 0
-    pairs[["standard_error", "in_place_error"]] *= abs(unit)
-
-    sets = set_table(least.sets, range(count))
-    if least.sets:
-        figures = knockouts.figures(members @ masks)
-        sets["kept"] = figures["kept" if "kept" in figures else "probability"]
+    alone, loss, together, in_place = (m.times(unit) for m in (alone, loss, together, in_place))
+    of_parts = {
+        "alone": alone.value,
+        "loss": loss.value,
+        "alone_error": alone.error,
+        "loss_error": loss.error,
+        "role": role,
+    }
+    figures = knockouts.figures(members @ parts.masks)
+    sets = {"parts": least.sets, "kept": figures["kept" if "kept" in figures else "probability"]}
+    first, second = effects.pairs_of(count).T
+    pairs = {
+        "first": first,
+        "second": second,
+        "interaction": together.value,
+        "standard_error": together.error,
+        "in_place": in_place.value,
+        "in_place_error": in_place.error,
+        "relation": _relations(sign, role == "opposes"),
+    }
     status = "verified" if least.sets else "no_set"
-    return Rule(None, None, "", least.complete, status, _figures(knockouts), parts, sets, pairs)
+    rule = Rule(None, None, "", least.complete, status, _figures(knockouts), of_parts, sets, pairs)
+    return Found(rule, parts)
 
 
-def _signs(knockouts: Knockouts, change: effects.Mean, least_share: float) -> np.ndarray:
+def _signs(knockouts: Knockouts, change: effects.Mean, share: float = _NOTABLE) -> np.ndarray:
     """1 or −1 for each change that is beyond doubt and has this share of the effect; else 0."""
-    share = knockouts.as_share(change)
-    return np.sign(share.value) * (np.abs(share.value) >= np.fmax(least_share, CLEAR * share.error))
+    change = knockouts.as_share(change)
+    return np.sign(change.value) * (np.abs(change.value) >= np.fmax(share, CLEAR * change.error))
 
 
-def _directions(
-    knockouts: Knockouts, kept: effects.Measure, removed: effects.Measure, count: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _directions(knockouts: Knockouts, parts: Parts) -> tuple[np.ndarray, np.ndarray]:
     """The parts that work both ways, and the repressors, by all single and double knock-outs."""
-    added = effects.effects_beside_each(kept, count)
-    taken = effects.effects_beside_each(removed, count)
+    count = len(parts.masks)
+    added = effects.effects_beside_each(partial(_kept, knockouts, parts), count)
+    taken = effects.effects_beside_each(partial(_removed, knockouts, parts, FEW), count)
     change = effects.Mean(np.c_[added.value, -taken.value], np.c_[added.error, taken.error])
     signs = _signs(knockouts, change, _ROUNDING)
     helps = (signs > 0).any(axis=1)
     lowers = (signs < 0).any(axis=1)
     if knockouts.is_sampled:
         # Among so many means, a slight one is no reason to double the trials.
-        lowers &= ~helps | (_signs(knockouts, change, _NOTABLE) < 0).any(axis=1)
+        lowers &= ~helps | (_signs(knockouts, change) < 0).any(axis=1)
     return np.flatnonzero(lowers & helps), np.flatnonzero(lowers & ~helps)
 
 
-def _confirmed_sets(
-    knockouts: Knockouts, masks: np.ndarray, mixed: np.ndarray, repressors: np.ndarray, budget: int
-) -> LeastSets:
+def _least_sets(knockouts: Knockouts, parts: Parts, budget: int) -> LeastSets:
     """The least sets that pass the full test. One that fails it counts as not enough."""
+    masks = parts.masks
     count = len(masks)
+    mixed, repressors = _directions(knockouts, parts)
 
     def enough(subsets: np.ndarray) -> np.ndarray:
         return knockouts.enough(subsets @ masks)
@@ -190,8 +209,19 @@ def _confirmed_sets(
         passes = knockouts.confirm(as_matrix(least.sets, count) @ masks)
         if passes.all():
             return least
-    sets = [parts for parts, passed in zip(least.sets, passes, strict=True) if passed]
+    sets = [each for each, passed in zip(least.sets, passes, strict=True) if passed]
     return least._replace(sets=sets, complete=False)
+
+
+def _roles(members: np.ndarray, alone: np.ndarray, loss: np.ndarray) -> np.ndarray:
+    """A word for each part, from the sets (sets, parts) and from the signs of its effects."""
+    in_some = members.any(axis=0)
+    roles = {
+        "needed": in_some & members.all(axis=0),
+        "spare": in_some,
+        "opposes": (loss < 0) | ((loss == 0) & (alone < 0)),
+    }
+    return np.select(list(roles.values()), list(roles), "minor")
 
 
 def _relations(sign: np.ndarray, opposes: np.ndarray) -> np.ndarray:

@@ -22,6 +22,8 @@ _MOST_SITES = 16
 # A run of fewer bases is a site only if it matters much. Two of this size are two sites, unless a
 # single base lies between them.
 _SITE_BASES = 5
+# So few bases beside a site may be in the feature by chance.
+_STRAY_BASES = 2
 # A site of a feature may gain so many bases on each side.
 _FLANK = 4
 # The rest is put back in steps of about this width, but in no more than so many.
@@ -59,12 +61,13 @@ class Parts(NamedTuple):
         """Parts that the user chose."""
         return Parts(masks, np.zeros(masks.shape[1], bool))
 
+    def with_rest(self) -> "Parts":
+        """With one more part, which is all that lies outside these."""
+        return Parts(np.vstack([self.masks, ~self.masks.any(axis=0)]), self.free, has_rest=True)
 
-def find_parts(knockouts: Knockouts, feature: np.ndarray) -> Parts:
-    """The sites of a sequence, given the gates (G,) that its feature keeps.
 
-    Where many weak bases add up, the sites are not enough, and the rest is one more part.
-    """
+def find_parts(knockouts: Knockouts, feature: np.ndarray) -> tuple[Parts, bool]:
+    """A sequence's sites, given the gates (G,) of its feature; and whether they are enough."""
     finder = _Finder(knockouts)
     finder.take_feature(feature)
     free = finder.mask(finder.helping) & ~feature
@@ -80,11 +83,8 @@ def find_parts(knockouts: Knockouts, feature: np.ndarray) -> Parts:
         if context is None or not finder.scan(context):
             break
 
-    masks = finder.masks(finder.sites)
-    helping = finder.mask(finder.helping)[None]
-    if knockouts.enough(helping)[0] and knockouts.confirm(helping)[0]:
-        return Parts(masks, free)
-    return Parts(np.vstack([masks, ~masks.any(axis=0)]), free, has_rest=True)
+    are_enough = knockouts.enough(finder.mask(finder.helping)[None])[0]
+    return Parts(finder.masks(finder.sites), free), are_enough
 
 
 def _pieces(kept: np.ndarray) -> list[Site]:
@@ -168,7 +168,7 @@ class _Finder:
         """The site without the loose bases at its ends that do nothing at all."""
         pieces = _pieces(feature & self.mask([site]))
         for end in (0, -1):
-            while len(pieces) > 1:
+            while len(pieces) > 1 and pieces[end].stop - pieces[end].start <= _STRAY_BASES:
                 others = pieces[1:] if end == 0 else pieces[:-1]
                 narrow = Site(others[0].start, others[-1].stop)
                 less = kept & ~self.mask([site]) | self.mask([narrow])

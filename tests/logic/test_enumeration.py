@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from dimer import DimerError
 from dimer.logic import enumeration
-from dimer.logic.effects import effects_of
+from dimer.logic.effects import effects_beside_each, interactions, single_effects
 from dimer.logic.enumeration import as_matrix, least_sets
 from dimer.logic.text import rule_text
 
@@ -138,6 +138,6 @@ def test_effects_of_a_polynomial():
         a, b, r = subsets.T[:, :, None]
         return 5 + a + 2.0 * b + scale * a * b - 4.0 * r
 
-    parts, pairs = effects_of(["a", "b", "r"], kept)
-    assert parts["alone"].tolist() == [1, 2, -4] and parts["loss"].tolist() == [3, 4, -4]
-    assert pairs.to_numpy().tolist() == [["a", "b", 2, 1], ["a", "r", 0, 0], ["b", "r", 0, 0]]
+    assert single_effects(kept, 3).value.tolist() == [1, 2, -4]
+    assert np.transpose(interactions(kept, 3)).tolist() == [[2, 1], [0, 0], [0, 0]]
+    assert effects_beside_each(kept, 3).value.tolist() == [[1, 3, 1], [4, 2, 2], [-4, -4, -4]]
