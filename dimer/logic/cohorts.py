@@ -12,6 +12,7 @@ from dimer.data.axes import Axes, shape_of
 from dimer.data.dataset import Dataset
 from dimer.data.stores.rows import chunks
 from dimer.errors import InputError
+from dimer.genomics.background import background_levels
 from dimer.logic.enumeration import MAX_PARTS, Subset, as_matrix
 from dimer.logic.request import Request
 from dimer.problem import odds
@@ -20,10 +21,6 @@ from dimer.problem.gates import GateMap, Gates, gate_map_for
 from dimer.problem.inputs import on_any_axis
 from dimer.problem.labels import class_numbers
 
-# A part that fewer than this share of the examples lack has a background, as read coverage does.
-_LACKING = 0.02
-# It is present only above that background, if its peaks are at least so many times as high.
-_PEAK_OVER_BACKGROUND = 2.5
 _VALUES_AT_ONCE = 2**22
 
 
@@ -106,9 +103,7 @@ class Presence:
         self._baseline = baseline.astype(np.float32)
         self._side = side.astype(np.float32)
         total, height = self._measured(data)
-        self._background = np.full(len(parts.names), -np.inf)
-        for part in np.flatnonzero((total <= 0).mean(axis=0) < _LACKING):
-            self._background[part] = _background_of(height[:, part])
+        self._background = background_levels(height, total <= 0)
         self.of_data = (total > 0) & (height > self._background)
 
     def of(self, data: Dataset) -> np.ndarray:
@@ -124,20 +119,6 @@ class Presence:
             totals.append(self._parts.reduced(np.add, change))
             heights.append(self._parts.reduced(np.maximum, change))
         return np.concatenate(totals), np.concatenate(heights)
-
-
-def _background_of(heights: np.ndarray) -> float:
-    """The height that best parts background from peaks, by Otsu's method; −∞ if all are alike."""
-    # On the scale of square roots, counts of any size are about equally noisy.
-    roots = np.sqrt(np.sort(heights).clip(min=0), dtype=float)
-    below = np.arange(1, len(roots))
-    low = roots.cumsum()[:-1] / below
-    high = roots[::-1].cumsum()[::-1][1:] / below[::-1]
-    if len(below):
-        cut = np.argmax(below * below[::-1] * (high - low) ** 2)
-        if high[cut] ** 2 > _PEAK_OVER_BACKGROUND * low[cut] ** 2:
-            return (roots[cut] ** 2 + roots[cut + 1] ** 2) / 2
-    return -np.inf
 
 
 class Answers(NamedTuple):

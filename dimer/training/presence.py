@@ -15,6 +15,7 @@ import torch
 from torch import nn
 
 from dimer.data.axes import Axes
+from dimer.genomics.background import background_levels
 from dimer.training import networks
 from dimer.training.loop import batches
 from dimer.training.objective import Batch, Labelled
@@ -28,10 +29,11 @@ _ALIKE = 5
 # The height of a track's faint peaks is this quantile of its genes' highest values.
 _FAINT = 0.02
 # As shares of that height: a track is present above the first, and absent below the second. A
-# label's average lies between them, where no leaf applies and the filters alone answer.
+# label's average lies between them, where no leaf applies and the filters alone answer. In a track
+# with a background, both levels are the top of that.
 _PRESENT = 0.5
 _ABSENT = 0.01
-# How sharply a leaf switches: over this share of the distance between those two levels.
+# A leaf switches over this share of the upper level.
 _RAMP = 0.1
 # The examples of a step that are also taught with random tracks removed, and their joint weight.
 _KNOCKED_OUT = 32
@@ -58,16 +60,17 @@ class Tree:
     """The leaves of a tree, over all tracks."""
 
     arrange: networks.ChannelsFirst
-    faint: torch.Tensor  # (tracks,): the height of a faint peak
+    upper: torch.Tensor  # (tracks,): a track is present if any bin is above this
+    lower: torch.Tensor  # (tracks,): it is absent if none is above this
     present: torch.Tensor  # (tracks, leaves): 1 where the leaf needs the track
     absent: torch.Tensor  # (tracks, leaves): 1 where it needs the track to be empty
     outputs: torch.Tensor  # (leaves, O): logits, or the standardized number
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         """The outputs (n, O), which are 0 where no leaf applies."""
-        heights = self.arrange(x).amax(2) / self.faint
-        unmet = (heights <= _PRESENT).float() @ self.present
-        unmet += (heights > _ABSENT).float() @ self.absent
+        heights = self.arrange(x).amax(2)
+        unmet = (heights <= self.upper).float() @ self.present
+        unmet += (heights > self.lower).float() @ self.absent
         return (unmet == 0).float() @ self.outputs
 
     def beats(self, net: nn.Module, examples: Labelled) -> bool:
@@ -104,7 +107,8 @@ def grow(examples: Labelled, axes: Axes) -> Tree | None:
     arrange = networks.ChannelsFirst(axes)
     parts = batches(examples.X, 256, shuffle=False)
     heights = torch.cat([arrange(x).amax(2) for _, x in parts]).numpy()
-    has = heights > 0
+    background = background_levels(heights, heights <= 0)
+    has = heights > background
     targets = examples.targets(np.arange(len(has))).numpy().astype(float)
     price = (_SPLIT + 2 * math.log(has.shape[1])) * targets.var(axis=0).sum()
     leaves = _best_leaves(has, targets, price)
@@ -123,10 +127,12 @@ def grow(examples: Labelled, axes: Axes) -> Tree | None:
             outputs[number] = logits - logits.mean()
         else:
             outputs[number] = alike.mean(axis=0)
-    faint = torch.ones(has.shape[1])
+    faint = np.ones(has.shape[1])
     for track in np.flatnonzero(has.any(axis=0)):
-        faint[track] = float(np.quantile(heights[has[:, track], track], _FAINT))
-    return Tree(arrange, faint, present, absent, torch.tensor(outputs, dtype=torch.float32))
+        faint[track] = np.quantile(heights[has[:, track], track], _FAINT)
+    upper = torch.tensor(np.where(background > 0, background, _PRESENT * faint)).float()
+    lower = torch.tensor(np.where(background > 0, background, _ABSENT * faint)).float()
+    return Tree(arrange, upper, lower, present, absent, torch.tensor(outputs).float())
 
 
 def _best_leaves(has: np.ndarray, targets: np.ndarray, price: float) -> list[_Leaf]:
@@ -203,8 +209,9 @@ class WithTree(nn.Module):
         layers = dict(self.net.named_children())
         used = tree.present.any(dim=1).nonzero()[:, 0]
         count = len(used)
-        high = self._scaled(_PRESENT)[used]
-        low = self._scaled(_ABSENT)[used]
+        high = self._scaled(tree.upper)[used]
+        low = self._scaled(tree.lower)[used]
+        ramp = self._scaled((1 + _RAMP) * tree.upper)[used] - high
 
         conv = layers["conv1"]
         picks = torch.zeros(2 * count, *conv.weight.shape[1:])
@@ -217,7 +224,7 @@ class WithTree(nn.Module):
         dense = layers["dense1"]
         places = dense.in_features // len(conv.bias)
         # The pooling took means, which its window turns back into sums.
-        slope = layers["filters1"].kernel_size[0] / (_RAMP * (high - low))
+        slope = layers["filters1"].kernel_size[0] / ramp
         totals = torch.diag(torch.cat([-slope, slope])).repeat_interleave(places, dim=1)
         biases = [dense.bias, torch.ones(count), torch.zeros(count)]
         layers["dense1"] = _linear(torch.block_diag(dense.weight, totals), torch.cat(biases))
@@ -231,10 +238,10 @@ class WithTree(nn.Module):
         layers[name] = _linear(torch.cat([last.weight, tree.outputs.T], dim=1), last.bias)
         return networks.sequence(layers.items())
 
-    def _scaled(self, share: float) -> torch.Tensor:
-        """That share of each track's faint peaks, in the units in which the filters see it."""
+    def _scaled(self, levels: torch.Tensor) -> torch.Tensor:
+        """A level for each track, in the units in which the filters see it."""
         front = self.net[: list(dict(self.net.named_children())).index("arrange")]
-        return front(share * self.tree.faint.view(self.tree.arrange.channel_shape)).flatten()
+        return front(levels.view(self.tree.arrange.channel_shape)).flatten()
 
 
 def _linear(weight: torch.Tensor, bias: torch.Tensor) -> nn.Linear:

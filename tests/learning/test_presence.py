@@ -36,6 +36,13 @@ def test_other_logic_is_read_right(terms, rule):
     assert dimer.rules(dimer.train(genes), genes, labels=["on"]).summary["rule"][0] == rule
 
 
+def test_an_and_is_learned_from_read_coverage():
+    genes = study(["AB"])
+    genes = genes.replace(X=np.random.default_rng(0).poisson(0.5 + 15 * genes.X).astype(np.float32))
+    model = dimer.train(genes)
+    assert dimer.rules(model, genes, labels=["on"], epsilon=1).summary["rule"][0] == "A and B"
+
+
 def test_every_method_takes_the_net_with_a_tree(both):
     model, genes = both
     assert "hidden2" in model.layer_names
