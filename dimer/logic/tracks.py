@@ -226,7 +226,7 @@ class _Label:
         found = self._own.run(range(len(names)), opposing, self._judge)
         blocks = [self._blocking(subset, opposing) for subset in found.sets]
         unless = [block.sets for block in blocks]
-        sets = self._set_table(found.sets)
+        sets = self._set_table(found.sets, unless)
         sets.insert(1, "unless", [tuple(self._named(some)) for some in unless])
         blockers = frozenset().union(*(subset for some in unless for subset in some))
         parts["role"] = [_role(part, found.sets, blockers) for part in range(len(names))]
@@ -244,7 +244,7 @@ class _Label:
             parts=parts,
             sets=sets,
             pairs=self._pair_table(),
-            refuted=self._set_table(found.left_out),
+            refuted=self._set_table(found.left_out, [[] for _ in found.left_out]),
         )
 
     def _keeps(self, subsets: Sequence[Subset], rows: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -278,12 +278,18 @@ class _Label:
     def _named(self, subsets: Iterable[Iterable[int]]) -> pd.Series:
         return set_table(map(sorted, subsets), self._names)["parts"]
 
-    def _set_table(self, subsets: list[Subset]) -> pd.DataFrame:
-        rows = [self._own.rows_of(subset) for subset in subsets]
+    def _set_table(self, subsets: list[Subset], unless: list[list[Subset]]) -> pd.DataFrame:
+        """A row for each set. It serves no example that has one of the sets that block it."""
+        rows = []
+        for subset, blocks in zip(subsets, unless, strict=True):
+            having = self._own.rows_of(subset)
+            for block in blocks:
+                having = having[~self._has[having][:, list(block)].all(axis=1)]
+            rows.append(having)
         keeps = self._keeps(subsets, [some[: _SAMPLES[-1]] for some in rows])
         table = pd.DataFrame({"parts": self._named(subsets)})
         table["examples"] = np.array([len(some) for some in rows], int)
-        table["kept"] = np.array([each.mean() for each in keeps], float)
+        table["kept"] = np.array([each.sum() / max(1, len(each)) for each in keeps], float)
         table["share"] = table["kept"] * table["examples"] / self._cohort.is_own.sum()
         if self._judge is None:
             return table

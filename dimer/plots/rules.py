@@ -222,7 +222,7 @@ def _draw_labels(subjects: list[_Subject], tested: bool, notes: list[str]) -> Fi
             looks += _dots(panels[-1], sets, names)
             looks += _unseen(panels[1], sets) if tested else []
         panels[-1].set_xlim(-0.6, max(len(sets), 1) - 0.4)
-        panels[-1].set_xticks(range(len(sets)), [each.get("verdict", "") for each in sets])
+        panels[-1].set_xticks(range(len(sets)), [_caption(each) for each in sets])
         panels[-1].spines[["left", "bottom"]].set_visible(False)
         panels[-1].tick_params(length=0)
         for panel in panels[:-1]:
@@ -254,8 +254,14 @@ def _columns(subject: _Subject, notes: list[str]) -> list[dict[Any, Any]]:
         sets += sorted(table.to_dict("records"), key=lambda each: -each["share"])
     if len(sets) > MOST_SETS:
         label = style.plain(subject.summary["label"])
-        notes.append(f"{label} has {len(sets) - MOST_SETS:,} more sets.")
+        notes.append(f"The label {label} has {len(sets):,} sets, of which {MOST_SETS} are drawn.")
     return sets[:MOST_SETS]
+
+
+def _caption(row: dict[Any, Any]) -> str:
+    """The words under a set's column. The empty set has no dot to show what it is."""
+    verdict = row.get("verdict", "")
+    return verdict if row["parts"] else f"{verdict}\n(empty set)".strip()
 
 
 def _shares(panel: Panel, sets: list[dict[Any, Any]]) -> None:

@@ -74,13 +74,20 @@ def test_past_the_budget_a_rule_is_incomplete(monkeypatch):
     assert texts(rules) == {"on": "A"} and not rules.summary["complete"].any()
 
 
+def test_a_set_serves_no_gene_that_has_its_blocker():
+    genes = labelled(["A"], peaks(400, 2), flipped=0.2)
+    rules = dimer.rules(network(["A"], 2), genes, labels=["off"])
+    assert texts(rules) == {"off": "not A"}
+    assert rules.sets["share"][0] == pytest.approx(holds(["a"], genes[genes.y == "off"]).mean())
+
+
 def test_shares_and_effects_are_those_on_paper():
     terms = ["ABd", "Cd"]
     genes = labelled(terms, peaks(400, 4), flipped=0.1)
     rules = dimer.rules(network(terms, 4), genes, labels=["on"])
     on = genes[genes.y == "on"]
     shares = dict(zip(map("".join, rules.sets["parts"]), rules.sets["share"], strict=True))
-    assert shares == pytest.approx({name: holds([name], on).mean() for name in ("AB", "C")})
+    assert shares == pytest.approx({term[:-1]: holds([term], on).mean() for term in terms})
     parts = rules.parts.set_index("part")
     assert parts["alone"].tolist() == pytest.approx([0, 0, 8, 0])
     blocked = holds(["ABD", "CD"], genes).sum() / holds(["D"], genes).sum()
