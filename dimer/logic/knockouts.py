@@ -28,11 +28,11 @@ _HOPELESS = 1.0
 
 
 class Backgrounds(NamedTuple):
-    """One task's baselines: fixed ones, or its pilot shuffles, of which any first few are a sample."""
+    """One task's fixed baselines, or its pilot shuffles, of which any first few are a sample."""
 
     target: Target  # of this task alone
     run: Callable[[np.ndarray, slice], np.ndarray]  # gates (n, G) on these pairs, to (n, pairs, O)
-    # The test that features must pass, on the new shuffles with this number; None if there are none.
+    # The test that features pass, on the new shuffles with this number. Fixed baselines need none.
     test: Callable[[int], Test] | None
 
 
@@ -146,7 +146,7 @@ class Knockouts:
         return self.target.figures(np.zeros(len(kept), int), self.outputs(kept, self._count))
 
     def enough(self, kept: np.ndarray) -> np.ndarray:
-        """Whether each trial meets the bound. Against shuffles, whether it should pass `confirm`."""
+        """Whether each trial meets the bound, or against shuffles, should pass `confirm`."""
         passes = np.zeros(len(kept), bool)
         doubted = np.flatnonzero([self._confirmed.get(row.tobytes(), True) for row in kept])
         for count in (FEW, SOME, MANY, self._count):
