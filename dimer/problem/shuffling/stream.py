@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace
+from array_api_compat import array_namespace, device
 
 from dimer.network.backend import Array
 from dimer.network.engine.threads import even_parts
@@ -77,14 +77,15 @@ class Stream:
         most = room // (_VALUES_PER_PLACE * length)
         if isinstance(counts, np.ndarray):
             most = min(most, _HOST_SHUFFLES)
-        parts = []
+        xp = array_namespace(counts)
+        shape = (self._tasks, len(numbers), length)
+        source = xp.empty(shape, dtype=xp.int32, device=device(counts))
         for some in even_parts(len(numbers), max(1, most // self._tasks), shared=False):
             if self._is_cohort:
                 deck = pick(self._deck, row[0, some])
-                parts.append(shuffles.orders(deck, counts[some, None], self._spelled)[None, :, 0])
+                source[0, some] = shuffles.orders(deck, counts[some, None], self._spelled)[:, 0]
             else:
-                parts.append(shuffles.orders(self._deck, counts[None, some], self._spelled))
-        source = array_namespace(counts).concat(parts, axis=1)
+                source[:, some] = shuffles.orders(self._deck, counts[None, some], self._spelled)
         source += length * row[..., None]
         return Orders(row, source)
 
