@@ -22,7 +22,7 @@ from dimer.problem.features import (
     VERIFIED,
 )
 from dimer.problem.gates import GateMap
-from dimer.problem.variants import Varied
+from dimer.problem.shuffling.shuffled import Shuffled
 from dimer.search.blocks import Block, solve_block
 from dimer.search.settings import Settings
 
@@ -96,7 +96,7 @@ def _missing(knockouts: Knockouts, status: str) -> Found:
 
 def _allele(block: Block, task: int, settings: Settings) -> np.ndarray | bool:
     """The gates of a variant's own bases. They are always kept, and belong to their site."""
-    if not isinstance(block, Varied):
+    if not isinstance(block, Shuffled) or block.alleles is None:
         return False
     return settings.gate_map.to_gates(block.alleles.is_own[[task]].astype(float))[0] > 0
 

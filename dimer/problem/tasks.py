@@ -135,10 +135,8 @@ class Tasks:
         label = class_numbers(model, self.labels[self.label_numbers(tasks)])
         places = self.baselines.places
         count = self.baselines.count
-        block = Shuffled(label, self._flat(tasks), np.ones(1, bool), places, count)
-        if self.of_variants:
-            return variants.Varied.of(block, variants.alleles_of(self.references, tasks))
-        return block
+        alleles = variants.alleles_of(self.references, tasks) if self.of_variants else None
+        return Shuffled(label, self._flat(tasks), np.ones(1, bool), places, count, alleles)
 
     def between(self, tasks: np.ndarray) -> Between:
         """These tasks' references, their mean baselines, and the distance of the two."""

@@ -6,7 +6,7 @@ insertion or a deletion each gate moves with its base.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -16,8 +16,6 @@ from dimer.data.axes import Axes, shape_of
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, listing
 from dimer.network.backend import Array
-from dimer.problem.shuffling.shuffled import Shuffled
-from dimer.solvers.records import pick
 
 # The columns of `info` that a table needs for joining it to the variants' file.
 IDENTITY = ("chrom", "pos", "ref", "alt")
@@ -95,30 +93,6 @@ def alleles_of(variants: Dataset, rows: np.ndarray) -> Alleles:
 
 def _by_position(windows: np.ndarray, axes: Axes) -> np.ndarray:
     return np.moveaxis(windows, 1 + list(axes).index("position"), 1)
-
-
-class Varied(Shuffled):
-    """Variants against shuffles of their windows."""
-
-    alleles: Alleles
-
-    @classmethod
-    def of(cls, tasks: Shuffled, alleles: Alleles) -> Self:
-        """These tasks, with an allele for each."""
-        varied = cls(*tasks)
-        varied.alleles = alleles
-        return varied
-
-    def _replace(self, /, **changes: Any) -> Self:
-        return self.of(super()._replace(**changes), self.alleles)
-
-    def take(self, tasks: np.ndarray) -> Self:
-        return self.of(super().take(tasks), pick(self.alleles, tasks))
-
-    def expected(self) -> tuple[np.ndarray, np.ndarray]:
-        mean, spread = super().expected()
-        is_own = self.alleles.is_own
-        return np.where(is_own[:, None], self.reference, mean), spread * ~is_own
 
 
 def check_choices(mode: str, baseline: Any, method: str = "joint") -> None:

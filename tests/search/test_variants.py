@@ -15,7 +15,7 @@ from dimer.problem.gates import EACH_INPUT
 from dimer.problem.shuffling.places import Places
 from dimer.problem.shuffling.shuffled import Shuffled
 from dimer.problem.targets import KeepDifference, KeepEffect
-from dimer.problem.variants import Varied, alleles_of
+from dimer.problem.variants import alleles_of
 from dimer.search.sampled.sampler import Sampler
 from dimer.search.settings import Settings
 from tests.genomics.variants.cases import encode, spell
@@ -100,7 +100,7 @@ def test_outputs_and_slopes_are_those_of_the_two_texts(text, size, alt):
     model = linear(weights, head="regression")
     x = data.X.reshape(1, 1, -1)
     tasks = Shuffled(np.zeros(1, int), x, np.ones(1, bool), Places.of(data.axes), 4)
-    tasks = Varied.of(tasks, alleles_of(data, np.arange(1)))
+    tasks = tasks._replace(alleles=alleles_of(data, np.arange(1)))
     sampler = Sampler(NumpyBackend(model), tasks, Settings(KeepDifference, np.ones(1), EACH_INPUT))
 
     outputs, pullback = sampler.linearize(slice(0, 1), x)

@@ -10,6 +10,8 @@ from dimer.problem.shuffling import shuffles
 from dimer.problem.shuffling.draws import keys_of
 from dimer.problem.shuffling.places import Places
 from dimer.problem.target import balanced_weights
+from dimer.problem.variants import Alleles
+from dimer.solvers.records import pick
 
 # The pilot shuffles, on which a feature is chosen and measured. Small nets can afford the second.
 _SHUFFLES = 32
@@ -39,6 +41,7 @@ class Shuffled(NamedTuple):
     wanted: np.ndarray  # (R,): whether the reference is one of the label's own
     places: Places
     least: int  # the fewest pilot pairs
+    alleles: Alleles | None = None  # where each reference is a variant's window
 
     @staticmethod
     def cohort(
@@ -54,12 +57,18 @@ class Shuffled(NamedTuple):
 
     def take(self, tasks: np.ndarray) -> "Shuffled":
         """Some of the tasks."""
-        return self._replace(label=self.label[tasks], reference=self.reference[tasks])
+        alleles = None if self.alleles is None else pick(self.alleles, tasks)
+        return self._replace(
+            label=self.label[tasks], reference=self.reference[tasks], alleles=alleles
+        )
 
     def expected(self) -> tuple[np.ndarray, np.ndarray]:
         """Each reference's mean shuffle (T, R, D), and each task's `spread`."""
         flat = self.reference.reshape(-1, self.reference.shape[2])
         mean, distance = shuffles.expected(flat, self.places)
+        if self.alleles is not None:
+            mean = np.where(self.alleles.is_own, flat, mean)
+            distance[self.alleles.is_own] = 0
         spread = balanced_weights(self.wanted) @ distance.reshape(self.reference.shape)
         return mean.reshape(self.reference.shape), spread
 

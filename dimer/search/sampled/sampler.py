@@ -10,7 +10,6 @@ from dimer.problem.shuffling.shuffled import Shuffled
 from dimer.problem.shuffling.shuffles import take
 from dimer.problem.shuffling.stream import Orders, Stream
 from dimer.problem.target import Target, balanced_weights
-from dimer.problem.variants import Varied
 from dimer.search.settings import Settings
 from dimer.solvers.records import pick
 
@@ -52,7 +51,7 @@ class Sampler:
         self._dtype = np.float64 if exact or tasks.places.bases is None else np.float32
         self.stream = Stream(tasks.reference, tasks.places, settings.seed, self.to_device)
 
-        self._alleles = tasks.alleles.on(self.to_device) if isinstance(tasks, Varied) else None
+        self._alleles = None if tasks.alleles is None else tasks.alleles.on(self.to_device)
 
         mean_shuffle, spread = tasks.expected()
         self.mean_shuffle = self.to_device(np.concatenate(mean_shuffle))
