@@ -85,8 +85,9 @@ def extract(
     A feature is baseline + gate × (reference − baseline), with each gate between 0 and 1. It is
     accepted if its label is the most probable and its cross-entropy is at most the reference's
     plus ε; for a model of one number, if at most the share ε of the reference's effect is lost.
-    Every feature returned has been confirmed by running it through the network; against shuffles,
-    on as many new ones as it takes to show with 95% confidence that the bound holds on average.
+    Every feature returned has been confirmed by running it through the network. Against shuffles,
+    the promise is that with 95% confidence a verified feature meets its bound on average over all
+    shuffles, where no single shuffle counts as losing more than the whole effect.
 
     Parameters
     ----------
@@ -125,8 +126,8 @@ def extract(
     solver : {"auto", "highs"}
         With "highs" even the LPs of one row go through HiGHS, except against shuffles.
     effort : float
-        Scales the joint search's steps and starts, trading time for area. It also scales the
-        number of shuffles that confirm a feature.
+        Scales the joint search's steps and starts, trading time for area. Against shuffles, more
+        effort also plans a longer test, which a smaller feature can pass. The promise is the same.
     cohort_size : int, optional
         The most examples on each side of a cohort; by default 5,000, or what fits in memory.
     require_signal : bool

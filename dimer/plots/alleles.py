@@ -14,7 +14,16 @@ from dimer.errors import InputError, PathLike
 from dimer.genomics.variants.motifs import NONE, variant_motifs
 from dimer.plots import style
 from dimer.plots.choice import Choice, Limits, choose
-from dimer.plots.letters import _SHUT, MOST_LETTERS, _lines, _number, _overview, _shade, spell
+from dimer.plots.letters import (
+    MOST_LETTERS,
+    SHUT,
+    entitle,
+    lines_of,
+    number_axis,
+    overview,
+    shade,
+    spell,
+)
 
 if TYPE_CHECKING:
     from dimer.result.result import Result
@@ -92,6 +101,7 @@ def draw(choice: Choice, info: pd.DataFrame, motifs: pd.DataFrame | None = None)
         margin=(0.8, 0.25),
     )
     letters = alphabet_of(choice.axes["base"]).letters
+    long = reference.shape[1] > MOST_LETTERS
     panels = iter(grid.flat)
     for subject, place in np.ndindex(choice.area.shape):
         pair = pairs[subject]
@@ -106,9 +116,9 @@ def draw(choice: Choice, info: pd.DataFrame, motifs: pd.DataFrame | None = None)
             panel.set(xlim=(line[0] - 0.5, line[0] + width - 0.5), ylim=(-0.1, 2.3))
             if motifs is not None and pair.changed.start in line:
                 _mark(panel, pair, line, motifs.loc[row["example"], row["epsilon"]])
-        if reference.shape[1] > MOST_LETTERS:
-            _overview(own[0], opening[subject, place], "bp")
-        own[0].set_title(_title(choice, subject, place, variant), fontsize=style.TEXT, loc="left")
+        if long:
+            overview(own[0], opening[subject, place], "bp")
+        entitle(own[0], _title(choice, subject, place, variant), long)
     grid[-1, 0].set_xlabel("position on the chromosome")
     return figure
 
@@ -137,7 +147,7 @@ def _layout(pair: _Aligned, opening: np.ndarray, notes: list[str]) -> list[np.nd
     """The columns of each line, for all of a variant's slacks. The variant is never left out."""
     weight = _in_columns(opening.max(axis=0), pair)
     weight[max(pair.changed.start - _AROUND, 0) : pair.changed.stop + _AROUND] = len(weight)
-    return _lines(weight > 0, weight, notes)
+    return lines_of(weight > 0, weight, notes)
 
 
 def _spell_both(
@@ -146,11 +156,11 @@ def _spell_both(
     """The reference above the alternative, with a dash for each base that one of them lacks."""
     x = line[0] + np.arange(len(line))
     changed = (line >= pair.changed.start) & (line < pair.changed.stop)
-    _shade(panel, opened, line)
+    shade(panel, opened, line)
     if changed.any():
         panel.axvspan(x[changed][0] - 0.5, x[changed][-1] + 0.5, color=_BAND, lw=0, zorder=0.1)
     for bases, floor in ((pair.ref, 1.2), (pair.alt, 0.0)):
-        heights = bases * (_SHUT + (1 - _SHUT) * opened[:, None])
+        heights = bases * (SHUT + (1 - SHUT) * opened[:, None])
         drawn = len(panel.collections)
         spell(panel, heights * (opened == 0)[:, None], line, letters, "#BBBBBB")
         spell(panel, heights * (opened > 0)[:, None], line, letters)
@@ -164,7 +174,7 @@ def _spell_both(
 
 def _number_on_genome(panel: Any, pair: _Aligned, line: np.ndarray, origin: int) -> None:
     """Name the variant's position, counted from 1, and others where there is room."""
-    _number(panel, line, pair.position)
+    number_axis(panel, line, pair.position)
     position = np.where(line >= 0, pair.position[line], -1)
     places = np.flatnonzero(position >= 0)
     # Those nearest to the variant come first, and then the round numbers.
@@ -183,7 +193,7 @@ def _side(name: str, row: pd.Series) -> str:
     return name if np.isnan(output) else f"{name}\n{style.three_digits(output)}"
 
 
-def _title(choice: Choice, subject: int, place: int, variant: pd.Series) -> str:
+def _title(choice: Choice, subject: int, place: int, variant: pd.Series) -> list[str]:
     alleles = f"{style.plain(variant['ref'], 12)}>{style.plain(variant['alt'], 12)}"
     where = f"{style.plain(variant['chrom'], 20)}:{variant['pos']:,} {alleles}"
     is_spelled_out = str(variant["pos"]) in str(variant.name) and ":" in str(variant.name)
@@ -192,7 +202,7 @@ def _title(choice: Choice, subject: int, place: int, variant: pd.Series) -> str:
     details = [f"effect {row['effect']:+.3g}"] if "effect" in row else []
     details.append(choice.slack(place))
     details.append(choice.why_blank(subject, place) or f"{row['n_gates']:,} bases {choice.verb}")
-    return f"{name}\n{', '.join(details)}"
+    return [name, ", ".join(details)]
 
 
 def _mark(panel: Any, pair: _Aligned, line: np.ndarray, match: pd.Series) -> None:

@@ -1,5 +1,6 @@
 """Features of DNA as letters."""
 
+import textwrap
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -23,10 +24,16 @@ MOST_LINES = 12
 _FLANK = 4
 _BREAK = 3
 # The height of a base whose gate is shut, as a share of an open one's.
-_SHUT = 0.35
+SHUT = 0.35
 _COLOURS = {"A": "#009E73", "C": "#0072B2", "G": "#E69F00", "T": "#D55E00", "U": "#D55E00"}
 _RESIDUE = "#0072B2"
 _BAND = "#F3F0E8"
+# Where a panel's overview begins, as a share of its width.
+_OVERVIEW_LEFT = 0.65
+# In inches: a title's line, its letters if they are wide ones, and the labels left of a panel.
+_TITLE_LINE = 0.15
+_TITLE_LETTER = 0.08
+_LABELS = 0.7
 
 
 def draw(choice: Choice) -> Figure:
@@ -53,7 +60,7 @@ def draw(choice: Choice) -> Figure:
     opening = gate.max(axis=3)
     # A subject's slacks share their columns, so that they can be read against each other.
     layouts = [
-        _lines(opened.any(axis=0), np.abs(tall).sum(axis=(0, 2)), choice.notes)
+        lines_of(opened.any(axis=0), np.abs(tall).sum(axis=(0, 2)), choice.notes)
         for opened, tall in zip(opening, heights, strict=True)
     ]
     all_lines = list(chain.from_iterable(layouts))
@@ -71,26 +78,35 @@ def draw(choice: Choice) -> Figure:
         for panel, line in zip(own, layouts[subject], strict=True):
             if spelled:
                 shut = (reference[subject] == 1) & (opened == 0)[:, None]
-                spell(panel, np.where(shut, _SHUT, 0), line, letters, "#BBBBBB")
-                raised = np.where(tall > 0, _SHUT + (1 - _SHUT) * tall, 0)
+                spell(panel, np.where(shut, SHUT, 0), line, letters, "#BBBBBB")
+                raised = np.where(tall > 0, SHUT + (1 - SHUT) * tall, 0)
                 spell(panel, raised, line, letters, colour)
                 _scale(panel, choice.verb, bool(np.isin(opening, (0, 1)).all()))
             else:
                 spell(panel, tall, line, letters, colour)
                 panel.axhline(0, color=style.FAINT, linewidth=0.6, zorder=0.5)
                 panel.set_ylabel(choice.quantity.replace(" −", "\n−"))
-            _shade(panel, opened, line)
-            _number(panel, line, choice.axes["position"])
+            shade(panel, opened, line)
+            number_axis(panel, line, choice.axes["position"])
             panel.set(xlim=(line[0] - 0.5, line[0] + width - 0.5), ylim=limits)
         if long:
-            _overview(own[0], opened, "bp" if alphabet.is_nucleic else "letters")
-        title = choice.title(subject, place).replace("\n", ", ")
-        own[0].set_title(title, fontsize=style.TEXT, loc="left", pad=4, y=1)
+            overview(own[0], opened, "bp" if alphabet.is_nucleic else "letters")
+        entitle(own[0], [choice.title(subject, place).replace("\n", ", ")], long)
         reason = choice.why_blank(subject, place)
         if reason:
             style.say(own[0], reason, 60)
     grid[-1, 0].set_xlabel("position")
     return figure
+
+
+def entitle(panel: Any, lines: list[str], has_overview: bool) -> None:
+    """Wrap a title so that it ends before the figure's edge, or the overview, and make room."""
+    figure = panel.figure
+    inches = (figure.get_figwidth() - _LABELS) * (_OVERVIEW_LEFT if has_overview else 1)
+    wrapper = textwrap.TextWrapper(int(inches / _TITLE_LETTER), break_long_words=False)
+    wrapped = [part for line in lines for part in wrapper.wrap(line)]
+    panel.set_title("\n".join(wrapped), fontsize=style.TEXT, loc="left", pad=4, y=1)
+    figure.set_figheight(figure.get_figheight() + _TITLE_LINE * (len(wrapped) - len(lines)))
 
 
 def _panel_size(letters: int, *, spelled: bool, long: bool) -> tuple[float, float]:
@@ -107,7 +123,7 @@ def _limits(heights: np.ndarray) -> tuple[float, float]:
     return (1.05 * bottom, 1.05 * top) if top > bottom else (0, 1)
 
 
-def _lines(opened: np.ndarray, area: np.ndarray, notes: list[str]) -> list[np.ndarray]:
+def lines_of(opened: np.ndarray, area: np.ndarray, notes: list[str]) -> list[np.ndarray]:
     """The position in each column of each line, with −1 where bases are left out."""
     length = len(opened)
     if length <= MOST_LETTERS or not opened.any():
@@ -199,19 +215,19 @@ def _scale(panel: Any, verb: str, whole: bool) -> None:
         panel.spines["left"].set_visible(False)
     else:
         panel.set_ylabel(f"share\n{verb}")
-        panel.set_yticks([_SHUT, 1], ["0", "1"])
+        panel.set_yticks([SHUT, 1], ["0", "1"])
 
 
-def _shade(panel: Any, opening: np.ndarray, line: np.ndarray) -> None:
+def shade(panel: Any, opening: np.ndarray, line: np.ndarray) -> None:
     """A band behind the open positions, which in a cohort may have no letter to show."""
     x = np.add.outer(line[0] + np.arange(len(line)), (-0.5, 0.5)).ravel()
     options = {"color": _BAND, "lw": 0, "transform": panel.get_xaxis_transform(), "zorder": 0}
     panel.fill_between(x, 0, 1, ((opening[line] > 0) & (line >= 0)).repeat(2), **options)
 
 
-def _overview(panel: Any, opening: np.ndarray, unit: str) -> None:
+def overview(panel: Any, opening: np.ndarray, unit: str) -> None:
     """A strip of the whole sequence, with a stroke for each open gate."""
-    strip = panel.inset_axes((0.65, 1.08, 0.3, 0.25), xticks=[], yticks=[])
+    strip = panel.inset_axes((_OVERVIEW_LEFT, 1.08, 0.3, 0.25), xticks=[], yticks=[])
     opened = np.flatnonzero(opening)
     strip.vlines(opened, 0, opening[opened], color=style.INK, linewidth=0.6)
     strip.set(xlim=(0, len(opening)), ylim=(0, 1))
@@ -220,7 +236,7 @@ def _overview(panel: Any, opening: np.ndarray, unit: str) -> None:
     strip.text(1.02, 0.45, f"{len(opening):,} {unit}", transform=strip.transAxes, **options)
 
 
-def _number(panel: Any, line: np.ndarray, positions: np.ndarray) -> None:
+def number_axis(panel: Any, line: np.ndarray, positions: np.ndarray) -> None:
     """Round positions along the axis, at least one for each site, and a gap at each break."""
     if len(line) > 40:
         step = 10

@@ -61,6 +61,7 @@ def test_tables_have_a_row_for_each_tile(planted):
         start: start in (20, 40, 200) for start in range(0, 210, 20)
     }
     assert "in tiles of 20" in repr(result)
+    assert repr(result).endswith(" 20-60 200-210")
 
 
 def test_files_are_in_tiles(planted, tmp_path):

@@ -1,5 +1,7 @@
 """Features of variants, against planted sites and against alleles that are spelled out as text."""
 
+import re
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -19,7 +21,7 @@ from dimer.problem.variants import alleles_of
 from dimer.search.sampled.sampler import Sampler
 from dimer.search.settings import Settings
 from tests.genomics.variants.cases import encode, spell
-from tests.variant_cases import KINDS, SITE, enhancer, planted
+from tests.variant_cases import BYSTANDER, KINDS, PARTNER, SITE, enhancer, planted
 
 LENGTH = 60
 
@@ -215,3 +217,12 @@ def test_windows_without_their_allele_are_refused(case, result):
         dimer.extract(enhancer(LENGTH), other_strand, epsilon=0.1)
     with pytest.raises(InputError, match="Leave baseline out"):
         result.evaluate(result.model, baseline="zero")
+
+
+def test_printing_shows_the_site_with_both_alleles(result):
+    rows = repr(result).splitlines()[-len(KINDS) :]
+    for row, variant in zip(rows, result.info.itertuples(), strict=True):
+        before, ref, alt, after = re.search(r"(\w*)\[(.+)>(.+)\](\w*)", row).groups()
+        assert SITE in before + (alt if variant.ref == "C" else ref.strip("-")) + after
+        assert PARTNER in row
+        assert BYSTANDER not in row

@@ -52,3 +52,14 @@ def test_other_sequences_are_refused():
     peaks = dimer.genomics.read_sequences([GENOME["chr1"][32:72]])
     with pytest.raises(InputError, match="read_variants"):
         plot_variants(dimer.extract(counter("GATAAG"), peaks, epsilon=0.1))
+
+
+@pytest.mark.parametrize("as_variants", [True, False])
+def test_a_long_name_stays_inside_the_figure(tmp_path, as_variants):
+    variants = read_variants("chr1:53:T:C", genome=write_genome(tmp_path), length=40)
+    named = variants.replace(ids=["ENSMUST00000335295_HBB_PROMOTER_OF_A_DONOR"])
+    data = named if as_variants else named.replace(info=None)
+    figure = dimer.extract(counter("GATAAG"), data, epsilon=0.1, question="necessary").plot()
+    figure.canvas.draw()
+    assert figure.axes[0]._left_title.get_window_extent().x1 <= figure.bbox.x1
+    pyplot.close(figure)
