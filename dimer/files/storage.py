@@ -20,8 +20,8 @@ from dimer.files.pipes import is_stream, rereadable, streaming
 from dimer.files.values import coded, decoded, dumps, loads
 
 FORMAT_VERSION = 2
-# A result of variants alone has this version, so that no earlier release takes it for sequences.
-VARIANTS_VERSION = 3
+# Only a result of variants or in tiles has this version, which earlier releases would misread.
+RESULT_VERSION = 3
 MAX_ARRAY_BYTES = 16 * 2**30
 MAX_OBJECTS = 200_000
 # Deflate shrinks data 1,032 times at best, so a larger ratio is a size that no data backs.
@@ -206,7 +206,7 @@ def check_format(file: h5py.Group, kind: str, name: PathLike) -> None:
     if found != kind:
         raise InputError(f"{name} holds a {found}, not a {kind}. Use dimer.{_LOADERS[found]}.")
     version = int(file.attrs["version"])
-    latest = VARIANTS_VERSION if kind == "result" else FORMAT_VERSION
+    latest = RESULT_VERSION if kind == "result" else FORMAT_VERSION
     if version > latest:
         raise InputError(
             f"{name} has format version {version}, and this dimer reads up to {latest}. "

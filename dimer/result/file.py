@@ -48,8 +48,8 @@ class Stored(NamedTuple):
 def write(file: h5py.Group, result: "Result") -> None:
     """Store all that a result holds."""
     tasks = result.tasks
-    if tasks.of_variants:
-        file.attrs["version"] = storage.VARIANTS_VERSION
+    if tasks.of_variants or tasks.gate_map.tile:
+        file.attrs["version"] = storage.RESULT_VERSION
     file.attrs["mode"] = tasks.mode
     file.attrs["settings"] = storage.to_json(result.settings)
     file["epsilons"] = result.epsilons

@@ -50,3 +50,12 @@ def test_dna_gives_the_shuffles_that_confirmed_it():
     assert np.flatnonzero(result.gate()[:, 0]).tolist() == [7, 8, 9, 10]
     in_place = (result.baselines()[:, 7:11] == result.reference()[7:11]).all(axis=(1, 2))
     assert in_place.mean() == pytest.approx(result.summary.baseline_output[0])
+
+
+def test_the_rule_of_a_sequence():
+    # The output is 1 where both words are present.
+    rules = dimer.load_rules(FILES / "rules.h5")
+    assert rules.summary[["rule", "complete"]].values.tolist() == [["GATAAG and TCCTAG", True]]
+    assert rules.parts[["from", "to"]].values.tolist() == [[10, 16], [28, 34]]
+    assert rules.sets["parts"].tolist() == [("GATAAG", "TCCTAG")]
+    assert rules.pairs["interaction"].tolist() == pytest.approx([1], abs=0.1)

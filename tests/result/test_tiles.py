@@ -1,5 +1,6 @@
 """`Gates(tile=)`: the gates, and the tables, files and figures that speak of them."""
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,6 +70,9 @@ def test_files_are_in_tiles(planted, tmp_path):
     result.save(tmp_path / "result.h5")
     loaded = dimer.load_result(tmp_path / "result.h5")
     pd.testing.assert_frame_equal(loaded.features, result.features)
+    pd.testing.assert_frame_equal(loaded.summary, result.summary)
+    with h5py.File(tmp_path / "result.h5") as file:
+        assert file.attrs["version"] == 3
 
     loaded.write_bed(tmp_path / "tiles.bed")
     lines = [line.split() for line in (tmp_path / "tiles.bed").read_text().splitlines()]

@@ -163,7 +163,9 @@ def test_a_result_is_saved_and_tried_on_fresh_shuffles(result, tmp_path):
     with h5py.File(tmp_path / "result.h5") as file:
         assert file.attrs["version"] == 3
     loaded = dimer.load_result(tmp_path / "result.h5")
-    pd.testing.assert_frame_equal(loaded.summary, result.summary)
+    for table in ("summary", "features", "info"):
+        pd.testing.assert_frame_equal(getattr(loaded, table), getattr(result, table))
+    pd.testing.assert_frame_equal(loaded.runs(), result.runs())
     trials = loaded.select(example=loaded.summary["example"][2]).evaluate(loaded.model)
     assert trials["holds"].tolist() == [True, False, False, False]
     assert trials["kept"][:2].round(1).tolist() == [1, 0]
