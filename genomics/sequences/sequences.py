@@ -1,13 +1,14 @@
-"""DNA from FASTA files, strings or peaks, as one-hot datasets."""
+"""DNA or protein from FASTA files, strings or peaks, as one-hot datasets."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from dimer.data.alphabets import AMINO_ACIDS
 from dimer.data.axes import BASES
 from dimer.data.dataset import Dataset
 from dimer.data.labels import is_continuous
@@ -23,12 +24,23 @@ from dimer.genomics.sequences.peak_names import as_peak_table, is_peak_name
 from dimer.genomics.tracks.sites import read_peaks
 from dimer.problem.shuffling import shuffles
 
-_UNKNOWN = "NRYSWKMBDHV"
-_NOT_DNA = re.compile(f"[^ACGTU{_UNKNOWN}acgtu{_UNKNOWN.lower()}]")
 _INTERVAL = re.compile(r"^\S+[\s,;]+\d+[\s,;]+\d+")
 PEAK = "peak"
 SHUFFLED = "shuffled"
 _SHUFFLED_AT_ONCE = 2**19
+
+
+class _Coding(NamedTuple):
+    """How letters become one-hot rows."""
+
+    kind: str  # "DNA" or "protein"
+    columns: np.ndarray  # the letter of each column
+    rows: np.ndarray  # (256, columns): the row of each ASCII code
+    unknown: str  # the letter that pads
+    foreign: re.Pattern[str]  # finds a character that no sequence of this kind has
+
+
+_DNA = _Coding("DNA", BASES, ONE_HOT, "N", re.compile("[^ACGTUNRYSWKMBDHVacgtunryswkmbdhv]"))
 
 
 def read_sequences(
@@ -37,12 +49,13 @@ def read_sequences(
     *,
     genome: PathLike | None = None,
     length: int | None = None,
+    alphabet: str = "dna",
     negatives: int = 0,
     one_based: bool | None = None,
     schema: IntervalSchema | str | None = None,
     seed: int = 0,
 ) -> Dataset:
-    """One-hot encode DNA: sequences as they are given, or cut from a genome around peaks.
+    """One-hot encode DNA or protein as it is given, or DNA cut from a genome around peaks.
 
     Parameters
     ----------
@@ -58,6 +71,10 @@ def read_sequences(
     length : int, optional
         Crop each sequence around its centre, or pad it with N, to this length; for peaks, the
         bases to cut. Without it, the lengths must be equal.
+    alphabet : str
+        "dna"; "protein", for the columns ACDEFGHIKLMNPQRSTVWY; or the amino acids in the order of
+        the network's columns. In protein, X pads, a letter without a column (such as X, B or U)
+        is all zeros, and a final ``*`` is dropped.
     negatives : int
         Add this many shuffles of each sequence, which keep its dinucleotides, with the label
         ``shuffled``. Sequences without labels get the label ``peak``.
@@ -71,7 +88,7 @@ def read_sequences(
     Returns
     -------
     Dataset
-        X has the shape (sequences, positions, 4), in ACGT order. The ids are the names, and a
+        X has the shape (sequences, positions, letters), for DNA in ACGT order. Ids are names; a
         repeated one gets ``#2``, ``#3``. For peaks, and where every header gives a place such as
         ``chr1:100-200(-)``, ``info`` has the ``chrom``, ``start``, ``end`` and ``strand`` of X.
         ``dropped`` lists the peaks off an end, on an unknown chromosome, or in a run of N.
@@ -92,10 +109,13 @@ def read_sequences(
     check_count("seed", seed, 0)
     if genome is None and (one_based is not None or schema is not None):
         raise InputError("schema= or one_based= is for peaks, which need genome= too.")
+    coding = _coding_of(alphabet)
+    if genome is not None and coding is not _DNA:
+        raise InputError(f"genome= gives DNA, and alphabet={alphabet!r} does not. Leave one out.")
 
     def read(part: Any) -> Any:
         if genome is None:
-            return _records(part)
+            return _records(part, coding)
         return read_peaks(as_peak_table(part), one_based=one_based, schema=schema)
 
     if isinstance(source, Mapping):
@@ -111,7 +131,7 @@ def read_sequences(
     if isinstance(labels, Mapping):
         labels = pd.Series(labels)
     if genome is None:
-        data = _from_records(rows, labels, length, isinstance(source, pd.Series))
+        data = _from_records(rows, labels, length, isinstance(source, pd.Series), coding)
     else:
         by_row = isinstance(source, pd.DataFrame | pd.Series) and isinstance(labels, pd.Series)
         if by_row and labels.index.equals(source.index):
@@ -120,28 +140,49 @@ def read_sequences(
     return with_shuffles(data, negatives, seed) if negatives else data
 
 
-def _encoded(sequences: Iterable[str], length: int, labels: Any, **columns: Any) -> Dataset:
-    X = ONE_HOT[np.frombuffer("".join(sequences).encode(), np.uint8).reshape(-1, length)]
-    return Dataset(X, labels, axes={"position": None, "base": BASES}, **columns)
+def _coding_of(alphabet: Any) -> _Coding:
+    name = str(alphabet).upper()
+    if name == "DNA":
+        return _DNA
+    letters = AMINO_ACIDS if name == "PROTEIN" else name
+    if not set(letters) >= set(AMINO_ACIDS) or len(set(letters)) < len(letters):
+        raise InputError(
+            f"alphabet={alphabet!r:.60} is not known. Give 'dna', 'protein', or a letter for each "
+            "of the network's columns, with every amino acid once."
+        )
+    characters = [chr(code).upper() for code in range(256)]
+    rows = np.equal.outer(np.array(characters), list(letters)).astype(np.float32)
+    foreign = re.compile(f"[^A-Za-z{re.escape(letters)}]")
+    return _Coding("protein", np.array(list(letters), object), rows, "X", foreign)
 
 
-def _from_records(records: pd.Series, labels: Any, length: int | None, indexed: bool) -> Dataset:
+def _encoded(
+    sequences: Iterable[str], length: int, labels: Any, coding: _Coding, **columns: Any
+) -> Dataset:
+    X = coding.rows[np.frombuffer("".join(sequences).encode(), np.uint8).reshape(-1, length)]
+    return Dataset(X, labels, axes={"position": None, "base": coding.columns}, **columns)
+
+
+def _from_records(
+    records: pd.Series, labels: Any, length: int | None, indexed: bool, coding: _Coding
+) -> Dataset:
     sequences = records.tolist()
     named = records.index.dtype.kind not in "iu"
     sizes = np.array([len(sequence) for sequence in sequences])
-    length = _common_length(sizes, records.index, length)
+    length = _common_length(sizes, records.index, length, coding)
+    pad = coding.unknown
     shifts = (sizes - length) // 2
     fitted = (
-        ("N" * -shift + sequence[max(shift, 0) :])[:length].ljust(length, "N")
+        (pad * -shift + sequence[max(shift, 0) :])[:length].ljust(length, pad)
         for sequence, shift in zip(sequences, shifts.tolist(), strict=True)
     )
     # A list has no ids, so that a Series of labels is taken in order, whatever its index.
     ids = records.index if indexed and records.index.is_unique else None
     if named and not indexed:
         ids = numbered([(str(header).split() or ["unnamed"])[0] for header in records.index])
-    info = _places(records.index, sizes, shifts, length) if named else None
-    attrs = {"rna": True} if _is_rna(sequences) else None
-    return _encoded(fitted, length, labels, ids=ids, info=info, attrs=attrs)
+    info = _places(records.index, sizes, shifts, length) if named and coding is _DNA else None
+    attrs = {"rna": True} if coding is _DNA and _is_rna(sequences) else None
+    return _encoded(fitted, length, labels, coding, ids=ids, info=info, attrs=attrs)
 
 
 def _is_rna(sequences: list[str]) -> bool:
@@ -165,10 +206,10 @@ def _from_peaks(peaks: pd.DataFrame, labels: Any, genome: PathLike, length: int 
     if labels is not None and not isinstance(labels, pd.Series):
         # Labels in order count the peaks that are left out.
         labels = pd.Series(Dataset(np.zeros((len(peaks), 1)), labels).y, peaks.index)
-    sequences = _checked(table["sequence"][found], str(genome))
+    sequences = _checked(table["sequence"][found], str(genome), _DNA)
     dropped = pd.DataFrame({"name": table.index[~found], "reason": table["reason"].values[~found]})
     info = table.loc[found, ["chrom", "start", "end", "strand"]]
-    return _encoded(sequences, length, labels, ids=info.index, info=info, dropped=dropped)
+    return _encoded(sequences, length, labels, _DNA, ids=info.index, info=info, dropped=dropped)
 
 
 def with_shuffles(data: Dataset, count: int, seed: int = 0) -> Dataset:
@@ -203,12 +244,12 @@ def with_shuffles(data: Dataset, count: int, seed: int = 0) -> Dataset:
     return data.replace(X=stacked.reshape(-1, length, 4), y=y, ids=numbered(ids), info=info)
 
 
-def _records(source: Any) -> pd.Series:
+def _records(source: Any, coding: _Coding) -> pd.Series:
     """Checked sequences, indexed by their headers if they have any."""
     if (
         isinstance(source, str)
         and source
-        and not (_NOT_DNA.search(source) or os.path.exists(source))
+        and not (coding.foreign.search(source) or os.path.exists(source))
     ):
         raise InputError(f"{source[:20]!r} is not a file. For one sequence, pass [sequence].")
     if isinstance(source, str | os.PathLike):
@@ -225,24 +266,30 @@ def _records(source: Any) -> pd.Series:
             f"Expected a FASTA file or a list of str, not a {type(source).__name__}. A table of "
             "peaks needs genome=."
         )
-    return _checked(records, name)
+    if coding is not _DNA:
+        records = records.replace(r"\*$", "", regex=True)
+    return _checked(records, name, coding)
 
 
-def _checked(records: pd.Series, name: str) -> pd.Series:
+def _checked(records: pd.Series, name: str, coding: _Coding) -> pd.Series:
     if records.empty:
         raise InputError(f"{name} holds no sequences.")
     for key, sequence in records.items():
         if not isinstance(sequence, str) or not sequence:
             raise InputError(f"{name}: the sequence {key!r} is empty or not text. Leave it out.")
-        if wrong := _NOT_DNA.search(sequence):
+        if wrong := coding.foreign.search(sequence):
             if is_peak_name(sequence):
                 raise InputError(
                     f"{name} holds places, such as {sequence!r}, and not sequences. To cut those "
                     "from a genome, pass genome= with its FASTA file."
                 )
+            other = (
+                " For protein, pass alphabet='protein'." if wrong[0].upper() in AMINO_ACIDS else ""
+            )
             raise InputError(
                 f"{name}: the sequence {key!r} has {wrong[0]!r} at position {wrong.start()}, which "
-                "is not DNA. Give FASTA, with unknown bases as N and no alignment gaps."
+                f"is not {coding.kind}. Give FASTA, with unknown letters as {coding.unknown} and "
+                f"no alignment gaps.{other}"
             )
     return records
 
@@ -271,23 +318,23 @@ def _fasta(path: PathLike) -> pd.Series:
     return pd.Series(bare or ["".join(p) for p in pieces], index=headers or None, dtype=object)
 
 
-def _common_length(sizes: np.ndarray, names: pd.Index, length: int | None) -> int:
+def _common_length(sizes: np.ndarray, names: pd.Index, length: int | None, coding: _Coding) -> int:
     if length is None and sizes.min() < sizes.max():
         short = listing(names[[sizes.argmin()]])
         long = listing(names[[sizes.argmax()]])
         raise InputError(
             f"The sequences differ in length, from {sizes.min():,} ({short}) to {sizes.max():,} "
             f"({long}), and a network takes one length. Pass length={sizes.min()} to crop each "
-            "around its centre; a larger one pads with N."
+            f"around its centre; a larger one pads with {coding.unknown}."
         )
-    return _checked_length(int(sizes[0]) if length is None else length, len(sizes))
+    return _checked_length(int(sizes[0]) if length is None else length, len(sizes), coding)
 
 
-def _checked_length(length: int, count: int) -> int:
+def _checked_length(length: int, count: int, coding: _Coding = _DNA) -> int:
     check_count("length", length)
-    if count * int(length) * ONE_HOT[0].nbytes > MAX_ARRAY_BYTES:
+    if count * int(length) * coding.rows[0].nbytes > MAX_ARRAY_BYTES:
         raise InputError(
-            f"{count:,} sequences of {length:,} bases pass dimer's limit of "
+            f"{count:,} sequences of {length:,} letters pass dimer's limit of "
             f"{MAX_ARRAY_BYTES // 2**30} GiB. Read fewer at once, or pass a smaller length=."
         )
     return int(length)
