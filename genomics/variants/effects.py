@@ -67,7 +67,7 @@ def variant_effects(
     0  chr1:9:T:C  chr1    9  chr1:9:T:C   T   C         2.0         3.0     1.0
     """
     info = checked_info(variants)
-    model = _fitted(model, variants)
+    model = fitted(model, variants)
     names = _output_names(model, len(variants))
     if log_odds and model.head == "regression":
         raise InputError(
@@ -113,7 +113,7 @@ def keys_of(info: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
     return keys.rename_axis("example").reset_index()
 
 
-def _fitted(model: Model, variants: Dataset) -> Model:
+def fitted(model: Model, variants: Dataset) -> Model:
     """The model that takes these windows as they are laid out."""
     if not isinstance(model, Model):
         raise InputError(

@@ -38,6 +38,8 @@ def _fits(table: pd.DataFrame, letters: Letters) -> np.ndarray:
 
 def swapped(table: pd.DataFrame, usable: np.ndarray, letters: Letters) -> pd.DataFrame:
     """The table with its alleles exchanged where the genome has `alt`, and not `ref`."""
+    # An allele of no bases fits anywhere, so it is no sign of a swap.
+    usable = usable & (table["alt"] != EMPTY).to_numpy()
     own = table[usable]
     swap = np.zeros(len(table), bool)
     swap[usable] = ~_fits(own, letters) & _fits(own.assign(ref=own["alt"]), letters)
@@ -81,7 +83,7 @@ def _causes(table: pd.DataFrame, letters: Letters) -> list[str]:
     other_strand = each_distinct(table["ref"], lambda ref: ref.translate(_COMPLEMENT)[::-1])
     trials = {
         "the alleles are swapped, since the genome has the other allele for {:,} of them: pass "
-        "mismatches='swap'": table.assign(ref=table["alt"]),
+        "mismatches='swap'": table.assign(ref=table["alt"])[table["alt"] != EMPTY],
         "the positions count from 0, since {:,} of them fit one base further on: pass "
         "one_based=False": table.assign(first=table["first"] + 1),
         "the positions are one too high, since {:,} of them fit one base earlier: pass "

@@ -36,7 +36,8 @@ def read_variants(
     source : path, DataFrame, str or list of str
         A VCF (plain or compressed) or BCF; a table with the columns chrom, pos, ref and alt, or as
         plink or variant-scorer writes it; or ids such as ``chr1:123:A:G``, in a list or a file.
-        An allele of no bases is ``-``, and an insertion written so goes before the base at pos.
+        An allele of no bases is ``-``. An insertion written so needs a start and an end, as MAF,
+        ANNOVAR and Ensembl's tables have, and its `pos` is then that of the base after it.
     genome : path
         The FASTA file of the variants' assembly, plain or compressed.
     length : int

@@ -124,18 +124,33 @@ def _first_bases(
 ) -> np.ndarray:
     """Where each reference allele begins, counted from 1."""
     start = _positions(rows, "pos", name)
+    inserted = (ref == EMPTY).to_numpy()
     if "end" not in rows:
+        _refuse_unplaced(rows, inserted, name)
         return start + (one_based is False)
     spans = _positions(rows, "end", name) - start
-    inserted = (ref == EMPTY).to_numpy()
     if one_based is None:
         # As in BED, an interval that counts from 0 is as long as its allele.
         sizes = each_distinct(ref, len, int)
         one_based = bool((spans == sizes)[~inserted].sum() <= (spans == sizes - 1)[~inserted].sum())
+    # An insertion's end less its start is 1 in MAF, 0 in ANNOVAR and BED, and −1 in Ensembl.
+    is_placed = abs(spans) <= 1 if one_based else spans == 0
+    _refuse_unplaced(rows, inserted & ~is_placed, name)
     if not one_based:
         return start + 1
     # MAF and ANNOVAR start at the base before an insertion. Ensembl starts after it.
     return start + (inserted & (spans >= 0))
+
+
+def _refuse_unplaced(rows: pd.DataFrame, unplaced: np.ndarray, name: str) -> None:
+    """Such an insertion has no reference base, so the genome cannot show a wrong guess."""
+    if unplaced.any():
+        raise InputError(
+            f"{_place(rows, int(unplaced.argmax()), name)}: the reference allele '-' does not say "
+            "whether the insertion goes before its position or after it, and formats differ "
+            f"({unplaced.sum():,} in all). Begin both alleles with the base before it, as a VCF "
+            "does, or give the columns start and end as MAF, ANNOVAR or Ensembl's VEP has them."
+        )
 
 
 def _positions(rows: pd.DataFrame, key: str, name: str) -> np.ndarray:

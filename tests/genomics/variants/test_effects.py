@@ -93,11 +93,14 @@ def test_scores_equal_those_of_edited_strings(genome, changes):
     build = dimer.network.Builder((LENGTH, 4))
     model = dimer.Model(build.graph(build.dense(build.flatten("input"), weights)))
     bases = GENOME["chr2"]
-    ids = [f"chr2:{at + 1}:{bases[at : at + n] or '-'}:{alt or '-'}" for at, n, alt in changes]
+    rows = [
+        ("chr2", at + 1, at + n, bases[at : at + n] or "-", alt or "-") for at, n, alt in changes
+    ]
+    ensembl = pd.DataFrame(rows, columns=["chrom", "start", "end", "ref", "alt"])
     refs = [bases[at - 10 : at + 10] for at, _, _ in changes]
     alts = [(bases[at - 10 : at] + alt + bases[at + n :])[:LENGTH] for at, n, alt in changes]
-    table = variant_effects(model, read_variants(ids, genome=genome, length=LENGTH))
-    check(table, *(encode(texts).reshape(len(ids), -1) @ weights for texts in (refs, alts)))
+    table = variant_effects(model, read_variants(ensembl, genome=genome, length=LENGTH))
+    check(table, *(encode(texts).reshape(len(rows), -1) @ weights for texts in (refs, alts)))
 
 
 @pytest.mark.parametrize("ending", [(), (nn.Sigmoid(),)])

@@ -81,8 +81,9 @@ def test_every_kind_of_variant_gives_the_window_spelled_by_hand(read):
 )
 def test_windows_equal_edited_strings(genome, length, changes):
     bases = GENOME["chr2"]
-    ids = [f"2:{at + 1}:{bases[at : at + n] or '-'}:{alt or '-'}" for at, n, alt in changes]
-    variants = read_variants(ids, genome=genome, length=length)
+    rows = [("2", at + 1, at + n, bases[at : at + n] or "-", alt or "-") for at, n, alt in changes]
+    ensembl = pd.DataFrame(rows, columns=["chrom", "start", "end", "ref", "alt"])
+    variants = read_variants(ensembl, genome=genome, length=length)
     starts = [at - length // 2 for at, _, _ in changes]
     edited = [bases[:at] + alt + bases[at + n :] for at, n, alt in changes]
     assert spell(variants.X) == [bases[start : start + length] for start in starts]
@@ -173,11 +174,32 @@ def test_a_name_is_only_ever_a_path(read, tmp_path):
 
 
 def test_an_insertion_without_its_anchor_goes_where_its_format_says(read):
-    expected = spell(alt_windows(read("chr1:52:-:CC")))
     columns = ["Chromosome", "Start_Position", "End_Position", "ref", "alt"]
     for start, end in ((51, 52), (51, 51), (52, 51)):  # MAF, ANNOVAR, Ensembl
         table = pd.DataFrame([("1", start, end, "-", "CC")], columns=columns)
-        assert spell(alt_windows(read(table))) == expected == ["TACGCATCCGCCATAAGCTT"]
+        assert spell(alt_windows(read(table))) == ["TACGCATCCGCCATAAGCTT"]
+    bed = pd.DataFrame([("1", 51, 51, "-", "CC"), ("1", 50, 51, "G", "A")], columns=columns)
+    assert spell(alt_windows(read(bed)))[0] == "TACGCATCCGCCATAAGCTT"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "chr1:52:-:CC",
+        pd.DataFrame({"chrom": ["1"], "pos": 52, "ref": "-", "alt": "CC"}),
+        pd.DataFrame({"chrom": ["1"], "start": 52, "end": 55, "ref": "-", "alt": "CCC"}),
+        pd.DataFrame({"chrom": "1", "start": 50, "end": 51, "ref": ["G", "-"], "alt": "C"}),
+    ],
+)
+def test_an_insertion_that_could_lie_on_either_side_is_refused(read, source):
+    with pytest.raises(InputError, match="'-' does not say whether the insertion goes before"):
+        read(source)
+
+
+def test_a_deletion_that_the_genome_lacks_is_not_swapped_into_an_insertion(read):
+    with pytest.warns(DimerWarning, match="reference allele not in the genome: 1"):
+        variants = read(["chr1:51:CC:-", "chr1:51:GA:-", "chr1:51:C:G"], mismatches="swap")
+    assert variants.info[["ref", "alt"]].to_numpy().tolist() == [["GA", "-"], ["G", "C"]]
 
 
 def test_what_is_left_out_is_listed_with_its_reason(read):
