@@ -12,6 +12,7 @@ from dimer.network import INPUT, Builder, Graph, Model, heads
 from dimer.network.engine.prune import prune
 from dimer.network.layers.layer import Shape
 from dimer.network.layout import fits, squeezed
+from dimer.network.summary import OTHER_STRAND
 
 # For each head of a member, that of the mean. A classifier's mean is one of probabilities.
 _MEAN_HEADS = {
@@ -70,7 +71,7 @@ def ensemble(models: Iterable[Model], both_strands: bool = False) -> Model:
     strands = {"": INPUT}
     if both_strands:
         _check_strandless(members)
-        strands["_reverse"] = _reverse_complement(build, axes)
+        strands[OTHER_STRAND] = _reverse_complement(build, axes)
 
     parts = []
     for number, member in enumerate(members):

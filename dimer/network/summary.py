@@ -12,18 +12,25 @@ from dimer.network.heads import CLASSIFIERS
 from dimer.network.layers.layer import INPUT, Layer
 from dimer.network.layers.rules import EXTERNAL
 
+# In an ensemble, "model0_reverse/conv" runs the weights of "model0/conv" on the other strand.
+OTHER_STRAND = "_reverse"
+
 
 def describe(graph: Graph, head: str, classes: list[Any], axes: Axes | None) -> str:
     """A title, a table with one row for each layer, and the head."""
     rows: list[tuple[str, ...]] = [("layer", "kind", "output", "weights", "from")]
     rows.append((INPUT, "", _by(graph.input_shape), "", ""))
+    weights = {layer.name: _weights(layer, graph) for layer in graph.layers}
     previous = INPUT
     for layer in graph.layers:
         if layer.kind == EXTERNAL:
             parts = layer.config["module"].layer_shapes.items()
-            rows += [(name, "submodule", _by(shape), "", "") for name, shape in parts]
+            member, slash, _ = layer.name.rpartition("/")
+            rows += [
+                (member + slash + name, "submodule", _by(shape), "", "") for name, shape in parts
+            ]
         sources = "" if layer.inputs == (previous,) else ", ".join(layer.inputs)
-        count = f"{_weights(layer):,}" if _weights(layer) else ""
+        count = f"{weights[layer.name]:,}" if weights[layer.name] else ""
         rows.append((layer.name, _kind(layer), _by(graph.shapes[layer.name]), count, sources))
         previous = layer.name
     if not any(row[-1] for row in rows[1:]):
@@ -31,7 +38,7 @@ def describe(graph: Graph, head: str, classes: list[Any], axes: Axes | None) -> 
     rows = [_printable(row) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     line = "  ".join(f"{{:{side}{width}}}" for side, width in zip("<<<><", widths, strict=True))
-    lines = [f"Model with {sum(map(_weights, graph.layers)):,} weights"]
+    lines = [f"Model with {sum(weights.values()):,} weights"]
     lines += [line.format(*row).rstrip() for row in rows]
     if axes:
         lines.append(f"input axes: {listing(axes)}")
@@ -63,7 +70,11 @@ def _by(shape: tuple[int, ...]) -> str:
     return " × ".join(map(str, shape)) or "1"
 
 
-def _weights(layer: Layer) -> int:
+def _weights(layer: Layer, graph: Graph) -> int:
+    """The weights that are the layer's own."""
+    twin = layer.name.replace(f"{OTHER_STRAND}/", "/")
+    if twin != layer.name and twin in graph.shapes:
+        return 0
     if layer.kind == EXTERNAL:
         return layer.config["module"].weights
     return sum(value.size for name, value in layer.weights.items() if name != "indices")

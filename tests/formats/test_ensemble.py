@@ -184,3 +184,18 @@ PROTEIN = {"position": range(3), "base": list("ACDEFGHIKLMNPQRSTVWY")}
 def test_members_that_do_not_fit_are_refused(members, both_strands, message):
     with pytest.raises(DimerError, match=message):
         ensemble(members, both_strands)
+
+
+@pytest.mark.parametrize("native", [True, False])
+@pytest.mark.parametrize("both_strands", [True, False])
+def test_the_summary_counts_each_members_weights_once(native, both_strands):
+    modules = [
+        nn.Sequential(nn.Flatten(), nn.Linear(24, width), nn.ReLU(), nn.Linear(width, 1))
+        for width in (3, 5)
+    ]
+    model = ensemble([from_torch(m, (6, 4), native=native) for m in modules], both_strands)
+    count = sum(weight.numel() for module in modules for weight in module.parameters())
+    title, _, *rows = repr(model).splitlines()
+    assert title == f"Model with {count} weights"
+    names = [row.split()[0] for row in rows]
+    assert len(set(names)) == len(names) and set(model.layer_names) <= set(names)

@@ -66,7 +66,8 @@ class Program:
         modules = [layer.config["module"] for layer in graph.layers if layer.kind == EXTERNAL]
         self._own_threads = bool(modules)
         if modules:
-            self._most_rows = max(1, _EXTERNAL_CHUNK_VALUES // modules[0].values)
+            values = sum(module.values for module in modules)
+            self._most_rows = max(1, _EXTERNAL_CHUNK_VALUES // values)
             self._least_rows = self._most_rows
         else:
             # Each chunk reads all the weights, so with many of them it needs more rows.
