@@ -17,6 +17,9 @@ _PIPE_CLOSED = 141
 
 # A word of the form name=value. Of a value other than True or False, it takes the first character.
 _KEYWORD = re.compile(r"(?<![^ ])(?P<name>[a-z_0-9]+)=(?P<value>True|False|[^\s,.]?)")
+# A call of one of a model's methods that have an option, and an index in NumPy's notation.
+_METHOD = re.compile(r"model\.(readout|task)\([^)]*\)")
+_INDEX = re.compile(r"np\.s_\[([^]]*)\]")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -69,4 +72,6 @@ def _report(level: str, message: Any, flags: Collection[str]) -> None:
         return f"--{name} {value}"
 
     line = _KEYWORD.sub(as_option, " ".join(str(message).split()))
+    line = _METHOD.sub(r"--\1", line)
+    line = _INDEX.sub(lambda index: index[1].replace(" ", ""), line)
     print(f"dimer: {level}: {line}", file=sys.stderr)

@@ -4,34 +4,43 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import h5py
-import numpy as np
-import pandas as pd
 
 import dimer
 from dimer.cli import holdout, inputs, outputs, printing
-from dimer.cli.parser import parse_readout
-from dimer.data.axes import as_column
+from dimer.cli.options import (
+    READING,
+    Options,
+    as_classes,
+    check_labelled,
+    examples,
+    files_read,
+    further_examples,
+    gates_of,
+    labels_and_baseline,
+    model_of,
+    name_or_number,
+    one_model,
+    only,
+    reading,
+    separate_data,
+)
 from dimer.data.dataset import Dataset
 from dimer.data.stores.h5ad import is_h5ad
 from dimer.data.stores.zarr_store import is_zarr
-from dimer.errors import DimerError, FileError, InputError, check_count, listing, require
+from dimer.errors import DimerError, FileError, InputError, check_count, listing
 from dimer.files import storage, text
 from dimer.files.decoding import WORKBOOKS, suffix_of
 from dimer.files.pipes import rereadable
 
 if TYPE_CHECKING:
-    from dimer.network import Model
+    from dimer.problem.gates import Gates
 
-Options = dict[str, Any]
-
-_READING = [field.name for field in fields(inputs.Reading)]
-_LOADING = ("classes", "head", "architecture", "input_shape", "custom_layers", "backend")
 _SEARCH = (
     "question",
     "reference",
@@ -41,67 +50,56 @@ _SEARCH = (
     "effort",
     "cohort_size",
     "device",
+    "batch_size",
     "n_jobs",
     "checkpoint",
     "seed",
 )
+_RULES = ("epsilon", "database", "require_signal", "device", "batch_size", "n_jobs", "seed")
 _WINDOWS = ("anchor", "upstream", "downstream", "bin_size", "value", "absent", "check", "n_jobs")
 _LABELLING = {
     "differential": ("padj", "log2_fold_change", "unchanged", "induced", "contrast", "columns"),
     "fold_change": ("padj", "induced", "contrast", "columns"),
     "expression": ("column", "quantile", "threshold"),
 }
-# The options that may name a file to read.
-_FILES = (
-    "model",
-    "data",
-    "architecture",
-    "baseline",
-    "evaluate",
-    "test",
-    "genes",
-    "tracks",
-    "label_file",
-    "group_file",
-    "genome",
-    "database",
-    *_LABELLING,
-)
 
 
 def extract(options: Options) -> None:
     """`dimer extract`."""
+    separate_data(options)
     folder = Path(options["out"])
-    model = _model(options["model"], options)
-    how = _reading(options["data"], options)
-    data = _examples(options["data"], how, model, labelled=_needs_labels(options, model))
-    others = {}
-    for name in ("evaluate", "test"):
-        if options.get(name):
-            others[name] = _examples(
-                options[name], replace(how, label_file=None), model, labelled=True
-            )
-    search = _only(options, _SEARCH) | _question(options, how, model, data)
+    model = model_of(options)
+    how = reading(options["data"], options)
+    by_example = options.get("reference") == "example"
+    data = examples(options["data"], how, model, needs_labels=not (model.is_number or by_example))
+    _check_strands(options, data)
+    evaluated = further_examples("evaluate", options, how, model)
+    test = further_examples("test", options, how, model)
+    search = only(options, _SEARCH) | labels_and_baseline(options, how, model, data)
+    search["gates"] = gates_of(options)
+    if "epsilon" in options:
+        search["epsilon"] = list(chain.from_iterable(options["epsilon"]))
     _check_further(options, data)
-    shaping, test, note = holdout.divide(model, data, others.get("test"), options)
-    outputs.prepare(folder, _files_read(options))
+    is_tested = data.kind == "tracks" and not by_example and options.get("test") is not False
+    shaping, test, note = holdout.divide(model, data, test, is_tested, "features", "regions")
+    outputs.prepare(folder, "extract", options)
 
     result = dimer.extract(model, shaping, **search)
     further = {}
     if "certify" in options:
         proofs = dimer.certify(model, result, time_limit=options["certify"])
         further["certificate"] = proofs.drop(columns="smaller_gate")
-    if "evaluate" in others:
-        further["evaluation"] = result.evaluate(model, others["evaluate"])
+    if evaluated is not None:
+        further["evaluation"] = result.evaluate(model, evaluated)
     if result.kind == "tracks":
-        further["regions"] = result.regions(test=test, **_only(options, ["gap"]))
+        further["regions"] = result.regions(test=test, **only(options, ["gap"]))
     if "hidden" in options:
         further["hidden"] = result.hidden
     writers = outputs.contents(result, options, further)
     if "bed" in options:
         tested = None if test is None else further["regions"]
         writers |= outputs.bed_files(result, data, options, tested)
-    outputs.write(folder, writers, options)
+    outputs.write(folder, "extract", writers, options)
     if "epsilon" in options:
         print(f"{result!r}\n")
     else:
@@ -118,43 +116,10 @@ def extract(options: Options) -> None:
     print(f"Wrote to {folder}: {', '.join(sorted(writers))}")
 
 
-def _needs_labels(options: Options, model: "Model") -> bool:
-    return not model.is_number and options.get("reference") != "example"
-
-
-def _question(options: Options, how: inputs.Reading, model: "Model", data: Dataset) -> Options:
-    """The arguments of `extract` that need more than passing on."""
-    gates = _only(options, ("cost", "groups", "smoothness", "whole", "direction"))
-    if "within" in options:
-        gates["within"] = tuple(options["within"])
-    if "group_file" in options:
-        if "groups" in gates:
-            raise InputError("Give --groups or --group-file, but not both.")
-        gates["groups"] = inputs.read_labels(options["group_file"])
-    question: Options = {"gates": dimer.Gates(**gates)}
-    if "epsilon" in options:
-        question["epsilon"] = list(chain.from_iterable(options["epsilon"]))
-    if "labels" in options:
-        groups = pd.unique(data.y).tolist() if model.is_number and data.y is not None else []
-        question["labels"] = _as_classes(options["labels"], model.classes or groups)
-    if "baseline" in options:
-        question["baseline"] = _baseline(options["baseline"], how, model)
-    return question
-
-
-def _baseline(given: str, how: inputs.Reading, model: "Model") -> Any:
-    from dimer.problem.baselines.choices import NAMES, OF_CONTROL
-
-    with suppress(ValueError):
-        return float(given)
-    if given in (*NAMES, OF_CONTROL) or (given.isalpha() and not os.path.exists(given)):
-        return given
-    if inputs.format_of(given) == "numpy":
-        arrays = inputs.read_arrays(given)
-        if len(arrays) == 1:
-            return next(iter(arrays.values()))
-    unlabelled = replace(how, label_file=None, label_column=None, ignore=(), negatives=0)
-    return inputs.read_data([given], unlabelled, model.input_axes)
+def _check_strands(options: Options, data: Dataset) -> None:
+    """A model of four tracks has the shape of one of DNA, so only DATA can tell."""
+    if "both_strands" in options and data.kind != "dna":
+        raise InputError("--both-strands needs one-hot DNA, which DATA is not. Leave it out.")
 
 
 def _check_further(options: Options, data: Dataset) -> None:
@@ -169,11 +134,66 @@ def _check_further(options: Options, data: Dataset) -> None:
             "--test and --gap are for the regions of genomic tracks, which DATA does not hold. To "
             "try the features on other examples, use --evaluate."
         )
-    if options.get("tables") == "parquet":
-        require("pyarrow", "parquet")
     check_count("gap", options.get("gap", 0), 0)
     if not options.get("certify", 0) >= 0:
         raise InputError(f"--certify {options['certify']} must be 0 seconds or more.")
+
+
+def rules(options: Options) -> None:
+    """`dimer rules`."""
+    separate_data(options)
+    folder = Path(options["out"])
+    model = model_of(options)
+    how = reading(options["data"], options)
+    data = examples(options["data"], how, model, needs_labels=False)
+    _check_strands(options, data)
+    of_labels = data.kind != "dna"
+    if of_labels and not model.is_number:
+        check_labelled(data)
+    test = further_examples("test", options, how, model)
+    asked = only(options, _RULES) | labels_and_baseline(options, how, model, data)
+    parts = _parts(options, data)
+    is_tested = of_labels and options.get("test") is not False
+    shaping, test, note = holdout.divide(model, data, test, is_tested, "rules", "sets")
+    outputs.prepare(folder, "rules", options)
+
+    found = dimer.rules(model, shaping, parts=parts, test=test, **asked)
+    writers = outputs.rule_files(found, data, options)
+    if how.genome and data.dropped is not None:
+        writers |= outputs.table_files({"dropped": data.dropped}, options)
+    outputs.write(folder, "rules", writers, options)
+    printing.describe_rules(found, note)
+    print(f"Wrote to {folder}: {', '.join(sorted(writers))}")
+
+
+def _parts(options: Options, data: Dataset) -> "Gates":
+    """The parts of a rule. Each track or column that --parts names is a group of its own."""
+    from dimer.logic.enumeration import MAX_PARTS
+
+    gates = gates_of(options)
+    axis = {"tracks": "track", "table": next(iter(data.axes))}.get(data.kind)
+    known = [] if axis is None else data.axes[axis].tolist()
+    if "parts" not in options:
+        if len(known) > MAX_PARTS and gates.groups is None:
+            raise InputError(
+                f"DATA has {len(known):,} tracks or columns, and a rule takes {MAX_PARTS} parts at "
+                "most. Choose some with --parts, or join them into sets with --group-file."
+            )
+        return gates
+    if axis is None:
+        raise InputError("--parts names tracks or columns, and DATA has none. Try --tile.")
+    chosen = as_classes(options["parts"], known).tolist()
+    unknown = [name for name in chosen if name not in known]
+    if unknown:
+        raise InputError(f"DATA has no {listing(unknown)}. Choose among {listing(known, 20)}.")
+    return replace(gates, groups={name: [name] for name in chosen})
+
+
+def variants(options: Options) -> None:
+    """`dimer variants`."""
+    from dimer.cli.variants import run
+
+    run(options)
 
 
 def motifs(options: Options) -> None:
@@ -182,12 +202,12 @@ def motifs(options: Options) -> None:
     source = source / outputs.RESULT if source.is_dir() else source
     result = dimer.load_result(source)
     folder = Path(options.get("out", source.parent))
-    outputs.prepare(folder, _files_read(options))
+    outputs.prepare(folder, "motifs", options)
     spelled = {str(label): label for label in result.labels.tolist()}
     labels = [spelled.get(label, label) for label in options.get("labels", ())] or None
-    found = dimer.genomics.motifs(result, label=labels, **_only(options, ("database", "epsilon")))
+    found = dimer.genomics.motifs(result, label=labels, **only(options, ("database", "epsilon")))
     writers = outputs.motif_files(found, options)
-    outputs.write(folder, writers, options, beside=True)
+    outputs.write(folder, "motifs", writers, options)
     print(f"{found!r}\n\nWrote to {folder}: {', '.join(sorted(writers))}")
 
 
@@ -203,10 +223,12 @@ def inspect(options: Options) -> None:
         kind = "dataset"
     if kind == "result":
         print(repr(dimer.load_result(source)))
+    elif kind == "rules":
+        print(repr(dimer.load_rules(source)))
     elif kind == "dataset":
-        printing.describe_data(inputs.read_data([path], _reading([path], options)))
+        printing.describe_data(inputs.read_data([path], reading([path], options)))
     else:
-        printing.describe_model(_model(os.fspath(source), options))
+        printing.describe_model(one_model(os.fspath(source), options))
 
 
 def _holds_examples(path: str) -> bool:
@@ -222,7 +244,7 @@ def _holds_examples(path: str) -> bool:
 def dataset(options: Options) -> None:
     """`dimer dataset`."""
     tracks = _tracks(options["tracks"])
-    windows = _only(options, _WINDOWS)
+    windows = only(options, _WINDOWS)
     ones = options.get("one_based", ())
     zeros = options.get("zero_based", ())
     both = set(ones) & set(zeros)
@@ -231,8 +253,8 @@ def dataset(options: Options) -> None:
     if ones or zeros:
         windows["one_based"] = dict.fromkeys(ones, True) | dict.fromkeys(zeros, False)
     if "value" in windows:
-        windows["value"] = _name_or_number(windows["value"])
-    _check_targets(_only(options, ("out", "dropped")).values(), options)
+        windows["value"] = name_or_number(windows["value"])
+    _check_targets(only(options, ("out", "dropped")).values(), options)
     data = dimer.genomics.build_dataset(options["genes"], tracks, _gene_labels(options), **windows)
     data.save(options["out"])
     if "dropped" in options:
@@ -254,10 +276,10 @@ def _tracks(sources: list[str]) -> dict[str, Any]:
 def _gene_labels(options: Options) -> Any:
     source = next((source for source in _LABELLING if source in options), None)
     for other, names in _LABELLING.items():
-        for name in _only(options, names).keys() - set(_LABELLING.get(source or "", ())):
+        for name in only(options, names).keys() - set(_LABELLING.get(source or "", ())):
             raise InputError(f"--{name.replace('_', '-')} goes with --{other}, which is not given.")
     if source:
-        given = {name: _single(value) for name, value in _only(options, _LABELLING[source]).items()}
+        given = {name: _single(value) for name, value in only(options, _LABELLING[source]).items()}
         reader = getattr(dimer.genomics, f"{source}_labels")
         return reader(options[source], gene=options.get("gene"), **given)
     if "label_file" in options:
@@ -267,9 +289,10 @@ def _gene_labels(options: Options) -> Any:
 
 def train(options: Options) -> None:
     """`dimer train`."""
-    data = _labelled(inputs.read_data(options["data"], _reading(options["data"], options)))
+    data = inputs.read_data(options["data"], reading(options["data"], options))
+    check_labelled(data)
     _check_targets([options["out"]], options)
-    settings = _only(options, options.keys() - {"data", "out", *_READING})
+    settings = only(options, options.keys() - {"data", "out", *READING})
     if len(settings.get("holdout", ())) == 1 and re.fullmatch(r"0|0?\.\d+", settings["holdout"][0]):
         settings["holdout"] = float(settings["holdout"][0])
     model = dimer.train(data, **settings)
@@ -282,70 +305,11 @@ def demo(options: Options) -> None:
     from dimer.cli.demo import DEMOS
 
     folder = Path(options.get("out", Path("dimer-demo", options["name"])))
-    outputs.prepare(folder)
+    outputs.prepare(folder, "extract", options)
     result, further = DEMOS[options["name"]](folder)
     writers = outputs.contents(result, options, further)
-    outputs.write(folder, writers, options)
+    outputs.write(folder, "extract", writers, options)
     print(f"\nWrote to {folder}: data.h5, model.h5, {', '.join(sorted(writers))}")
-
-
-def _model(path: str, options: Options) -> "Model":
-    loading = _only(options, _LOADING)
-    if "classes" in loading:
-        loading["classes"] = _typed(loading["classes"])
-    if "custom_layers" in loading:
-        loading["custom_layers"] = dict(loading["custom_layers"])
-    if "output_layer" in options:
-        loading["output"] = _name_or_number(options["output_layer"])
-    model = dimer.load_model(path, **loading)
-    if "task" in options:
-        model = model.task(_name_or_number(options["task"]))
-    if "restrict" in options:
-        model = model.restrict(_as_classes(options["restrict"], model.classes).tolist())
-    if "readout" in options:
-        model = model.readout(parse_readout(options["readout"]))
-    return model
-
-
-def _reading(sources: list[str], options: Options) -> inputs.Reading:
-    how = inputs.Reading(**_only(options, _READING))
-    inputs.check_reading(sources, how)
-    return how
-
-
-def _examples(sources: list[str], how: inputs.Reading, model: "Model", labelled: bool) -> Dataset:
-    data = inputs.read_data(sources, how, model.input_axes)
-    if data.y is None and not labelled:
-        return data
-    if model.is_number:
-        return _labelled(data)
-    return data.replace(y=_as_classes(_labelled(data).y, model.classes))
-
-
-def _labelled(data: Dataset) -> Dataset:
-    if data.y is None:
-        raise InputError(
-            "DATA has no labels. Name their column with --label-column, give --label-file, or for "
-            "FASTA give LABEL=FILE for each label."
-        )
-    return data
-
-
-def _as_classes(labels: Any, classes: list[Any]) -> np.ndarray:
-    """Labels as the classes that are spelled alike: a command line has only text."""
-    spelled = {str(label): label for label in classes}
-    codes, distinct = pd.factorize(as_column(labels))
-    return as_column([spelled.get(str(label), label) for label in distinct.tolist()])[codes]
-
-
-def _typed(words: list[str]) -> list[Any]:
-    """As whole numbers, if all are written as such."""
-    whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", word) for word in words)
-    return [int(word) for word in words] if whole else words
-
-
-def _name_or_number(word: str) -> str | int:
-    return _typed([word])[0]
 
 
 def _single(value: Any) -> Any:
@@ -354,24 +318,9 @@ def _single(value: Any) -> Any:
     return value[0] if len(value) == 1 else tuple(value)
 
 
-def _only(options: Options, names: Iterable[str]) -> Options:
-    return {name: options[name] for name in names if name in options}
-
-
-def _files_read(options: Options) -> list[str]:
-    words = []
-    for name in _FILES:
-        value = options.get(name)
-        if isinstance(value, list):
-            words += value
-        elif value:
-            words.append(value)
-    return [word.partition("=")[2] if inputs.is_named(word) else word for word in words]
-
-
 def _check_targets(targets: Iterable[str], options: Options) -> None:
     paths = [Path(target) for target in targets]
-    outputs.check_apart(paths, _files_read(options))
+    outputs.check_apart(paths, files_read(options))
     for path in paths:
         if path.is_dir() or not path.parent.is_dir():
             raise FileError(f"Cannot write {path}. Name a file in a folder that exists.")

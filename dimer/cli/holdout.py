@@ -1,7 +1,6 @@
-"""Which genes shape the features of tracks, and which are kept back to test their regions."""
+"""Which examples shape a label's features or rules, and which are kept back to test them."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -25,25 +24,26 @@ class Division(NamedTuple):
 
 
 def divide(
-    model: "Model", data: Dataset, test: Dataset | None, options: Mapping[str, Any]
+    model: "Model", data: Dataset, test: Dataset | None, is_tested: bool, found: str, pieces: str
 ) -> Division:
-    """Without `test`, the genes that the model never saw are kept back, if there are enough."""
+    """Without `test`, the genes that the model never saw are kept back, if there are enough.
+
+    The note says what is `found`, such as "features", and which of its `pieces` are tested.
+    """
     if test is not None:
-        return Division(
-            data, test, f"The regions are tested on the {len(test):,} examples of --test."
-        )
-    by_example = data.y is None or options.get("reference") == "example"
-    if data.kind != "tracks" or by_example or options.get("test") is False:
+        note = f"The {pieces} are tested on the {len(test):,} examples of --test."
+        return Division(data, test, note)
+    if not is_tested or data.y is None:
         return Division(data, None, "")
     trained_on = seen.recorded(model.seen, data)
     groups = strata(np.asarray(data.y), continuous=is_continuous(data.y))
     seen_counts = np.bincount(groups[trained_on], minlength=groups.max() + 1)
     unseen_counts = np.bincount(groups[~trained_on], minlength=groups.max() + 1)
     if not groups.any() or min(seen_counts.min(), unseen_counts.min()) < _FEWEST:
-        note = "The regions are untested. Give genes that the model never saw as --test."
+        note = f"The {pieces} are untested. Give examples that the model never saw as --test."
         return Division(data, None, note)
     note = (
-        f"The features come from the {trained_on.sum():,} examples that the model was trained on, "
-        f"and their regions are tested on the other {(~trained_on).sum():,}."
+        f"The {found} come from the {trained_on.sum():,} examples that the model was trained on, "
+        f"and their {pieces} are tested on the other {(~trained_on).sum():,}."
     )
     return Division(data[trained_on], data[~trained_on], note)

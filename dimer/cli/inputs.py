@@ -30,8 +30,8 @@ _SEQUENCES = ("sequence", "seq")
 _OPTIONS = {
     "hdf5": ("label_column",),
     "numpy": ("label_column",),
-    "fasta": ("length",),
-    "table": ("label_column", "id_column", "ignore", "transpose", "length"),
+    "fasta": ("length", "alphabet"),
+    "table": ("label_column", "id_column", "ignore", "transpose", "length", "alphabet"),
 }
 _FIGURE = r"\W*\d[\d\W]*([eE][-+]?\d+)?"
 _SLIP_ROWS = 2
@@ -50,6 +50,7 @@ class Reading:
     transpose: bool = False
     axes: Sequence[str] | None = None
     length: int | None = None
+    alphabet: str | None = None
     genome: str | None = None
     negatives: int = 0
 
@@ -59,15 +60,14 @@ def read_data(sources: Sequence[str], how: Reading, like: Axes | None = None) ->
 
     A plain array of sequences has the letters of `like`, the axes of the model that takes it.
     """
-    dna: dict[str, Any] = {"length": how.length, "genome": how.genome}
     if len(sources) > 1 or is_named(sources[0]):
         if not all(map(is_named, sources)):
             raise InputError(
                 f"DATA is {listing(sources)}. Give one file, or LABEL=FASTA for each label."
             )
-        data = dimer.genomics.read_sequences(named_files(sources), **dna)
+        data = _sequences(named_files(sources), how)
     elif how.genome:
-        data = dimer.genomics.read_sequences(sources[0], **dna)
+        data = _sequences(sources[0], how)
     else:
         kind = format_of(sources[0])
         data = _READERS[kind](rereadable(sources[0]), how)
@@ -89,7 +89,7 @@ def check_reading(sources: Sequence[str], how: Reading) -> None:
     if not named:
         usable.add("label_file")
     if named or how.genome:
-        usable.add("length")
+        usable.update(_OPTIONS["fasta"])
     else:
         usable.update(_OPTIONS.get(format_of(sources[0]), ()))
     if how.label_file:
@@ -177,6 +177,12 @@ def _check_archive(path: PathLike) -> None:
         )
 
 
+def _sequences(source: Any, how: Reading, labels: Any = None) -> Dataset:
+    return dimer.genomics.read_sequences(
+        source, labels, genome=how.genome, length=how.length, alphabet=how.alphabet or "dna"
+    )
+
+
 def _from_arrays(path: PathLike, how: Reading) -> Dataset:
     arrays = read_arrays(path)
     names = ("X", *arrays) if len(arrays) == 1 else ("X",)
@@ -220,7 +226,7 @@ def _from_table(path: PathLike, how: Reading) -> Dataset:
     table = _with_ids(table, how.id_column, path)
     sequences = find_column(table, *_SEQUENCES)
     if sequences is not None and table[sequences].dtype.kind not in "iuf":
-        return dimer.genomics.read_sequences(table[sequences], labels, length=how.length)
+        return _sequences(table[sequences], how, labels)
     for name in [name for name, kind in table.dtypes.items() if kind.kind not in "iuf"]:
         if not _has_numbers(table[name]):
             raise InputError(
@@ -309,7 +315,7 @@ def read_labels(
 _READERS = {
     "hdf5": _from_hdf5,
     "numpy": _from_arrays,
-    "fasta": lambda path, how: dimer.genomics.read_sequences(path, length=how.length),
+    "fasta": _sequences,
     "matrix": lambda path, _: dimer.genomics.read_matrix(path),
     "table": _from_table,
 }

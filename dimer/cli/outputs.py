@@ -4,15 +4,16 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dimer
-from dimer.errors import FileError, InputError
+from dimer.cli.options import Options, files_read
+from dimer.errors import FileError, InputError, require
 from dimer.files import storage, text
 from dimer.files.failures import trying_to
 
@@ -21,36 +22,56 @@ if TYPE_CHECKING:
 
     from dimer.api.motifs import Motifs
     from dimer.data.dataset import Dataset
+    from dimer.logic.rules import Rules
     from dimer.result.result import Result
 
 Writers = dict[str, Callable[[Path], Any]]
 
 RESULT = "result.h5"
+RULES = "rules.h5"
 RECORD = "run.json"
-_TABLES = (
-    "summary",
-    "features",
-    "regions",
-    "runs",
-    "rollup",
-    "certificate",
-    "evaluation",
-    "hidden",
-)
-_FIGURES = ("png", "pdf", "svg")
-_MOTIFS = {"sites.tsv", "sites.bed", "motifs.tsv", "motifs.meme"}
-_MOTIFS |= {f"motifs.{kind}" for kind in _FIGURES}
-# With `_BED`, every name that a run can write, and so the only ones that a later run removes.
-_NAMES = {RESULT, "features.bed", "runs.fa"} | _MOTIFS
-_NAMES |= {f"{name}.{kind}" for name, kind in product(_TABLES, ("tsv", "parquet"))}
-_NAMES |= {f"{name}.{kind}" for name, kind in product(("features", "sweep", "matrix"), _FIGURES)}
+# A run has one of these or more, and they are the last files to arrive.
+_LAST = (RESULT, RULES, "scores.tsv", "scores.parquet")
 _BED = re.compile(r"features\.[-+.e0-9]+\.bed")
 _DPI = 200
 
 
-def contents(
-    result: "Result", options: Mapping[str, Any], further: Mapping[str, "pd.DataFrame"]
-) -> Writers:
+def _names(tables: str, figures: str, *others: str) -> set[str]:
+    """These tables and figures in every format, and the other files."""
+    pairs = chain(
+        product(tables.split(), ("tsv", "parquet")), product(figures.split(), ("png", "pdf", "svg"))
+    )
+    return {f"{name}.{kind}" for name, kind in pairs} | set(others)
+
+
+_OF_MOTIFS = _names("", "motifs", "sites.tsv", "sites.bed", "motifs.tsv", "motifs.meme")
+_OF_RULES = _names("rules parts sets pairs refuted partners dropped", "rules", RULES, "parts.bed")
+_OF_RESULT = _names("summary runs", "features", RESULT, "features.bed") | _OF_MOTIFS
+_EXTRACTED = "features regions rollup certificate evaluation hidden"
+# With `_BED`, every name that a command can write, and so the only ones that a later run removes.
+_NAMES = {
+    "extract": _OF_RESULT | _names(_EXTRACTED, "sweep matrix", "runs.fa"),
+    "motifs": _OF_MOTIFS,
+    "rules": _OF_RULES,
+    "variants": _OF_RESULT | _OF_RULES | _names("scores", ""),
+}
+
+
+def table_files(tables: Mapping[str, "pd.DataFrame"], options: Options) -> Writers:
+    """What writes each table, in the format of --tables."""
+    kind = options.get("tables", "tsv")
+    return {f"{name}.{kind}": partial(text.write_table, rows) for name, rows in tables.items()}
+
+
+def figure_files(plots: Mapping[str, Callable[[], Any]], options: Options) -> Writers:
+    """What draws and writes each figure, in the format of --figures."""
+    kind = options.get("figures", "png")
+    if kind == "none":
+        return {}
+    return {f"{name}.{kind}": partial(_save, plot) for name, plot in plots.items()}
+
+
+def contents(result: "Result", options: Options, further: Mapping[str, "pd.DataFrame"]) -> Writers:
     """What writes each file of this result, with the `further` tables."""
     tables = {"summary": result.summary, "features": result.features, **further}
     tested = further["regions"] if "q_value" in further.get("regions", ()) else None
@@ -65,15 +86,10 @@ def contents(
     if result.mode == "example":
         tables["rollup"] = result.rollup()
         plots["matrix"] = result.plot_matrix
-    figures = options.get("figures", "png")
-    kind = options.get("tables", "tsv")
-    writers |= {f"{name}.{kind}": partial(text.write_table, rows) for name, rows in tables.items()}
-    if figures != "none":
-        writers |= {f"{name}.{figures}": partial(_save, plot) for name, plot in plots.items()}
-    return writers
+    return writers | table_files(tables, options) | figure_files(plots, options)
 
 
-def motif_files(motifs: "Motifs", options: Mapping[str, Any]) -> Writers:
+def motif_files(motifs: "Motifs", options: Options) -> Writers:
     """What writes each file of these motifs."""
     writers: Writers = {
         "motifs.tsv": partial(text.write_table, motifs.summary),
@@ -82,10 +98,56 @@ def motif_files(motifs: "Motifs", options: Mapping[str, Any]) -> Writers:
     }
     if "chrom" in motifs.sites:
         writers["sites.bed"] = motifs.write_bed
-    figures = options.get("figures", "png")
-    if figures != "none":
-        writers[f"motifs.{figures}"] = partial(_save, motifs.plot)
-    return writers
+    return writers | figure_files({"motifs": motifs.plot}, options)
+
+
+def rule_files(rules: "Rules", data: "Dataset", options: Options) -> Writers:
+    """What writes each file of these examples' rules."""
+    tables = {
+        "rules": rules.summary,
+        "parts": rules.parts,
+        "sets": spelled_sets(rules.sets),
+        "pairs": rules.pairs,
+    }
+    writers: Writers = {RULES: rules.save}
+    if rules.settings["kind"] == "sequences":
+        tables["partners"] = rules.partners()
+    if rules.settings.get("tested"):
+        tables["refuted"] = spelled_sets(rules.refuted)
+    if data.kind == "dna" and data.info is not None and "chrom" in data.info:
+        writers["parts.bed"] = partial(_write_parts, rules.parts)
+    return writers | table_files(tables, options) | figure_files({"rules": rules.plot}, options)
+
+
+def spelled_sets(table: "pd.DataFrame") -> "pd.DataFrame":
+    """A table of sets with text in place of its tuples of parts."""
+
+    def together(parts: tuple[Any, ...]) -> str:
+        return " and ".join(map(str, parts)) or "no part"
+
+    def either(sets: tuple[tuple[Any, ...], ...]) -> str:
+        return " or ".join(map(together, sets))
+
+    def listed(parts: tuple[Any, ...]) -> str:
+        return ", ".join(map(str, parts))
+
+    forms = {"parts": together, "unless": either, "without": listed}
+    return table.assign(**{name: table[name].map(forms[name]) for name in table.filter(forms)})
+
+
+def _write_parts(parts: "pd.DataFrame", path: Path) -> None:
+    """Sites as BED6. The score is a site's larger effect, as a share of the strongest site's."""
+    from dimer.genomics import export
+    from dimer.logic.naming import REST
+
+    if "chrom" not in parts:
+        path.touch()
+        return
+    sites = parts[parts["chrom"].notna() & (parts["part"] != REST)]
+    sites = sites.astype({"start": int, "end": int})
+    effect = sites[["alone", "loss"]].abs().max(axis=1)
+    share = (effect / effect.groupby(sites["example"]).transform("max")).fillna(0)
+    export.write_intervals(path, sites, export.joined(sites, ["part", "role", "example"]), share)
 
 
 def middle(result: "Result") -> float:
@@ -94,7 +156,7 @@ def middle(result: "Result") -> float:
 
 
 def bed_files(
-    result: "Result", data: "Dataset", options: Mapping[str, Any], tested: "pd.DataFrame | None"
+    result: "Result", data: "Dataset", options: Options, tested: "pd.DataFrame | None"
 ) -> Writers:
     """features.bed at one ε, and a file for each of several that the user has named.
 
@@ -126,32 +188,40 @@ def check_apart(targets: Iterable[Path], inputs: Iterable[str]) -> None:
             raise InputError(f"{path} is an input, and would be written over. Choose another -o.")
 
 
-def prepare(folder: Path, inputs: Sequence[str] = ()) -> None:
-    """Find out before the work, not after it, whether the folder can take the result."""
-    names = _NAMES | {RECORD}
-    for path in map(Path, inputs):
-        if _BED.fullmatch(path.name):
-            names.add(path.name)
-    check_apart((folder / name for name in names), inputs)
+def prepare(folder: Path, command: str, options: Options) -> None:
+    """Find out before the work, not after it, whether the folder can take the command's files."""
+    if options.get("tables") == "parquet":
+        require("pyarrow", "parquet")
+    inputs = files_read(options)
+    beds = {Path(path).name for path in inputs if _BED.fullmatch(Path(path).name)}
+    check_apart((folder / name for name in {RECORD, *_NAMES[command], *beds}), inputs)
+    record, _ = _earlier_run(folder)
+    # The records of earlier versions name no command, and are all of `extract`.
+    earlier = record.get("command", "extract") if "options" in record else command
+    if command not in (earlier, "motifs"):
+        raise InputError(
+            f"{folder} holds the files of `dimer {earlier}`, which this run would remove. Choose "
+            "another -o, or remove that folder."
+        )
     with _writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
 
 
-def write(folder: Path, writers: Writers, options: Mapping[str, Any], beside: bool = False) -> None:
+def write(folder: Path, command: str, writers: Writers, options: Options) -> None:
     """Replace an earlier run's files with these, once all are complete.
 
-    The result goes first and comes last, so a folder that has one is whole. The record of the run
-    lists its files at every moment, so the next run can clear up after one that was killed. Motifs
-    go `beside` the run that they were made of, replace only earlier motifs, and leave with it.
+    The files of `_LAST` go first and come last, so a folder that has them is whole. The record of
+    the run lists its files at every moment, so the next run can clear up after one that was killed.
+    Motifs go beside the run that they were made of, replace only earlier motifs, and leave with it.
     """
     record, earlier = _earlier_run(folder)
-    if beside:
-        stale = earlier & _MOTIFS
+    if command == "motifs":
+        stale = earlier & _OF_MOTIFS
         record["motifs"] = options
     else:
-        stale = earlier | {RESULT}
-        record = {"options": options}
+        stale = earlier | (writers.keys() & _LAST)
+        record = {"command": command, "options": options}
     record["dimer"] = dimer.__version__
     record["files"] = sorted((earlier - stale) | writers.keys())
     with _writing_to(folder), tempfile.TemporaryDirectory(".part", ".dimer.", folder) as draft:
@@ -162,11 +232,9 @@ def write(folder: Path, writers: Writers, options: Mapping[str, Any], beside: bo
             raise FileError(str(error).replace(draft, str(folder))) from error
         with text.writing_text(Path(draft, RECORD)) as file:
             file.write(storage.to_json(record) + "\n")
-        result_first = sorted(stale, key=lambda name: name != RESULT)
-        for name in result_first:
+        for name in sorted(stale, key=lambda name: name not in _LAST):
             (folder / name).unlink(missing_ok=True)
-        result_last = sorted(writers, key=lambda name: name == RESULT)
-        for name in (RECORD, *result_last):
+        for name in (RECORD, *sorted(writers, key=lambda name: name in _LAST)):
             os.replace(Path(draft, name), folder / name)
 
 
@@ -174,7 +242,8 @@ def _earlier_run(folder: Path) -> tuple[dict[str, Any], set[str]]:
     """Its record, and its files."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         record = json.loads((folder / RECORD).read_bytes())
-        return record, {name for name in record["files"] if name in _NAMES or _BED.fullmatch(name)}
+        known = set().union(*_NAMES.values())
+        return record, {name for name in record["files"] if name in known or _BED.fullmatch(name)}
     return {}, set()
 
 

@@ -59,7 +59,7 @@ def parse_readout(text: str) -> Any:
     try:
         if "=" in text:
             return {named(name): float(weight) for name, weight in map(_pair, parts)}
-        if not re.fullmatch(r"[-\d:,]*[:,][-\d:,]*", text):
+        if not re.fullmatch(r"(\.\.\.,)?[-\d:,]*[:,][-\d:,]*|\.\.\.,\d+", text):
             return named(text)
         return tuple(_index(part) for part in parts)
     except (TypeError, ValueError):
@@ -68,7 +68,9 @@ def parse_readout(text: str) -> Any:
         ) from None
 
 
-def _index(text: str) -> int | slice:
+def _index(text: str) -> Any:
+    if text == "...":
+        return ...
     if ":" not in text:
         return int(text)
     ends = [int(end) if end else None for end in text.split(":")]
@@ -105,6 +107,7 @@ def _data_options(parser: ArgumentParser) -> None:
     add("--transpose", action="store_true", help="the table has an example in each column")
     add("--axes", nargs="+", metavar="NAME", help="name an array's axes, or reorder named ones")
     add("--length", type=int, metavar="N", help="crop or pad sequences to this length")
+    add("--alphabet", help="of sequences: dna (the default), protein, or amino acids in order")
     add("--genome", metavar="FASTA", help="DATA is peaks: cut their sequences from this genome")
     add("--negatives", type=int, metavar="N", help="add N shuffles of each sequence, as a class")
 
@@ -119,8 +122,31 @@ def _figure_options(group: Any) -> None:
     group.add_argument("--figures", choices=choices, help="their format (png)")
 
 
+def _file_options(group: Any) -> None:
+    group.add_argument("--tables", choices=("tsv", "parquet"), help="their format (tsv)")
+    _figure_options(group)
+
+
+def _models(parser: ArgumentParser) -> None:
+    kinds = "a Keras, ONNX or dimer model; several, such as folds, are averaged"
+    parser.add_argument("model", metavar="MODEL", nargs="+", help=kinds)
+    strands = "average each model over the DNA and its reverse complement"
+    parser.add_argument("--both-strands", action="store_true", help=strands)
+
+
+def _window_options(add: Any) -> None:
+    add("--within", nargs=2, type=int, metavar=("START", "STOP"), help="search only this stretch")
+
+
+def _running_options(add: Any) -> None:
+    add("--device", help="where PyTorch runs the network, such as cuda")
+    add("--batch-size", type=int, metavar="N", help="inputs in one call (as many as fit in memory)")
+    add("--n-jobs", type=int, metavar="N", help="workers; -1 for all cores")
+    add("--seed", type=int, metavar="N", help="for starts, shuffles and samples (0)")
+
+
 def _extract(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a Keras, ONNX or dimer model")
+    _models(parser)
     parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
     parser.add_argument("-o", "--out", required=True, metavar="DIR", help="the folder to write")
     add = parser.add_argument_group("features").add_argument
@@ -140,7 +166,8 @@ def _extract(parser: ArgumentParser) -> None:
     add("--smoothness", type=float, metavar="X", help="the cost of a run's edge, in gates")
     add("--whole", action=BooleanOptionalAction, help="each gate is 0 or 1, as on DNA by default")
     add("--direction", help="up or down: only inputs above, or below, the baseline")
-    add("--within", nargs=2, type=int, metavar=("START", "STOP"), help="search only this stretch")
+    add("--tile", type=int, metavar="N", help="one gate for each N bases, or N bins of a track")
+    _window_options(add)
     _switch_off(add, "require_signal", "study a model that is not shown to beat chance")
     regions = parser.add_argument_group("regions of tracks, and sites of DNA")
     add = regions.add_mutually_exclusive_group().add_argument
@@ -148,24 +175,72 @@ def _extract(parser: ArgumentParser) -> None:
     _switch_off(add, "test", "extract from all of DATA, and test nothing")
     regions.add_argument("--gap", type=int, metavar="BP", help="merge across this many bases")
     add = parser.add_argument_group("search").add_argument
-    add("--device", help="where PyTorch runs the search on DNA, such as cuda")
     add("--method", help="joint (the default) or layerwise")
     add("--solver", help="auto (the default) or highs")
     add("--effort", type=float, metavar="X", help="scales the steps and starts (1)")
     add("--cohort-size", type=int, metavar="N", help="the most examples on each side")
-    add("--n-jobs", type=int, metavar="N", help="workers; -1 for all cores")
     add("--checkpoint", metavar="DIR", help="keep finished blocks here, and resume from them")
-    add("--seed", type=int, metavar="N", help="for starts, shuffles and samples (0)")
+    _running_options(add)
     outputs = parser.add_argument_group("further outputs")
     add = outputs.add_argument
     add("--certify", type=float, metavar="SECONDS", help="prove lower bounds on the areas")
     add("--evaluate", nargs="+", metavar="DATA", help="try the gates on these examples")
     add("--hidden", action="store_true", help="the hidden units' activations")
     add("--bed", action="store_true", help="the features on the genome, one ε to a file")
-    add("--tables", choices=("tsv", "parquet"), help="their format (tsv)")
-    _figure_options(outputs)
+    _file_options(outputs)
     _model_options(parser)
     _data_options(parser)
+
+
+def _rules(parser: ArgumentParser) -> None:
+    _models(parser)
+    parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
+    parser.add_argument("-o", "--out", required=True, metavar="DIR", help="the folder to write")
+    rules = parser.add_argument_group("rules")
+    add = rules.add_argument
+    add("--epsilon", type=float, metavar="E", help="what a set may lose and still be enough (0.2)")
+    add("--labels", nargs="+", metavar="LABEL", help="those to find rules for (all but a control)")
+    add("--database", metavar="FILE", help="known motifs that name the sites, such as JASPAR's")
+    add("--baseline", help="what a removed part leaves (shuffled DNA, or no signal)")
+    _window_options(add)
+    _switch_off(add, "require_signal", "study a model that is not shown to beat chance")
+    add = rules.add_mutually_exclusive_group().add_argument
+    add("--test", nargs="+", metavar="DATA", help="genes to test on (those the model never saw)")
+    _switch_off(add, "test", "find the rules on all of DATA, and test nothing")
+    parts = parser.add_argument_group("parts, if not the sites, or all the tracks or columns")
+    add = parts.add_mutually_exclusive_group().add_argument
+    add("--parts", nargs="+", metavar="NAME", help="these tracks or columns; the others stay")
+    add("--group-file", metavar="FILE", help="a table of tracks or columns, and their groups")
+    add("--tile", type=int, metavar="N", help="each N bases, or N bins of a track")
+    _running_options(parser.add_argument_group("search").add_argument)
+    _file_options(parser.add_argument_group("outputs"))
+    _model_options(parser)
+    _data_options(parser)
+
+
+def _variants(parser: ArgumentParser) -> None:
+    _models(parser)
+    add = parser.add_argument
+    kinds = "a VCF or BCF, a table of chrom, pos, ref and alt, a file of ids, or chr1:123:A:G"
+    add("variants", metavar="VARIANTS", help=kinds)
+    add("--genome", required=True, metavar="FASTA", help="the variants' assembly")
+    add("-o", "--out", required=True, metavar="DIR", help="the folder to write")
+    add = parser.add_argument_group("scores").add_argument
+    add("--log-odds", action="store_true", help="score a classifier's log-odds, not its outputs")
+    add("--mismatches", help="drop or swap the variants whose reference allele the genome lacks")
+    add("--one-based", action=BooleanOptionalAction, help="positions count from 1, or from 0")
+    add = parser.add_argument_group("explanations").add_argument
+    add("--top", type=int, metavar="N", help="explain the N strongest (10); 0 to score alone")
+    add("--threshold", type=float, metavar="X", help="explain those with an effect of ±X or more")
+    add("--epsilon", type=float, metavar="E", help="the share of the effect that may go (0.2)")
+    add("--database", metavar="FILE", help="known motifs, to name the one lost or gained")
+    add("--rules", action="store_true", help="also find the rule of each variant's sites")
+    add("--label", help="the class to explain (the second of two, or the reference's likeliest)")
+    add("--tile", type=int, metavar="N", help="one gate for each N bases")
+    _window_options(add)
+    _running_options(parser.add_argument_group("search").add_argument)
+    _file_options(parser.add_argument_group("outputs"))
+    _model_options(parser)
 
 
 def _motifs(parser: ArgumentParser) -> None:
@@ -258,8 +333,10 @@ def _demo(parser: ArgumentParser) -> None:
 
 _COMMANDS = {
     "extract": ("find features, and write their tables and figures", _extract),
+    "rules": ("find the logic of sites or tracks, such as GATA1 and (TAL1 or LDB1)", _rules),
+    "variants": ("score variants, and explain the strongest", _variants),
     "motifs": ("group the features of DNA into motifs, and name them", _motifs),
-    "inspect": ("describe a model, a dataset or a result", _inspect),
+    "inspect": ("describe a model, a dataset, a result or rules", _inspect),
     "dataset": ("bin tracks around genes, and label them", _dataset),
     "train": ("train a classifier or a regression (needs the extra `torch`)", _train),
     "demo": ("train a small net and find its features (needs the extra `demo`)", _demo),

@@ -1,15 +1,20 @@
-"""What the commands say of a dataset, a model and its regions."""
+"""What the commands say of a dataset, a model, its regions and its rules."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from dimer.cli.outputs import spelled_sets
 from dimer.data.dataset import Dataset
 from dimer.errors import listing
 
 if TYPE_CHECKING:
+    from dimer.logic.rules import Rules
     from dimer.network import Model
+
+_MOST_ROWS = 40
+_WIDEST = 60
 
 
 def describe_data(data: Dataset) -> None:
@@ -60,5 +65,29 @@ def largest_regions(regions: pd.DataFrame, epsilon: float) -> str:
             rows = rows.assign(**{edge: [f"{at} ({low} to {high})" for at, low, high in ranges]})
     shown = ["label", "example", "track", "from", "to", "direction", "against", "inputs"]
     rows = rows.filter([*shown, "share", "difference", "q_value"])
-    table = rows.to_string(index=False, float_format="{:.3g}".format)
-    return f"The largest regions at ε = {epsilon:g}:\n{table}"
+    return f"The largest regions at ε = {epsilon:g}:\n{as_text(rows)}"
+
+
+def describe_rules(rules: "Rules", note: str = "") -> None:
+    """The rules, and then what unseen examples say of them, or the motifs that work as pairs."""
+    print(f"{rules!r}\n")
+    if note:
+        print(f"{note}\n")
+    if rules.settings.get("tested"):
+        shown = ["label", "parts", "verdict", "unseen", "label_share", "other_share", "q_value"]
+        for title, sets in (("sets of the rules", rules.sets), ("sets left out", rules.refuted)):
+            if len(sets):
+                print(f"The {title}:\n{as_text(spelled_sets(sets).filter(shown))}\n")
+    if rules.settings["kind"] == "sequences":
+        partners = rules.partners()
+        clear = partners[partners["q_value"] < 0.05].drop(columns=["share", "p_value"])
+        if len(clear):
+            print(f"The pairs of motifs with q < 0.05:\n{as_text(clear)}\n")
+
+
+def as_text(table: pd.DataFrame) -> str:
+    """A table's first rows, to print."""
+    shown = table.head(_MOST_ROWS)
+    lines = shown.to_string(index=False, float_format="{:.3g}".format, max_colwidth=_WIDEST)
+    more = len(table) - len(shown)
+    return f"{lines}\n… and {more:,} more" if more else lines

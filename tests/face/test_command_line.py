@@ -380,3 +380,26 @@ def test_a_folder_called_control_does_not_hide_that_baseline():
     Path("control").mkdir()
     assert run("extract model.h5 genes.h5 --epsilon 0.1 --baseline control --no-test -o out") == 0
     assert dimer.load_result("out/result.h5").settings["baseline"] == "control"
+
+
+def test_several_models_are_averaged_over_both_strands_in_tiles():
+    for name, weight in (("a.h5", 2), ("b.h5", 6)):
+        build = Builder((8, 4))
+        counts_c = build.dense(build.flatten("input"), np.tile([0, weight, 0, 0], 8)[:, None])
+        dimer.Model(build.graph(counts_c)).save(name)
+    Path("x.fa").write_text(">x\nAACCTTGG\n")
+    Path("y.fa").write_text(">y\nCCAAAAAA\n")
+    options = "--reference example --baseline zero --epsilon 0 --tile 2 --batch-size 3 -o out"
+    for strands, starts in (("", [2, 0]), ("--both-strands", [2, 6, 0])):
+        assert run(f"extract a.h5 b.h5 x=x.fa y=y.fa {options} {strands}") == 0
+        assert text.read_table("out/runs.tsv")["from"].tolist() == starts
+    result = dimer.load_result("out/result.h5")
+    assert result.summary["reference_output"].tolist() == [8, 4]
+    assert result.settings["batch_size"] == 3
+
+
+def test_protein_is_read_with_its_alphabet(capsys):
+    Path("p.fa").write_text(">p\nMKLHE*\n")
+    assert run("inspect p.fa") == 1
+    assert "--alphabet 'protein'" in capsys.readouterr().err
+    assert read_data(["p.fa"], Reading(alphabet="protein")).X.shape == (1, 5, 20)

@@ -1,0 +1,152 @@
+"""`dimer variants`: score them all, and explain the strongest."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import dimer
+from dimer.cli import outputs, printing
+from dimer.cli.options import Options, as_classes, gates_of, model_of, only, window_length
+from dimer.data.dataset import Dataset
+from dimer.errors import InputError, check_count, check_number
+from dimer.genomics.sequences.databases import read_motifs
+from dimer.genomics.variants.effects import KEYS, fitted
+from dimer.network import Model
+from dimer.problem.gates import gate_map_for
+from dimer.problem.intake import take_in
+
+_TOP = 10
+_EPSILON = 0.2
+_DRAWN = 10
+_EXPLAINING = ("epsilon", "database", "rules", "label", "tile", "within")
+_RUNNING = ("device", "batch_size", "n_jobs", "seed")
+_SHOWN = ["example", "effect", "status", "n_gates", "kept", "change", "motif", "site"]
+
+
+def run(options: Options) -> None:
+    """Read, score, explain, write and print."""
+    folder = Path(options["out"])
+    model = model_of(options)
+    variants = dimer.genomics.read_variants(
+        options["variants"],
+        genome=options["genome"],
+        length=window_length(model),
+        **only(options, ("one_based", "mismatches")),
+    )
+    model = fitted(model, variants)
+    asked = _explanation(model, variants, options)
+    outputs.prepare(folder, "variants", options)
+
+    scoring = only(options, ("log_odds", "device", "batch_size"))
+    scores = dimer.genomics.variant_effects(model, variants, **scoring)
+    dropped = variants.dropped
+    assert dropped is not None
+    writers = outputs.table_files({"scores": scores, "dropped": dropped}, options)
+    shown = scores.loc[scores["effect"].abs().nlargest(_TOP).index].drop(columns=KEYS)
+    report = f"The strongest effects:\n{printing.as_text(shown)}"
+    rules = None
+    if asked is not None:
+        strong = variants[_strongest(_effects(model, scores, asked.get("labels")), options)]
+        if len(strong):
+            files, report = _features(model, strong, asked, options)
+            writers |= files
+        else:
+            report += "\n\nNone has an effect that is large enough to explain."
+        if len(strong) and "rules" in options:
+            known = only(options, ["database"])
+            rules = dimer.rules(model, strong, parts=gates_of(options), **asked, **known)
+            writers |= outputs.rule_files(rules, strong, options)
+    elif "top" not in options:
+        report += "\n\nTo explain the strongest, choose one output with --readout or --task."
+    outputs.write(folder, "variants", writers, options)
+
+    print(f"Scored {len(variants):,} variants, and left out {len(dropped):,}.\n\n{report}\n")
+    if rules is not None:
+        printing.describe_rules(rules)
+    print(f"Wrote to {folder}: {', '.join(sorted(writers))}")
+
+
+def _explanation(model: Model, variants: Dataset, options: Options) -> Options | None:
+    """The arguments that `extract` and `rules` share, or None for scores alone.
+
+    They are checked here, since scoring may take hours before they are used.
+    """
+    check_count("top", options.get("top", 0), 0)
+    further = list(only(options, ("threshold", *_EXPLAINING)))
+    if options.get("top") == 0:
+        if further:
+            raise InputError(f"--top 0 explains nothing, so --{further[0]} has no use. Drop one.")
+        return None
+    try:
+        take_in([model], variants[:1], None)
+    except InputError as error:
+        if not further and "top" not in options:
+            return None
+        raise InputError(
+            "A variant is explained for one output, and the model has several. Choose one with "
+            "--readout or --task, or name them with --classes if they are a classifier's."
+        ) from error
+
+    asked = {"epsilon": options.get("epsilon", _EPSILON)} | only(options, _RUNNING)
+    for name in ("epsilon", "threshold"):
+        check_number(name, options.get(name, 0))
+    check_count("seed", options.get("seed", 0), 0)
+    if options.get("n_jobs") == 0:
+        raise InputError("--n-jobs 0 must be a number of workers, or -1 for all cores.")
+    gate_map_for(gates_of(options), variants.axes)
+    if "database" in options:
+        read_motifs(options["database"])
+    if "label" in options:
+        if model.is_number:
+            raise InputError("--label chooses a class, and the model gives a number. Leave it out.")
+        asked["labels"] = as_classes([options["label"]], model.classes)
+        model.class_index(asked["labels"][0])
+    return asked
+
+
+def _effects(model: Model, scores: pd.DataFrame, labels: Any) -> np.ndarray:
+    """Each variant's effect on the output that `extract` explains."""
+    if "output" not in scores:
+        return scores["effect"].to_numpy()
+    classes = len(model.classes)
+    effects = scores["effect"].to_numpy().reshape(-1, classes)
+    if labels is not None:
+        return effects[:, model.class_index(labels[0])]
+    if classes == 2:
+        return effects[:, 1]
+    likeliest = scores["ref_output"].to_numpy().reshape(-1, classes).argmax(axis=1)
+    return effects[np.arange(len(effects)), likeliest]
+
+
+def _strongest(effects: np.ndarray, options: Options) -> np.ndarray:
+    """The numbers of the variants to explain, the strongest first."""
+    sizes = np.abs(effects)
+    large = np.flatnonzero((sizes > 0) & (sizes >= options.get("threshold", 0)))
+    most = options.get("top", None if "threshold" in options else _TOP)
+    return large[np.argsort(-sizes[large], kind="stable")][:most]
+
+
+def _features(
+    model: Model, variants: Dataset, asked: Options, options: Options
+) -> tuple[outputs.Writers, str]:
+    """What writes each file of these variants' features, and their table as text."""
+    result = dimer.extract(model, variants, gates=gates_of(options), **asked)
+    summary = result.summary
+    if "database" in options:
+        motifs = dimer.genomics.variant_motifs(result, options["database"])
+        summary = summary.join(motifs.loc[:, "change":])
+    writers: outputs.Writers = {outputs.RESULT: result.save, "features.bed": result.write_bed}
+    writers |= outputs.table_files({"summary": summary, "runs": result.runs()}, options)
+    writers |= outputs.figure_files({"features": partial(_plot, result, options)}, options)
+    title = f"The context that the strongest need, at ε = {asked['epsilon']:g}:"
+    return writers, f"{title}\n{printing.as_text(summary.filter(_SHOWN))}"
+
+
+def _plot(result: Any, options: Options) -> Any:
+    drawn = result.summary["example"].head(_DRAWN).tolist()
+    if "tile" in options:
+        return result.plot(example=drawn)
+    return dimer.plots.plot_variants(result, example=drawn, database=options.get("database"))
