@@ -39,7 +39,9 @@ outputs: .venv-dev/ready
 notebooks: .venv-dev/ready
 	$(DEV)/python notebooks/execute.py $(ARGS)
 
+# Only spliceai's weights are read, so it is installed without the TensorFlow that it asks for.
 benchmark: .venv-benchmark/ready
+	.venv-benchmark/bin/python -m pip install --quiet --no-deps spliceai==1.3.1
 	.venv-benchmark/bin/python -m benchmarks $(ARGS)
 
 clean:

@@ -2,6 +2,10 @@
 
 A `text` block right after a code block is that block's output. A picture that the code saves is
 copied to docs/images if the page shows one of that name. tests/face/test_examples.py compares.
+
+Rounding can lead a training or a search elsewhere on another machine. Above such a block stands
+`<!-- varies, but: CLAIM -->`. The claim is a Python expression for what the page says of the
+output, and it is checked in place of the output itself.
 """
 
 import argparse
@@ -17,6 +21,7 @@ import tempfile
 import textwrap
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 import dimer
@@ -24,6 +29,7 @@ import dimer
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(
+    r"(?:^<!-- varies, but: (?P<claim>(?:(?!-->).)*) -->\n)?"
     r"^(?P<indent> *)```(?P<language>python|sh run) *\n(?P<code>.*?)^(?P=indent)```(?P<end>\n)"
     r"(?:\n(?P=indent)```text\n(?P<output>.*?)^(?P=indent)```\n)?",
     re.DOTALL | re.MULTILINE,
@@ -35,16 +41,26 @@ PICTURE = re.compile(r"images/([\w.-]+\.png)")
 NUMBER = re.compile(r"(?<![\w.])([-+]?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?)")
 
 
-def run(page: Path, folder: Path, data: Path | None) -> list[str]:
-    """What each block of a page prints, when they are run in turn in an empty folder."""
+class Outcome(NamedTuple):
+    printed: str
+    claim_holds: bool
+
+
+def run(page: Path, folder: Path, data: Path | None) -> list[Outcome]:
+    """What comes of each block of a page, when they are run in turn in an empty folder."""
     text = page.read_text(encoding="utf-8")
     for name, place in DOWNLOAD.findall(text):
         (folder / name).symlink_to(data / place)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     terminal = {"COLUMNS": "100", "PATH": path}
     scope = {"__name__": "__main__"}
+    outcomes = []
     with contextlib.chdir(folder), mock.patch.dict(os.environ, terminal):
-        return [_run_block(page, block, scope) for block in BLOCK.finditer(text)]
+        for block in BLOCK.finditer(text):
+            printed = _run_block(page, block, scope)
+            claim = f"({block['claim'] or True})"
+            outcomes.append(Outcome(printed, bool(eval(claim, scope | {"printed": printed}))))
+    return outcomes
 
 
 def _run_block(page: Path, block: re.Match, scope: dict) -> str:
@@ -107,11 +123,15 @@ def main() -> None:
             print(f"{page.name} is left as it is: DIMER_DATA does not name the public data.")
             continue
         with tempfile.TemporaryDirectory() as scratch:
-            outputs = run(page.resolve(), Path(scratch), data)
+            outcomes = run(page.resolve(), Path(scratch), data)
             for picture in Path(scratch).glob("*.png"):
                 if picture.name in PICTURE.findall(text):
                     shutil.copyfile(picture, ROOT / "docs" / "images" / picture.name)
+        outputs = [outcome.printed for outcome in outcomes]
         page.write_text(with_outputs(text, outputs), encoding="utf-8")
+        for block, outcome in zip(BLOCK.finditer(text), outcomes, strict=True):
+            if not outcome.claim_holds:
+                print(f"{page.name} makes a claim that no longer holds: {block['claim']}")
 
 
 if __name__ == "__main__":

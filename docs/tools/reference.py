@@ -59,13 +59,14 @@ def _entries(section: str) -> str:
     entries = []
     for head, text in re.findall(r"^(\S.*)\n((?: .*\n|\n)*)", section + "\n", re.MULTILINE):
         names, _, kind = head.replace("*", r"\*").partition(" : ")
-        term = f"**{names}** : {kind}" if kind else f"**{names}**"
+        term = f"**{names}** : {kind}" if kind else f"*{names}*"
         entries.append(f"{term}\n:   {text.strip()}" if text.strip() else term)
     return "\n\n".join(entries)
 
 
 def _description(name: str, thing: object, level: str) -> list[str]:
-    sections = sections_of(inspect.getdoc(thing) or "")
+    docstring = re.sub(r" *# doctest:.*", "", inspect.getdoc(thing) or "")
+    sections = sections_of(docstring.replace("Returns\n-------\nNone\n", ""))
     is_called = inspect.isfunction(thing) or "Parameters" in sections
     parts = [_signature(name, thing)] if is_called else []
     parts.append(sections.pop(""))
@@ -73,6 +74,11 @@ def _description(name: str, thing: object, level: str) -> list[str]:
         body = f"```pycon\n{text.strip()}\n```" if title == "Examples" else _entries(text)
         parts += [f"{level} {title}", body]
     return parts
+
+
+def path_of(name: str, thing: object) -> str:
+    # Classes lie apart, since some systems take Rules.html and rules.html for one file.
+    return f"reference/{'classes' if inspect.isclass(thing) else 'functions'}/{name}.md"
 
 
 def page_of(name: str, thing: object) -> str:
@@ -89,7 +95,7 @@ def tables() -> str:
     for name, thing in public().items():
         module, _, last = name.rpartition(".")
         summary = " ".join(inspect.getdoc(thing).split("\n\n")[0].split())
-        rows.setdefault(module, []).append(f"| [`{last}`](reference/{name}.md) | {summary} |")
+        rows.setdefault(module, []).append(f"| [`{last}`]({path_of(name, thing)}) | {summary} |")
     head = "| name | what it does |\n| --- | --- |\n"
     return "\n\n".join(f"## {module}\n\n{head}" + "\n".join(rows[module]) for module in rows)
 
@@ -98,7 +104,7 @@ def on_files(files, config):
     from mkdocs.structure.files import File
 
     for name, thing in public().items():
-        files.append(File.generated(config, f"reference/{name}.md", content=page_of(name, thing)))
+        files.append(File.generated(config, path_of(name, thing), content=page_of(name, thing)))
     return files
 
 

@@ -48,16 +48,30 @@ def test_docstrings(name):
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_pages(page, tmp_path, request):
     text = page.read_text(encoding="utf-8")
-    if "import scanpy" in text:
-        pytest.importorskip("scanpy")
     data = request.getfixturevalue("real_data") if outputs.DOWNLOAD.search(text) else None
-    printed = outputs.run(page, tmp_path, data)
-    for block, output in zip(outputs.BLOCK.finditer(text), printed, strict=True):
-        if block["output"] is None:
-            assert "DimerWarning" not in output
-        else:
-            advice = f"Run make outputs, since the code now prints:\n{output}"
-            assert outputs.agree(block["output"], output), advice
+    outcomes = outputs.run(page, tmp_path, data)
+    for block, (printed, claim_holds) in zip(outputs.BLOCK.finditer(text), outcomes, strict=True):
+        shown = block["output"] or ""
+        assert claim_holds, f"The page claims that {block['claim']}, but it prints:\n{printed}"
+        assert ("DimerWarning" in printed) == ("DimerWarning" in shown), printed
+        if shown and not block["claim"]:
+            advice = f"Run make outputs, since the code now prints:\n{printed}"
+            assert outputs.agree(shown, printed), advice
+
+
+def test_a_claim_is_judged_after_its_own_block(tmp_path):
+    blocks = [
+        ("count == 1", "count = 1"),
+        ("count == 1", "count = 2"),
+        ("'3' in printed", "print(3)"),
+    ]
+    text = "".join(f"<!-- varies, but: {a} -->\n```python\n{b}\n```\n\n" for a, b in blocks)
+    (tmp_path / "page.md").write_text(text)
+    assert outputs.run(tmp_path / "page.md", tmp_path, None) == [
+        ("", True),
+        ("", False),
+        ("3\n", True),
+    ]
 
 
 @pytest.mark.parametrize(
