@@ -37,6 +37,8 @@ BLOCK = re.compile(
 # As in <!-- download: peaks.bed = study/GR.bed.gz -->: the reader's name for a public file, and
 # its place in the folder of public data.
 DOWNLOAD = re.compile(r"<!-- download: (\S+) = (\S+) -->")
+# As in <!-- setup: dimer demo -->: a command that the page has told the reader to run.
+SETUP = re.compile(r"^<!-- setup: (.+) -->", re.MULTILINE)
 PICTURE = re.compile(r"images/([\w.-]+\.png)")
 NUMBER = re.compile(r"(?<![\w.])([-+]?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?)")
 
@@ -56,6 +58,8 @@ def run(page: Path, folder: Path, data: Path | None) -> list[Outcome]:
     scope = {"__name__": "__main__"}
     outcomes = []
     with contextlib.chdir(folder), mock.patch.dict(os.environ, terminal):
+        for command in SETUP.findall(text):
+            subprocess.run(command.split(), check=True, stdout=subprocess.DEVNULL)
         for block in BLOCK.finditer(text):
             printed = _run_block(page, block, scope)
             claim = f"({block['claim'] or True})"
