@@ -193,6 +193,8 @@ def solve_lp(lp: LP, structure: Structure | None = None, **options: Any) -> Solv
     # At a limit cvxpy fills the variables with zeros whether or not HiGHS has a point.
     if problem.status == cp.OPTIMAL or highs.primal_solution_status == 2:
         point = np.clip(x.value, lp.lower, lp.upper)
+        # Rounding can leave 1e-17 where a constraint asks for 0, which would count as an open gate.
+        point = np.where(point - lp.lower < 1e-15, lp.lower, point)
         if structure and structure.whole:
             point[: structure.size] = point[: structure.size].round()
         solved = solved._replace(x=point)
