@@ -28,7 +28,7 @@ from dimer.problem.intake import take_in
 from dimer.problem.labels import cuts_of, labelled
 from dimer.problem.problem import pose
 from dimer.problem.shuffling.shuffled import Shuffled
-from dimer.problem.shuffling.stream import CONFIRMING
+from dimer.problem.shuffling.stream import PILOTING
 from dimer.problem.target import Target
 from dimer.problem.targets import QUESTIONS, is_built_in, question_of, target_type
 from dimer.problem.tasks import MODES, Tasks, plan
@@ -337,7 +337,7 @@ def _grid(backend: Backend, tasks: Tasks, target: type[Target]) -> np.ndarray:
             settings = Settings(target, np.zeros(0), tasks.gate_map, seed=-1)
             sampler = Sampler(backend.exact(), block, settings, exact=True)
             rows = np.zeros(_GRID_SHUFFLES, int)
-            posed = sampler.target(sampler.draw(CONFIRMING, rows), rows)
+            posed = sampler.target(sampler.draw(PILOTING, rows), rows)
         else:
             posed = pose(backend.exact(), target, block, tasks.gate_map).target
         bottom, top = posed.slack_range(cohort=tasks.mode == "cohort")

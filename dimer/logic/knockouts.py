@@ -10,7 +10,7 @@ from dimer.logic.effects import Mean, mean_of
 from dimer.network.backend import Backend
 from dimer.problem.problem import Pairs, pose
 from dimer.problem.shuffling.shuffled import Shuffled
-from dimer.problem.shuffling.stream import CONFIRMING
+from dimer.problem.shuffling.stream import PILOTING
 from dimer.problem.target import Target, margins
 from dimer.search.blocks import Block
 from dimer.search.sampled.confirm import Test, for_tasks
@@ -55,7 +55,7 @@ def _fixed(backend: Backend, block: Pairs, settings: Settings) -> Iterator[Backg
 
 def _shuffled(sampler: Sampler) -> Iterator[Backgrounds]:
     rows = sampler.tasks.all_rows()
-    orders = sampler.draw(CONFIRMING, rows)
+    orders = sampler.draw(PILOTING, rows)
     targets = sampler.target(orders, rows)
     epsilon = float(sampler.settings.epsilons[0])
 

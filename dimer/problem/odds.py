@@ -77,11 +77,22 @@ def pooled_lead(logits: np.ndarray, label: np.ndarray, weight: np.ndarray) -> Va
     return Values(np.vecdot(np.log(means), direction)[:, 0], slope)
 
 
-def probability_gap(logits: np.ndarray, label: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Each pair's probability of the label, less that of the rival with the best mean; (n, P)."""
-    probability = _softmax(logits)
-    means = (weight @ probability)[:, None]
-    return np.vecdot(probability, _label_against_best_rival(means, label))
+def leads_over_rivals(logits: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """Each pair's probability of the label, less that of each rival; shape (n, rivals, P)."""
+    probability = _softmax(logits).mT
+    own = label[:, None] == np.arange(logits.shape[2])
+    rivals = probability[~own].reshape(len(logits), logits.shape[2] - 1, logits.shape[1])
+    return probability[own][:, None] - rivals
+
+
+def lead_of_a_rival(logits: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """Each pair's probability of the best rival so far, less that of the label; (n, 1, P).
+
+    The rival is chosen on the pairs before, so that no pair can choose one that suits it.
+    """
+    leads = -leads_over_rivals(logits, label)
+    best = (leads.cumsum(axis=2) - leads).argmax(axis=1, keepdims=True)
+    return np.take_along_axis(leads, best, axis=1)
 
 
 def _is_own(logits: np.ndarray, label: np.ndarray) -> np.ndarray:

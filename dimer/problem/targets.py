@@ -234,7 +234,8 @@ class KeepLabel(Target):
 
     def surplus(self, task: np.ndarray, outputs: np.ndarray, epsilon: np.ndarray) -> np.ndarray:
         loss = cross_entropy(self.values(task, outputs).value)
-        conditions = [cross_entropy(self.limits(task, epsilon)) - loss, self._gap(task, outputs)]
+        conditions = [cross_entropy(self.limits(task, epsilon)) - loss]
+        conditions.extend(self._gaps(task, outputs).swapaxes(0, 1))
         if self._has_duels:
             before = cross_entropy(self._duels(task, self.opened[task]).value)
             after = cross_entropy(self._duels(task, outputs).value)
@@ -257,10 +258,9 @@ class KeepLabel(Target):
         slope = np.where(self.wanted[:, None], against_all.slope, against_best.slope)
         return self._of_right_answer(Values(value, slope))
 
-    def _gap(self, task: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """Each pair's part in the lead, as a difference of probabilities."""
-        gap = odds.probability_gap(outputs, self.label[task], self.weight * self.wanted)
-        return -gap if self.removes else gap * self.wanted
+    def _gaps(self, task: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """Each pair's part in the leads that are asked for, as differences of probabilities."""
+        return odds.leads_over_rivals(outputs, self.label[task]) * self.wanted
 
     def leeway(self, task: np.ndarray, required: np.ndarray) -> np.ndarray:
         leeway = required - odds.relaxed(required, TOLERANCE)
@@ -349,7 +349,10 @@ class LoseLabel(KeepLabel):
         return np.where(self.at_shut()[:, _LEAD] < 0, status, MISCLASSIFIED)
 
     def difference(self) -> np.ndarray:
-        return self._gap(np.arange(len(self.label)), self.opened)
+        return self._gaps(np.arange(len(self.label)), self.opened)[:, 0]
+
+    def _gaps(self, task: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return odds.lead_of_a_rival(outputs, self.label[task])
 
     def figures(self, task: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
         probability = self._probability(self.on_baselines, self.label)

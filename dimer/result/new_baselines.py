@@ -16,7 +16,7 @@ from dimer.problem.gates import EACH_INPUT
 from dimer.problem.labels import labelled
 from dimer.problem.problem import Pairs, pose
 from dimer.problem.shuffling.shuffled import Shuffled
-from dimer.problem.shuffling.stream import CONFIRMING
+from dimer.problem.shuffling.stream import PILOTING
 from dimer.problem.target import TOLERANCE, Target, balanced_weights, margins
 from dimer.problem.tasks import Tasks
 from dimer.result import lookup, trials
@@ -86,7 +86,7 @@ def _on_shuffles(
     settings = Settings(result.target, result.epsilons, EACH_INPUT, seed=seed + _FRESH)
     sampler = Sampler(backend, block, settings, exact=True)
     rows = block.all_rows()
-    orders = sampler.draw(CONFIRMING, rows)
+    orders = sampler.draw(PILOTING, rows)
     return sampler.target(orders, rows), sampler.outputs(orders, task, gate)
 
 

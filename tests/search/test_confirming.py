@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import dimer
 from dimer.genomics import read_sequences
 from dimer.network import Builder
+from dimer.problem.targets import KeepLabel, LoseLabel
 from dimer.search.sampled import betting, confirm
 from dimer.search.sampled.candidates import Candidate
 from dimer.search.sampled.selection import Selection, select
@@ -108,3 +109,13 @@ def test_a_step_is_found_in_few_screenings_from_anywhere(step, first, height):
     assert step <= chosen <= step + 2 * (height < 1)
     assert np.count_nonzero(ran) <= 24
     assert np.count_nonzero(ran == 32) == 1
+
+
+@pytest.mark.parametrize(("kind", "label"), [(KeepLabel, 1), (LoseLabel, 0)])
+def test_rivals_that_take_turns_are_judged_by_their_means(kind, label):
+    # Class 0 has the highest mean probability, though it wins no pair.
+    probability = np.random.default_rng(0).choice([[0.4, 0.58, 0.02], [0.4, 0.02, 0.58]], (500, 8))
+    outputs = np.log(probability)
+    target = kind(np.full(500, label), np.full(8, 1 / 8), np.ones(8, bool), outputs, outputs)
+    surplus = target.surplus(np.arange(500), outputs, np.ones(500))
+    assert surplus.mean(axis=(0, 2)).min() == pytest.approx(-0.1, abs=0.02)

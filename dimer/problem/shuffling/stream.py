@@ -13,8 +13,8 @@ from dimer.problem.shuffling.places import Places
 from dimer.solvers.records import pick
 
 # Each use of random numbers counts from a number of its own, so that no two uses share one.
-CONFIRMING = 0
-PILOTING = 2**40
+PILOTING = 0
+LEADING = 2**40
 SEARCHING = 2 * 2**40
 GATING = 3 * 2**40
 TESTING = 4 * 2**40
@@ -39,7 +39,7 @@ class Orders(NamedTuple):
 def drawn(references: np.ndarray, places: Places, seed: int, rows: np.ndarray) -> np.ndarray:
     """On the host, the pilot shuffles (T, K, D) of these references (K,)."""
     stream = Stream(references, places, seed)
-    orders = stream.draw(CONFIRMING + np.arange(len(rows)), rows, 2**24)
+    orders = stream.draw(PILOTING + np.arange(len(rows)), rows, 2**24)
     return stream.shuffles(orders)
 
 

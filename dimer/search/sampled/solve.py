@@ -18,7 +18,7 @@ from dimer.problem.features import (
 )
 from dimer.problem.problem import Pairs
 from dimer.problem.shuffling.shuffled import Shuffled, is_cheap
-from dimer.problem.shuffling.stream import CONFIRMING, PILOTING
+from dimer.problem.shuffling.stream import LEADING, PILOTING
 from dimer.problem.target import Target, balanced_weights, margins
 from dimer.search import fixed
 from dimer.search.report import report
@@ -103,7 +103,7 @@ class _Pilot:
         rows = sampler.tasks.all_rows()
         self.sampler = sampler
         self.count = len(rows)
-        self._orders = sampler.draw(CONFIRMING, rows)
+        self._orders = sampler.draw(PILOTING, rows)
         self.target = sampler.target(self._orders, rows)
         self._known: dict[tuple[int, bytes], np.ndarray] = {}
 
@@ -203,7 +203,7 @@ def _led_by_layerwise(
     """
     tasks = sampler.tasks
     rows = np.resize(tasks.turns(), _LAYERWISE_PAIRS)
-    orders = sampler.draw(PILOTING, rows)
+    orders = sampler.draw(LEADING, rows)
     pairs = Pairs(
         label=tasks.label,
         reference=sampler.backend.to_host(sampler.stream.references(orders)).astype(float),
