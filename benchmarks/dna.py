@@ -1,30 +1,25 @@
 """Features of DNA: whether they hold, their size and cost beside DeepSHAP, and necessary sites."""
 
-import re
-import time
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import torch
 
 import dimer
-from benchmarks import dna_peer, dna_subjects, published, subjects_trained
+from benchmarks import dna_peer, dna_subjects, same_test, subjects_trained
 from benchmarks.dna_subjects import Subject
-from benchmarks.measures import geometric_mean, timed
+from benchmarks.measures import geometric_mean, in_turns, timed
 from dimer import genomics
 from dimer.network.backend import NumpyBackend, TorchBackend
 
 EPSILON = 0.1
 MOTIF, E_BOX = "GTCACGTGAC", "CACGTG"
-_LONG = 10_001
+_OPTIONS = {"epsilon": EPSILON, "reference": "example", "progress": False, "n_jobs": 1}
 
 
 def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
@@ -33,22 +28,17 @@ def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
         few, many = (2, 10) if quick else (10, 100)
         small = [dna_subjects.ctcf(data, many), dna_subjects.usf1(data, many)]
         subjects = [*small, dna_subjects.deepstarr(data, few), dna_subjects.bpnet(data, few)]
-        held, sizes, costs = map(pd.DataFrame, zip(*map(_compared, subjects), strict=True))
+        compared, held = map(pd.DataFrame, zip(*map(_compared, subjects), strict=True))
         tables = {
+            "Features of DNA against DeepSHAP": compared,
             "DNA features on shuffles that tangermeme made": held,
-            "Bases in a feature, against DeepSHAP": sizes,
-            "Time for one sequence, against DeepSHAP": costs,
             "BPNet through PyTorch: work and transfers": _on_a_device(subjects[-1]),
         }
-    # In a process of its own, whose peak of memory is then that of this call.
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        tables["A sequence of 10,001 bases"] = pool.submit(_long, quick).result()
     return tables | {"Sequences with two sites": _two_sites(data, 10 if quick else 100)}
 
 
 def _extract(model: dimer.Model, sequences: dimer.Dataset, **options: Any) -> dimer.Result:
-    options = {"epsilon": EPSILON, "reference": "example", "progress": False, "n_jobs": 1} | options
-    return dimer.extract(model, sequences, **options)
+    return dimer.extract(model, sequences, **_OPTIONS | options)
 
 
 def _bases_first(result: dimer.Result, values: np.ndarray) -> np.ndarray:
@@ -84,57 +74,57 @@ def _counted() -> Iterator[Counter]:
         yield counts
 
 
-def _compared(subject: Subject) -> tuple[dict, dict, dict]:
-    """One network's row in each of the first three tables."""
+def _compared(subject: Subject) -> tuple[dict, dict]:
+    """One network's row in each of the first two tables."""
     with _counted() as counts:
         other = _extract(subject.model, subject.sequences, seed=1)
-    seconds, result = timed(lambda: _extract(subject.model, subject.sequences))
-    by_torch = timed(lambda: _extract(subject.model, subject.sequences, device="cpu"))[0]
     # The first call compiles tangermeme's shuffle. Then it gets the best of its batch sizes.
     dna_peer.deepshap(subject, 1)
     few = max(1, len(subject.sequences) // 10)
     batch = min(
         (4, 10, 32, 200), key=lambda n: timed(lambda: dna_peer.deepshap(subject, few, n), 0.5)[0]
     )
-    peer_seconds, scores = timed(lambda: dna_peer.deepshap(subject, None, batch))
+    calls = [
+        lambda: _extract(subject.model, subject.sequences),
+        lambda: dna_peer.deepshap(subject, None, batch),
+        lambda: _extract(subject.model, subject.sequences, device="cpu"),
+    ]
+    (seconds, peer_seconds, by_torch), (result, scores, _) = in_turns(calls)
 
-    gates, others, count = _gates(result), _gates(other), len(scores)
+    count = len(scores)
+    gates = _gates(result)
+    others = _gates(other)
     found = np.flatnonzero(result.summary.status == "verified")
     held = np.array([dna_peer.holds(subject, n, gates[n], EPSILON) for n in found])
-    stacks = (result.baselines(example=result.summary.example[n]) for n in found)
-    prefixes = np.array(
-        [
-            dna_peer.shortest_prefixes(subject, n, scores[n], _bases_first(result, stack), EPSILON)
-            for n, stack in zip(found, stacks, strict=True)
-        ]
-    )
-    ours, name = gates[found].sum(axis=1), {"network": subject.name}
+    peers = [_peer_sizes(subject, n, scores[n]) for n in found]
     shared = (gates * others)[found].sum(axis=1) / np.maximum(gates, others)[found].sum(axis=1)
-    return (
-        name
-        | {
-            "features": len(found),
-            "hold within two errors, %": 100 * held[:, 0].mean(),
-            "hold outright, %": 100 * held[:, 1].mean(),
-            "overlap of two seeds (Jaccard)": shared.mean(),
-        },
-        name
-        | {
-            "dimer": geometric_mean(ours),
-            "DeepSHAP": geometric_mean(prefixes[:, 0]),
-            "DeepSHAP ÷ dimer": geometric_mean(prefixes[:, 0] / ours),
-            "DeepSHAP, with no margin for error": geometric_mean(prefixes[:, 1]),
-        },
-        name
-        | {
-            "dimer, confirmed, ms": 1e3 * seconds / count,
-            "DeepSHAP's scores alone, ms": 1e3 * peer_seconds / count,
-            "dimer ÷ DeepSHAP": seconds / peer_seconds,
-            'the same with device="cpu"': by_torch / peer_seconds,
-            "passes forward and back": counts["gradient"] / count,
-            "forward only": counts["forward"] / count,
-        },
-    )
+    compared = {
+        "network": subject.name,
+        "sequences": len(found),
+        "hold, %": 100 * held[:, 0].mean(),
+        "dimer's bases": geometric_mean(gates[found].sum(axis=1)),
+        "DeepSHAP's bases": geometric_mean([each.confirmed for each in peers]),
+        "DeepSHAP's, with no margin": geometric_mean([each.on_average for each in peers]),
+        "dimer, ms": 1e3 * seconds / count,
+        "DeepSHAP's scores, ms": 1e3 * peer_seconds / count,
+        "dimer's time over DeepSHAP's": seconds / peer_seconds,
+    }
+    details = {
+        "network": subject.name,
+        "hold outright, %": 100 * held[:, 1].mean(),
+        "overlap of two seeds (Jaccard)": shared.mean(),
+        "passes forward and back": counts["gradient"] / count,
+        "forward only": counts["forward"] / count,
+        'time over DeepSHAP, with device="cpu"': by_torch / peer_seconds,
+    }
+    return compared, details
+
+
+def _peer_sizes(subject: Subject, number: int, score: np.ndarray) -> same_test.Sizes:
+    """DeepSHAP's scores sum to the effect, so their sum says which end of the ranking counts."""
+    sign = np.sign(score.sum()) if subject.model.is_number else 1
+    order = np.argsort(-sign * score)
+    return same_test.against(order, subject.model, subject.sequences[[number]], **_OPTIONS)
 
 
 def _on_a_device(subject: Subject) -> pd.DataFrame:
@@ -151,30 +141,6 @@ def _on_a_device(subject: Subject) -> pd.DataFrame:
                 "forward only, each": counts["forward"] / len(sequences),
                 "copies to the device, in all": counts["put"],
                 "copies back, in all": counts["get"],
-            }
-        )
-    return pd.DataFrame(rows)
-
-
-def _long(quick: bool) -> pd.DataFrame:
-    torch.manual_seed(0)
-    network = dimer.from_torch(published.SplicingNet().eval(), (4, _LONG))
-    bases = np.random.default_rng(0).integers(4, size=(1, _LONG))
-    sequence, rows = dimer.Dataset(np.eye(4, dtype=np.float32)[bases].mT), []
-    readouts = {"one position": np.s_[1, 5000], "200 positions": np.s_[1, 4900:5100]}
-    for name, where in list(readouts.items())[: 1 if quick else 2]:
-        model = network.readout(where)
-        forward = timed(lambda model=model: model.predict(sequence.X.repeat(4, axis=0)))[0] / 4
-        start, result = time.perf_counter(), _extract(model, sequence)
-        seconds = time.perf_counter() - start
-        peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-        rows.append(
-            {
-                "output": name,
-                "bases": result.summary.n_gates.item(),
-                "seconds": seconds,
-                "in forward passes": seconds / forward,
-                "peak memory of the process, GB": int(peak[1]) / 2**20 if peak else np.nan,
             }
         )
     return pd.DataFrame(rows)

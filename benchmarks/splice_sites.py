@@ -54,8 +54,8 @@ def sites(width: int) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["site", "kind", "bases"]).drop_duplicates("site")
 
 
-def padded(bases: list[str]) -> dimer.Dataset:
-    """The sequences in the middle of SpliceAI's shortest input, with N on both sides."""
+def padded(bases: list[str], length: int) -> dimer.Dataset:
+    """The sequences with N on both sides, so that their middle is the first base to be scored."""
     left = FLANK - len(bases[0]) // 2
-    texts = [("N" * left + each).ljust(2 * FLANK + 1, "N") for each in bases]
+    texts = [("N" * left + each).ljust(length, "N") for each in bases]
     return dimer.genomics.read_sequences(texts).replace(ids=np.arange(len(texts)))
