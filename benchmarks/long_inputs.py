@@ -4,6 +4,7 @@ The simulated network needs a promoter in the middle and an enhancer anywhere. E
 enhancers, so the right feature is the promoter's tile with either enhancer's.
 """
 
+import cProfile
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -16,9 +17,14 @@ import torch
 from torch import nn
 
 import dimer
+from dimer.problem.shuffling.stream import Stream
 
 LENGTH = 196_608
 TILE = 128
+BATCH_SIZE = 4
+# Each ε and effort, and the sequences that it is tried on.
+CASES = [(0.1, 1.0), (0.2, 1.0), (0.2, 0.5)]
+SEQUENCES = 3
 PROMOTER = "GGGCGCTATAAAAGGC"
 ENHANCERS = ("AGATAAGGCCAGCTGT", "TGACTCATGGAATTCC")
 # The inputs in each call of the module. It lies outside, since dimer works on a copy of the module.
@@ -61,37 +67,37 @@ def planted(seed: int) -> tuple[np.ndarray, list[set[int]]]:
     return np.ascontiguousarray(sequence.T), tiles
 
 
-def explain(seed: int, batch_size: int | None, epsilon: float) -> dict[str, object]:
+def explain(seed: int, epsilon: float, effort: float) -> dict[str, object]:
     """Open the module and explain one sequence. A process of its own shows its peak memory."""
     sequence, (promoter, first, second) = planted(seed)
     module = Gene().eval()
+    extract = dimer.extract
     at_start = _peak_megabytes()
-    batch = torch.tensor(sequence).repeat(batch_size or 1, 1, 1).requires_grad_()
-    module(batch).sum().backward()
+    module(torch.tensor(sequence).repeat(BATCH_SIZE, 1, 1).requires_grad_()).sum().backward()
     bare = _peak_megabytes() - at_start
-    del batch
 
     CALLS.clear()
-    clock = time.process_time()
-    model = dimer.from_torch(module, sequence.shape, native=False)
-    opening = sum(CALLS)
-    CALLS.clear()
-    gates = dimer.Gates(tile=TILE)
-    result = dimer.extract(
-        model, sequence[None], epsilon=epsilon, gates=gates, batch_size=batch_size
-    )
+    with cProfile.Profile(time.process_time) as profile:
+        model = dimer.from_torch(module, sequence.shape, native=False)
+        result = extract(
+            model,
+            sequence[None],
+            epsilon=epsilon,
+            gates=dimer.Gates(tile=TILE),
+            effort=effort,
+            batch_size=BATCH_SIZE,
+        )
+    seconds = {entry.code: entry.totaltime for entry in profile.getstats()}
     found = set(result.features["tile"])
     return {
         "epsilon": epsilon,
-        "batch_size": batch_size or "–",
-        "tiles": len(found),
+        "effort": effort,
         "right": found in (promoter | first, promoter | second),
-        "passes_to_open": opening,
-        "passes_in_all": opening + sum(CALLS),
-        "largest_call": max(CALLS),
-        "CPU_seconds": time.process_time() - clock,
+        "passes": sum(CALLS),
+        "CPU_seconds": seconds[extract.__code__],
+        "share_spent_shuffling": seconds[Stream.draw.__code__] / seconds[extract.__code__],
         "added_MB": _peak_megabytes() - at_start,
-        "bare_batch_MB": bare if batch_size else np.nan,
+        "bare_batch_MB": bare,
     }
 
 
@@ -100,9 +106,10 @@ def _peak_megabytes() -> float:
 
 
 def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
-    cases = (
-        [(4, 0.1)] if quick else [(2, 0.1), (4, 0.1), (8, 0.1), (None, 0.1), (4, 0.2), (4, 0.05)]
-    )
+    cases = CASES[:1] if quick else CASES * SEQUENCES
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         rows = [pool.submit(explain, seed, *case).result() for seed, case in enumerate(cases)]
-    return {"Tiles of 196,608 bases": pd.DataFrame(rows)}
+    by_case = pd.DataFrame(rows).groupby(["epsilon", "effort"], sort=False)
+    table = by_case.max()
+    table["right"] = by_case["right"].agg(lambda right: f"{right.sum()} of {len(right)}")
+    return {"Tiles of 196,608 bases": table}

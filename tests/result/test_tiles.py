@@ -121,3 +121,11 @@ def test_what_has_no_tiles_is_refused(planted):
         gate_map_for(dimer.Gates(tile=2, groups="base"), result.axes)
     with pytest.raises(InputError, match="no single change"):
         result.matrix(values="change")
+
+
+def test_a_search_that_uses_its_shuffles_again_finds_the_same_tiles(planted, monkeypatch):
+    text, result = planted
+    monkeypatch.setattr("dimer.search.sampled.tuning.SHUFFLED_VALUES", 1)
+    data = dimer.genomics.read_sequences([text])
+    again = dimer.extract(result.model, data, epsilon=0.1, gates=dimer.Gates(tile=20))
+    assert again.features["tile"].tolist() == [1, 2, 10]

@@ -26,7 +26,7 @@ _PLACES_AT_ONCE = 2**18
 # Several fields are packed into one integer to sort by, in this many bits and one to spare.
 _SORT_BITS = 61
 # From so many walks on, a step of all together beats a step of each: in NumPy, and in PyTorch.
-_MANY_WALKS = 24
+MANY_WALKS = 24
 _MANY_DEVICE_WALKS = 256
 # Beginning a walk by itself takes about as long as this many steps of all together.
 _STEPS_TO_BEGIN = 8
@@ -197,7 +197,7 @@ def _paths(deck: Deck, keys: Array) -> Array:
     target = _exits_in_order(deck, keys)
     input_number = xp.arange(len(deck.key), device=device(keys))[:, None, None]
     arrival = take(xp.reshape(deck.vertex, (-1,)), target + length * input_number)
-    many = _MANY_WALKS if isinstance(keys, np.ndarray) else _MANY_DEVICE_WALKS
+    many = MANY_WALKS if isinstance(keys, np.ndarray) else _MANY_DEVICE_WALKS
     if math.prod(keys.shape) >= min(many, length // _STEPS_TO_BEGIN):
         return _walked_together(deck, keys, target, arrival)
 

@@ -76,7 +76,8 @@ class Stream:
         row = self._to_device(rows[None] if self._is_cohort else np.arange(self._tasks)[:, None])
         most = room // (_VALUES_PER_PLACE * length)
         if isinstance(counts, np.ndarray):
-            most = min(most, _HOST_SHUFFLES)
+            # A few shuffles are walked one by one, and making them together only takes room.
+            most = min(most, _HOST_SHUFFLES) if most >= shuffles.MANY_WALKS else 1
         xp = array_namespace(counts)
         shape = (self._tasks, len(numbers), length)
         source = xp.empty(shape, dtype=xp.int32, device=device(counts))

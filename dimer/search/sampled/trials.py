@@ -1,6 +1,7 @@
 """One step of the ranking: put gates on new shuffles, and take the target's slope there."""
 
 from collections.abc import Iterator
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from array_api_compat import array_namespace
 from dimer.network.backend import Array
 from dimer.problem.shuffling.stream import SEARCHING, Orders
 from dimer.problem.target import Target, tightest
+from dimer.search.sampled import tuning
 from dimer.search.sampled.sampler import Sampler
 
 
@@ -23,15 +25,24 @@ class Trial(NamedTuple):
 def new_shuffles(sampler: Sampler, draws: int, steps: int) -> Iterator[Orders]:
     """The pairs of each step in turn. A cohort's examples take turns.
 
-    They are made for many steps at once, since making a shuffle takes a call for each base.
+    A very long sequence is slow to shuffle, so its first shuffles come round again.
     """
+    _, references, inputs = sampler.tasks.reference.shape
+    afforded = max(tuning.FEWEST_NEW_STEPS, tuning.SHUFFLED_VALUES // (draws * inputs))
+    if references == 1 and afforded < steps:
+        return cycle(_shuffles_by_step(sampler, draws, afforded))
+    return _shuffles_by_step(sampler, draws, steps)
+
+
+def _shuffles_by_step(sampler: Sampler, draws: int, steps: int) -> Iterator[Orders]:
+    """Shuffles are made for many steps at once, since making one takes a call for each base."""
     turns = sampler.tasks.turns()
     values = draws * len(sampler.cost) * sampler.tasks.reference.shape[2]
     at_once = int(np.clip(sampler.backend.room // values, 1, steps))
     for first in range(0, steps * draws, at_once * draws):
-        numbers = first + np.arange(at_once * draws)
+        numbers = np.arange(first, min(first + at_once * draws, steps * draws))
         orders = sampler.draw(SEARCHING + first, turns[numbers % len(turns)])
-        for step in range(at_once):
+        for step in range(len(numbers) // draws):
             yield orders.part(slice(step * draws, (step + 1) * draws))
 
 
@@ -41,10 +52,10 @@ def try_gates(
     """Run each task's gates (T, P or 1, G) on these pairs."""
     xp = array_namespace(gate)
     reference = sampler.stream.references(orders)
-    shuffle = sampler.stream.shuffles(orders)
+    x = sampler.stream.shuffles(orders)
     kept = sampler.to_inputs(1 - gate if target.removes else gate)
-    change = reference - shuffle
-    x = shuffle + kept * change
+    change = reference - x
+    x += kept * change
 
     margins = []
     values = []

@@ -16,6 +16,9 @@ MOST_STAGES = 6
 DRAWS = 4
 CHEAP_DRAWS = 8
 COHORT_DRAWS = 64
+# A sequence's steps get new shuffles until those hold so many values, but so many steps at least.
+SHUFFLED_VALUES = 2**24
+FEWEST_NEW_STEPS = 4
 
 # ---- The descent from the whole sequence
 # It starts with this share of the area, and takes this share of the steps.
