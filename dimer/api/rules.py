@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from multiprocessing import parent_process
-from numbers import Real
 from typing import Any
 
 import joblib
@@ -217,7 +216,7 @@ def _check_kind(of_sequences: bool, test: Any, database: Any) -> None:
 def _as_gates(parts: Any) -> Gates | None:
     if parts is None:
         return None
-    if isinstance(parts, Real):
+    if isinstance(parts, int | float | np.number):
         check_count("parts", parts)
         return Gates(tile=int(parts))
     if not isinstance(parts, Gates):

@@ -69,11 +69,12 @@ def named_rules(
         identities = references.info[list(IDENTITY)].to_dict("records")
     edges = np.cumsum([0, *(len(each.parts.masks) for each in found)])
     columns = {str(name): values.to_numpy() for name, values in shown.items()}
+    labels = np.asarray(references.y)
     rules = []
     for task, (rule, _) in enumerate(found):
         own = slice(edges[task], edges[task + 1])
         rule = rule._replace(
-            label=references.y[task],
+            label=labels[task],
             example=references.ids[task],
             figures={"opposed_by": ""} | rule.figures | span | identities[task],
         )

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.lib.stride_tricks import sliding_window_view
 
 from dimer.data.alleles import Edit, edits_of, has_alleles, one_hot
 from dimer.data.axes import BASES, Axes, shape_of
@@ -13,18 +12,12 @@ from dimer.data.dataset import Dataset
 from dimer.data.stores.rows import chunks
 from dimer.errors import InputError, PathLike, check_count
 from dimer.genomics.sequences.databases import read_motifs
+from dimer.genomics.sequences.site_scores import Scan, Scanner, Stretch
 from dimer.genomics.variants.effects import checked_info, keys_of
 from dimer.progress import progress_bar
 from dimer.result import lookup
 
 NONE = "none"
-# Added to each share of a matrix, so that one odd base does not rule a site out.
-_PSEUDOCOUNT = 0.01
-# A site scores this many bits, or for a short motif this share of its best score.
-_SITE_BITS = 8.0
-_SITE_SHARE = 0.8
-# The kept bases must lie on this share of the motif's information.
-_COVERED = 0.5
 # The other allele's best match is lower by at least the first. Beyond the second, the site is gone.
 _LEAST_CHANGE = 1.0
 _WHOLE_CHANGE = 4.0
@@ -42,78 +35,6 @@ class Match(NamedTuple):
     ref_score: float = np.nan
     alt_score: float = np.nan
     e_value: float = np.nan
-
-
-class _Allele(NamedTuple):
-    """One allele's window. Its own bases are [start, stop)."""
-
-    bases: np.ndarray  # (length, 4), in ACGT order
-    kept: np.ndarray  # (length,): which bases count as evidence
-    start: int
-    stop: int
-
-
-class _Scan(NamedTuple):
-    """Each matrix at each place from `first` on, as arrays (places, matrices)."""
-
-    first: int
-    score: np.ndarray  # in bits; −inf where the matrix misses the allele or leaves the window
-    evidence: np.ndarray  # the score of the kept bases alone
-    covered: np.ndarray  # the matrix's information on the kept bases
-
-
-class _Scanner:
-    """A database's matrices on both strands, as log-odds against even bases."""
-
-    def __init__(self, matrices: dict[str, np.ndarray]) -> None:
-        self.names = list(matrices)
-        strands = [*matrices.values(), *(matrix[::-1, ::-1] for matrix in matrices.values())]
-        self.widths = np.array([len(matrix) for matrix in strands])
-        shares = np.full((len(strands), self.widths.max(), 4), 0.25)
-        for padded, matrix in zip(shares, strands, strict=True):
-            padded[: len(matrix)] = (matrix + _PSEUDOCOUNT) / (1 + 4 * _PSEUDOCOUNT)
-        bits = np.log2(4 * shares)
-        self.weights = bits.reshape(len(strands), -1).T.astype(np.float32)
-        self.information = (shares * bits).sum(axis=2).T.astype(np.float32)
-        self.whole = self.information.sum(axis=0)
-        self.least = np.minimum(_SITE_BITS, _SITE_SHARE * bits.max(axis=2).sum(axis=1))
-
-    def scan(self, allele: _Allele) -> _Scan:
-        """The matches that overlap the allele, or that span its place if it has no bases."""
-        width = len(self.information)
-        first = max(allele.start - width + 1, 0)
-        starts = np.arange(first, max(allele.stop, first + 1))
-        span = slice(first, starts[-1] + width)
-        missing = max(span.stop - len(allele.bases), 0)
-        bases = np.pad(allele.bases[span], ((0, missing), (0, 0)))
-        kept = np.pad(allele.kept[span], (0, missing)).astype(np.float32)
-
-        def windows(values: np.ndarray) -> np.ndarray:
-            return sliding_window_view(values.ravel(), 4 * width)[::4].copy()
-
-        score = windows(bases) @ self.weights
-        evidence = score if kept.all() else windows(bases * kept[:, None]) @ self.weights
-        covered = sliding_window_view(kept, width).copy() @ self.information
-        ends = starts[:, None] + self.widths
-        counts = (ends > allele.start) & (ends <= len(allele.bases))
-        return _Scan(first, np.where(counts, score, -np.inf), evidence, covered)
-
-    def best_scores(self, scan: _Scan) -> np.ndarray:
-        """For each matrix, its motif's best score on either strand."""
-        return np.tile(scan.score.max(axis=0).reshape(2, -1).max(axis=0), 2)
-
-    def merits(self, own: _Scan, other: _Scan) -> np.ndarray:
-        """How well each match stands for a site that the other allele lacks, or −inf.
-
-        Information that lies outside the kept bases counts against a motif, since the network
-        does not need it.
-        """
-        with np.errstate(invalid="ignore"):
-            change = own.score - self.best_scores(other)
-        is_site = np.minimum(own.score, own.evidence) >= self.least
-        is_site &= own.covered >= _COVERED * self.whole
-        merit = own.evidence - (self.whole - own.covered) + np.minimum(change, _WHOLE_CHANGE)
-        return np.where(is_site & (change >= _LEAST_CHANGE), merit, -np.inf)
 
 
 def variant_motifs(
@@ -165,7 +86,7 @@ def variant_motifs(
         info = checked_info(variants)
         table = keys_of(info, np.arange(len(info)))
         contexts = _of_dataset(variants)
-    scanner = _Scanner(read_motifs(database).matrices)
+    scanner = Scanner(read_motifs(database).matrices)
     edits = edits_of(info, len(variants.axes["position"]))
 
     rows = []
@@ -225,15 +146,22 @@ def _of_result(result: Any) -> tuple[pd.DataFrame, pd.DataFrame, Iterator[_Conte
     return table, result.info.iloc[at], contexts()
 
 
+def _merits(scanner: Scanner, own: Scan, other: Scan) -> np.ndarray:
+    """How well each match stands for a site that the other allele lacks, or −inf."""
+    with np.errstate(invalid="ignore"):
+        change = own.score - np.tile(scanner.best(other.score), 2)
+    return np.where(change >= _LEAST_CHANGE, own.fit + np.minimum(change, _WHOLE_CHANGE), -np.inf)
+
+
 def _matches(
-    scanner: _Scanner, bases: np.ndarray, kept: np.ndarray, edit: Edit, most: int
+    scanner: Scanner, bases: np.ndarray, kept: np.ndarray, edit: Edit, most: int
 ) -> list[Match]:
     """The best match of each of the `most` best motifs."""
     kept = kept.copy()
     kept[edit.start : edit.stop] = True
     source = edit.source(len(bases))
-    ref = _Allele(bases, kept, edit.start, edit.stop)
-    alt = _Allele(
+    ref = Stretch(bases, kept, edit.start, edit.stop)
+    alt = Stretch(
         np.concatenate([bases, one_hot(edit.fixed, {"base": BASES})])[source],
         np.append(kept, np.ones(len(edit.fixed), bool))[source],
         edit.start,
@@ -242,7 +170,7 @@ def _matches(
     in_ref = scanner.scan(ref)
     in_alt = scanner.scan(alt)
     # The places of the reference come first, and then those of the alternative.
-    merits = np.concatenate([scanner.merits(in_ref, in_alt), scanner.merits(in_alt, in_ref)])
+    merits = np.concatenate([_merits(scanner, in_ref, in_alt), _merits(scanner, in_alt, in_ref)])
     tried = np.isfinite(in_ref.score).sum() + np.isfinite(in_alt.score).sum()
     by_strand = merits.max(axis=0).reshape(2, -1)
     by_motif = by_strand.max(axis=0)
@@ -258,7 +186,7 @@ def _matches(
         first = own.first + place
         stop = first + int(scanner.widths[matrix])
         score = float(own.score[place, matrix])
-        other_score = float(scanner.best_scores(other)[matrix])
+        other_score = float(scanner.best(other.score)[motif])
         match = Match(
             change="lost" if is_lost else "gained",
             motif=scanner.names[motif],

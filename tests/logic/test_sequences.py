@@ -9,7 +9,10 @@ from hypothesis import strategies as st
 
 import dimer
 from dimer import DimerError, genomics
+from dimer.genomics.sequences.databases import read_motifs
 from dimer.logic.enumeration import as_matrix
+from dimer.logic.families import Word, known_motifs
+from dimer.logic.knockouts import Knockouts
 from tests import variant_cases
 from tests.logic import planted
 from tests.logic.planted import LOGICS, WORDS, Logic
@@ -31,6 +34,15 @@ def peaks():
     logic = LOGICS["spare copy"]
     dna, starts = planted.sequences(logic, 12)
     return planted.network(logic), dna, starts
+
+
+def database(folder, words):
+    lines = ["MEME version 4", "ALPHABET= ACGT"]
+    for name, word in words.items():
+        lines += [f"MOTIF {name}", f"letter-probability matrix: alength= 4 w= {len(word)}"]
+        lines += [" ".join("0.91" if base == own else "0.03" for base in "ACGT") for own in word]
+    (folder / "known.meme").write_text("\n".join(lines))
+    return folder / "known.meme"
 
 
 def assert_same(first, second):
@@ -147,15 +159,21 @@ def test_the_users_own_groups_are_the_parts():
 
 
 def test_a_database_names_the_sites_on_either_strand(tmp_path):
-    lines = ["MEME version 4", "ALPHABET= ACGT"]
-    for name, word in {"M1 GATA1": "GCTTATCT", "M2 TAL1": WORDS["B"], "M3 SP1": "GGGGCGGG"}.items():
-        lines += [f"MOTIF {name}", "letter-probability matrix: alength= 4 w= 8"]
-        lines += [" ".join("0.91" if base == own else "0.03" for base in "ACGT") for own in word]
-    (tmp_path / "known.meme").write_text("\n".join(lines))
-    dna = genomics.read_sequences([TEXT])
-    rules = dimer.rules(REPRESSED, dna, database=tmp_path / "known.meme")
+    known = database(tmp_path, {"M1 GATA1": "GCTTATCT", "M2 TAL1": WORDS["B"], "M3": "GGGGCGGG"})
+    rules = dimer.rules(REPRESSED, genomics.read_sequences([TEXT]), database=known)
     assert rules.summary["rule"][0] == "GATA1 and (TAL1@22 or TAL1@40)"
     assert rules.parts["motif"].tolist() == ["M1 GATA1", "M2 TAL1", "M2 TAL1", ""]
+
+
+def test_alike_sites_share_a_name_and_a_match_must_explain_its_site(tmp_path):
+    known = read_motifs(database(tmp_path, {"usual": "CAGATAAGG", "rare": "CAGATTAGG"})).matrices
+    text = "TTCAGATAAGGTTCAGATTAGGTT"
+    usual = Word(text, 2, "CAGATAAGG")
+    rare = Word(text, 13, "CAGATTAGG")
+    assert known_motifs([rare], known, True) == ["rare"]
+    assert known_motifs([usual, rare, usual], known, True) == ["usual"] * 3
+    # The first has a match in its flanks, and the second in a small part of it.
+    assert known_motifs([Word(text, 0, "TTCAG"), Word(text, 0, text)], known, True) == ["", ""]
 
 
 def test_sites_are_placed_on_the_genome_whichever_axis_comes_first(tmp_path):
@@ -201,11 +219,52 @@ def test_pytorch_finds_the_same_rule(one):
     assert rules.summary["rule"].tolist() == one.summary["rule"].tolist()
 
 
-def test_a_variant_needs_its_site_and_the_partner_but_not_the_bystander(tmp_path):
+def test_an_ensemble_has_the_sets_that_all_its_members_need():
+    members = [planted.network(LOGICS[name], len(TEXT)) for name in ("and", "or")]
+    dna = genomics.read_sequences([TEXT])
+    rules = dimer.rules(dimer.ensemble(members), dna)
+    assert rules.summary["rule"][0] == "AGATAAGC and (CAGCTGTT@22 or CAGCTGTT@40)"
+    assert rules.parts["alone"].tolist() == pytest.approx([1.5] * 3, abs=0.05)
+
+
+def test_tiles_of_a_long_sequence_are_named_by_their_places(capsys):
+    bases = np.random.default_rng(0).choice(list("ACGT"), 2000)
+    for start, word in {130: "A", 1010: "B", 1900: "B"}.items():
+        bases[start : start + 8] = list(WORDS[word])
+    dna = genomics.read_sequences(["".join(bases)])
+    rules = dimer.rules(planted.network(LOGICS["and"], 2000), dna, parts=250, progress=True)
+    assert rules.summary["rule"][0] == "0-250 and (1000-1250 or 1750-2000)"
+    assert rules.summary["complete"][0] and "1/1" in capsys.readouterr().err
+
+
+def test_past_the_budget_a_rule_is_incomplete_and_its_sets_hold(monkeypatch):
+    monkeypatch.setattr("dimer.logic.sequences.BUDGET", 20)
+    build = dimer.network.Builder((12, 4))
+    total = dimer.Model(build.graph(build.dense(build.flatten("input"), np.ones((48, 1)))))
+    dna = genomics.read_sequences([TEXT[:12]])
+    rules = dimer.rules(total, dna, epsilon=0.55, parts=1, baseline="zero")
+    assert not rules.summary["complete"][0] and set(rules.sets["parts"].map(len)) == {6}
+
+
+def test_a_set_that_only_the_first_shuffles_favour_is_not_in_the_rule(monkeypatch):
+    # Here every set with a site looks enough, so only the test on new shuffles can tell.
+    monkeypatch.setattr(Knockouts, "_seems_enough", lambda _, kept: kept.any(axis=1))
+    groups = {"gata": range(5, 13), "ebox": range(22, 30)}
+    rules = dimer.rules(REPRESSED, genomics.read_sequences([TEXT]), parts=groups)
+    assert rules.sets["parts"].tolist() == [("gata", "ebox")]
+
+
+@pytest.mark.parametrize("response", variant_cases.RESPONSES)
+def test_a_variant_needs_its_site_and_the_partner_but_not_the_bystander(tmp_path, response):
     case = variant_cases.planted(tmp_path, variant_cases.KINDS, 60)
-    rules = dimer.rules(variant_cases.enhancer(60), case.variants)
-    assert rules.summary["effect"].tolist() == [-2, -2, -2, -2, 2]
-    assert rules.sets["parts"].map(len).tolist() == [2] * 5
+    model = variant_cases.enhancer(60, response)
+    known = database(tmp_path, {"GATA": variant_cases.SITE, "E-box": variant_cases.PARTNER})
+    rules = dimer.rules(model, case.variants, database=known)
+    effects = genomics.variant_effects(model, case.variants)
+    columns = ["chrom", "pos", "ref", "alt", "effect", "ref_output", "alt_output"]
+    pd.testing.assert_frame_equal(rules.summary[columns], effects[columns], check_dtype=False)
+    named = genomics.variant_motifs(case.variants, known)["motif"]
+    assert rules.sets["parts"].map(set).tolist() == [{motif, "E-box"} for motif in named]
     for row, (_, parts) in enumerate(rules.parts.groupby("example", sort=False)):
         covered = as_matrix(map(range, parts["from"], parts["to"]), 60).any(axis=0)
         assert (covered >= case.site[row] | case.partner[row]).all()
