@@ -18,6 +18,8 @@ from dimer.search.sampled.sampler import Sampler
 from dimer.search.settings import Settings
 
 # A knock-out is first run on few shuffles, and on more where those leave doubt or it is reported.
+# Two that differ in a few bases scatter alike, so a glance is enough to compare them.
+GLANCE = 4
 FEW = 8
 SOME = 16
 MANY = 32
@@ -147,8 +149,14 @@ class Knockouts:
 
     def enough(self, kept: np.ndarray) -> np.ndarray:
         """Whether each trial meets the bound, or against shuffles, should pass `confirm`."""
+        passes = np.array([self._confirmed.get(row.tobytes(), True) for row in kept], bool)
+        if passes.any():
+            passes[passes] = self._seems_enough(kept[passes])
+        return passes
+
+    def _seems_enough(self, kept: np.ndarray) -> np.ndarray:
         passes = np.zeros(len(kept), bool)
-        doubted = np.flatnonzero([self._confirmed.get(row.tobytes(), True) for row in kept])
+        doubted = np.arange(len(kept))
         for count in (FEW, SOME, MANY, self._count):
             if not len(doubted):
                 break

@@ -6,13 +6,14 @@ where a site is completed. No slope is used, so a saturated site shows as well a
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dimer.genomics.sequences.bases import SITE_GAP
 from dimer.logic.enumeration import as_matrix, least_sets
-from dimer.logic.knockouts import CLEAR, FEW, MANY, SOME, Knockouts
+from dimer.logic.knockouts import CLEAR, FEW, GLANCE, MANY, SOME, Knockouts
 
 # Of a feature's runs, so many of the largest are tried, and so many of the strongest are sites.
 _MOST_RUNS = 16
@@ -120,6 +121,15 @@ def _furthest(good: int, bad: int, holds: Callable[[int], bool]) -> int:
     return good
 
 
+def _narrowest(window: Site, core: Site, holds: Callable[[int, int], bool]) -> Site:
+    """The least stretch between the core and the window whose start and stop hold."""
+    start = _furthest(window.start, core.start + 1, lambda at: holds(at, window.stop))
+    # Most sites end at their jump.
+    if holds(start, core.stop):
+        return Site(start, core.stop)
+    return Site(start, _furthest(window.stop, core.stop, lambda at: holds(start, at)))
+
+
 class _Finder:
     """The sites that are known so far. Gains are shares of the sequence's whole effect."""
 
@@ -158,7 +168,7 @@ class _Finder:
         # Where the search falls back on most of the sequence, the scans must find the sites.
         widest = max(2 * _REACH, len(feature) // 2)
         runs = [run for run in runs if run.stop - run.start <= widest][:_MOST_RUNS]
-        loss = -self._knockouts.gain(kept, kept & ~self.masks(runs), FEW).value
+        loss = -self._knockouts.gain(kept, kept & ~self.masks(runs), GLANCE).value
         for number in np.argsort(-loss, kind="stable")[:_MOST_OF_FEATURE]:
             is_long = feature[slice(*runs[number])].sum() >= _SITE_BASES
             if loss[number] >= (self._slight if is_long else self._notable) or not self._signs:
@@ -184,7 +194,7 @@ class _Finder:
             others = self.mask(self.sites)
             room = self._room(site.start)
             window = Site(max(site.start - _FLANK, room.start), min(site.stop + _FLANK, room.stop))
-            if self._adds(others | self.mask([site]), others | self.mask([window]), 1):
+            if self._adds(others | self.mask([site]), others | self.mask([window]), 1, GLANCE):
                 site = self._trimmed(others, window, 1, site)
             self._signs[site] = 1
 
@@ -221,14 +231,17 @@ class _Finder:
             return context | (rest & (self._places < stop))
 
         steps = np.array([up_to(edge) for edge in edges])
-        jumps = self._knockouts.gain(steps[:-1], steps[1:], FEW)
+        rough = self._knockouts.gain(steps[:-1], steps[1:], GLANCE)
+        moving = np.flatnonzero(np.abs(rough.value) >= self._notable / 2)
+        jumps = self._knockouts.gain(steps[moving], steps[moving + 1], FEW)
         # A site that lies across an edge shows a part of its gain on either side.
         is_jump = np.abs(jumps.value) >= np.maximum(0.75 * self._notable, _NOISE * jumps.error)
         known = self.sites
-        for step in np.argsort(-np.abs(jumps.value), kind="stable")[:_MOST_SITES]:
-            if not is_jump[step] or len(self.sites) >= _MOST_SITES:
+        for jump in np.argsort(-np.abs(jumps.value), kind="stable")[:_MOST_SITES]:
+            if not is_jump[jump] or len(self.sites) >= _MOST_SITES:
                 continue
-            sign = 1 if jumps.value[step] > 0 else -1
+            sign = 1 if jumps.value[jump] > 0 else -1
+            step = moving[jump]
             place = self._jump(up_to, Site(edges[step], edges[step + 1]), sign)
             if not self.mask(self.sites)[place]:
                 for site in self._sites_at(place, up_to, sign):
@@ -241,7 +254,7 @@ class _Finder:
         while stop - start > 1:
             middle = (start + stop) // 2
             kept = np.array([up_to(start), up_to(middle), up_to(stop)])
-            left, right = sign * self._knockouts.gain(kept[:-1], kept[1:], FEW).value
+            left, right = sign * self._knockouts.gain(kept[:-1], kept[1:], GLANCE).value
             if left >= right:
                 stop = middle
             else:
@@ -262,14 +275,20 @@ class _Finder:
                 break
         if not self._is_notable(before, site, sign, MANY):
             return []
+        return self._split(before, site, sign)
+
+    def _split(self, context: np.ndarray, site: Site, sign: int) -> list[Site]:
+        """A wide site as the runs of its bases that matter, if those do as much."""
         if site.stop - site.start <= _STEP:
             return [site]
-
-        whole = before | self.mask([site])
+        whole = context | self.mask([site])
         each_removed = whole & (self._places != np.arange(*site)[:, None])
-        losses = -sign * self._knockouts.gain(whole, each_removed, FEW).value
-        runs = _runs(np.isin(self._places, site.start + np.flatnonzero(losses > self._notable)))
-        return [site] if not runs or self._adds(before | self.mask(runs), whole, sign) else runs
+        losses = -sign * self._knockouts.gain(whole, each_removed, GLANCE).value
+        for least in (self._notable, self._slight):
+            runs = _runs(np.isin(self._places, site.start + np.flatnonzero(losses > least)))
+            if runs and not self._adds(context | self.mask(runs), whole, sign):
+                return runs
+        return [site]
 
     def _add(self, site: Site, sign: int, context: np.ndarray) -> None:
         """Add a site. One that lies close to a kept one may be no more than its flank."""
@@ -302,25 +321,30 @@ class _Finder:
         """The least of a window that does as much in this context, with the `core` left in."""
         whole = context | self.mask([window])
 
-        def does_as_much(start: int, stop: int) -> bool:
-            return not self._adds(context | self.mask([Site(start, stop)]), whole, sign)
+        def does_as_much(first: int, start: int, stop: int) -> bool:
+            return not self._adds(context | self.mask([Site(start, stop)]), whole, sign, first)
 
-        start = _furthest(window.start, core.start + 1, lambda at: does_as_much(at, window.stop))
-        # Most sites end at their jump.
-        if does_as_much(start, core.stop):
-            return Site(start, core.stop)
-        return Site(start, _furthest(window.stop, core.stop, lambda at: does_as_much(start, at)))
+        site = _narrowest(window, core, partial(does_as_much, GLANCE))
+        # All the shuffles of a glance can hold a needed base by chance.
+        if does_as_much(FEW, *site):
+            return site
+        return _narrowest(window, core, partial(does_as_much, FEW))
 
-    def _adds(self, less: np.ndarray, more: np.ndarray, sign: int) -> bool:
+    def _adds(self, less: np.ndarray, more: np.ndarray, sign: int, first: int = FEW) -> bool:
         """Whether the gates `more` do more than slightly better than `less`, beyond the noise."""
-        for count in (FEW, MANY):
+        for count, errors in ((first, CLEAR), (SOME, _NOISE)):
             gain = self._knockouts.gain(less, more, count)
             if sign * gain.value[0] <= self._slight:
                 return False
-            if sign * gain.value[0] > _NOISE * gain.error[0]:
+            if sign * gain.value[0] > errors * gain.error[0]:
                 return True
         return False
 
     def _is_notable(self, context: np.ndarray, site: Site, sign: int, count: int) -> bool:
-        gain = self._knockouts.gain(context, context | self.mask([site]), count)
+        """Whether the site matters here beyond doubt, going by `count` shuffles at most."""
+        with_site = context | self.mask([site])
+        rough = self._knockouts.gain(context, with_site, FEW)
+        if abs(sign * rough.value[0] - self._notable) > CLEAR * rough.error[0]:
+            return bool(sign * rough.value[0] > self._notable)
+        gain = self._knockouts.gain(context, with_site, count)
         return bool(sign * gain.value[0] >= max(self._notable, CLEAR * gain.error[0]))
