@@ -13,7 +13,7 @@ import numpy as np
 
 from dimer.genomics.sequences.bases import SITE_GAP
 from dimer.logic.enumeration import as_matrix, least_sets
-from dimer.logic.knockouts import CLEAR, FEW, GLANCE, MANY, SOME, Knockouts
+from dimer.logic.knockouts import CLEAR, FEW, GLANCE, SOME, Knockouts
 
 # Of a feature's runs, so many of the largest are tried, and so many of the strongest are sites.
 _MOST_RUNS = 16
@@ -267,13 +267,13 @@ class _Finder:
         for reach in (_REACH, 2 * _REACH):
             window = Site(max(room.start, place - reach), min(room.stop, place + _REACH // 2))
             before = up_to(window.start)
-            if not self._is_notable(before, window, sign, SOME):
+            if not self._is_notable(before, window, sign):
                 return []
             site = self._trimmed(before, window, sign, Site(place, place + 1))
             # A site that reaches the window's edge may go on beyond it.
             if site.start > window.start:
                 break
-        if not self._is_notable(before, site, sign, MANY):
+        if not self._is_notable(before, site, sign):
             return []
         return self._split(before, site, sign)
 
@@ -300,10 +300,8 @@ class _Finder:
             if sign < 0 and is_short:
                 return
             joined = Site(min(site.start, other.start), max(site.stop, other.stop))
-            if (
-                sign > 0
-                and sum(joined.start <= start < joined.stop for start, _ in self.sites) == 1
-            ):
+            inside = sum(joined.start <= start < joined.stop for start, _ in self.sites)
+            if sign > 0 and inside == 1 and (is_short or joined.stop - joined.start <= _REACH):
                 del self._signs[other]
                 site = joined
                 break
@@ -340,11 +338,11 @@ class _Finder:
                 return True
         return False
 
-    def _is_notable(self, context: np.ndarray, site: Site, sign: int, count: int) -> bool:
-        """Whether the site matters here beyond doubt, going by `count` shuffles at most."""
+    def _is_notable(self, context: np.ndarray, site: Site, sign: int) -> bool:
+        """Whether the site matters here beyond doubt."""
         with_site = context | self.mask([site])
         rough = self._knockouts.gain(context, with_site, FEW)
         if abs(sign * rough.value[0] - self._notable) > CLEAR * rough.error[0]:
             return bool(sign * rough.value[0] > self._notable)
-        gain = self._knockouts.gain(context, with_site, count)
+        gain = self._knockouts.gain(context, with_site, SOME)
         return bool(sign * gain.value[0] >= max(self._notable, CLEAR * gain.error[0]))
