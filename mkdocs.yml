@@ -33,6 +33,7 @@ nav:
       - regions.md
       - dna.md
       - motifs.md
+      - rules.md
       - variants.md
       - models.md
       - torch-sklearn.md
