@@ -170,9 +170,11 @@ class Judge:
         overall = self._unseen.is_own.mean()
         if trial.q_value < LEVEL and trial.label_share >= min(overall, 0.5):
             return CONFIRMED
-        claimed = (1 + np.nan_to_num(trial.other_share)) / 2
-        if not subset:
-            claimed = min(claimed, _OF_EMPTY)
+        if subset:
+            claimed = (1 + np.nan_to_num(trial.other_share)) / 2
+        else:
+            # Where no part changes the label's share, all examples have the empty set.
+            claimed = min((1 + np.nan_to_num(trial.other_share, nan=overall)) / 2, _OF_EMPTY)
         inside = self._unseen.having(subset) & self._unseen.lacking(trial.without)
         size, own = self._by_locus(inside)
         if binom.cdf(own, size, claimed) < LEVEL:

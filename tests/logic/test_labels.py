@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import dimer
 from dimer.errors import DimerWarning, InputError
 from dimer.logic import cohorts, tracks
+from dimer.logic.unseen import Examples, Judge
 from tests.logic.peaks import BINS, holds, labelled, network, peaks
 
 
@@ -115,6 +116,13 @@ def test_a_refuted_set_gives_way_to_the_larger_one_that_it_hid(fitted, tmp_path)
     loaded = dimer.load_rules(tmp_path / "rules.h5")
     assert loaded.sets["unless"].tolist() == rules.sets["unless"].tolist()
     assert loaded.refuted["without"].tolist() == [refuted["without"]]
+
+
+def test_a_label_by_default_is_refuted_where_it_is_no_more_common():
+    coin = labelled(["A"], peaks(300, 2, seed=1), flipped=0.5)
+    judge = Judge(*[Examples(coin.X.any(axis=2), coin.y == "off", np.arange(300))] * 2)
+    judge.try_all([frozenset()])
+    assert judge.trials[frozenset()].verdict == "refuted"
 
 
 def test_each_side_of_an_or_is_tried_without_the_other():
