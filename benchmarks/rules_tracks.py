@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +12,32 @@ import dimer
 from benchmarks import regions
 from dimer.training import split
 
+CHANGED = ["induced", "repressed"]
 FLIPPED = 0.05
 # The share of the genes that is held out. A combination of tracks has few genes, so it is large.
 HOLDOUT = 0.3
+# The default net was tuned on the first five of these pairs, with seeds below the first here.
+PAIRS = [
+    ("erythroid, ±5 kb", "GATA1", "CTCF"),
+    ("erythroid, ±5 kb", "TAL1", "GATA1"),
+    ("erythroid, ±50 kb", "GATA1", "MYC"),
+    ("dexamethasone, ±5 kb", "GR", "BRD4"),
+    ("dexamethasone, ±50 kb", "GR", "MED1"),
+    ("erythroid, ±5 kb", "MYC", "RAD21"),
+    ("erythroid, ±50 kb", "TAL1", "MYC"),
+]
+FIRST_SEED = 100
 
 
 def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
     """Every table of this benchmark."""
-    seeds = 2 if quick else 10
+    seeds = range(FIRST_SEED, FIRST_SEED + (2 if quick else 10))
     tables = {"The cost of rules on simulated tracks": costs(2000 if quick else 20_000)}
     if data is None:
         return tables
     return tables | {
         "Logic planted on real peaks: seeds that are read right": planted(data, seeds),
-        "Rules of shuffled labels": shuffled(data, 4 * seeds),
+        "Rules of shuffled labels": shuffled(data, seeds),
         "Rules of real labels": real(data, seeds),
     }
 
@@ -39,67 +52,75 @@ def studies(data: Path) -> dict[str, dimer.Dataset]:
     }
 
 
-def rules_of(genes: dimer.Dataset, seed: int) -> tuple[dimer.Rules, dimer.Rules]:
+def rules_of(genes: dimer.Dataset, seed: int, labels: list[str]) -> list[dimer.Rules]:
     """The default net's rules, without and with the unseen genes."""
     rest, unseen = split(genes, holdout=HOLDOUT, seed=seed)
     model = dimer.train(rest, holdout=unseen, seed=seed, progress=False)
-    options = {"seed": seed, "progress": False}
-    return dimer.rules(model, rest, **options), dimer.rules(model, rest, test=unseen, **options)
+    options = {"labels": labels, "seed": seed, "progress": False}
+    return [dimer.rules(model, rest, test=test, **options) for test in (None, unseen)]
 
 
-def planted(data: Path, seeds: int) -> pd.DataFrame:
+def planted(data: Path, seeds: range) -> pd.DataFrame:
     """A gene is "on" by whether it has a peak of two tracks. The rule's text must be exact."""
-    cases = [
-        ("erythroid, ±5 kb", "GATA1", "CTCF"),
-        ("erythroid, ±5 kb", "GATA1", "TAL1"),
-        ("erythroid, ±50 kb", "GATA1", "MYC"),
-        ("dexamethasone, ±5 kb", "GR", "BRD4"),
-        ("dexamethasone, ±50 kb", "GR", "MED1"),
-    ]
     rows = []
-    for name, first, second in cases:
+    for name, first, second in PAIRS:
         genes = studies(data)[name]
         has = dict(zip(genes.axes["track"], np.asarray(genes.X).any(axis=2).T, strict=True))
+        # A rule names its tracks in the order of the data.
+        pair = [track for track in has if track in (first, second)]
         truths = {
-            f"{first} and {second}": has[first] & has[second],
-            f"{first} or {second}": has[first] | has[second],
-            first: has[first],
+            "AND": (" and ".join(pair), has[first] & has[second]),
+            "OR": (" or ".join(pair), has[first] | has[second]),
+            "first alone": (first, has[first]),
         }
-        for truth, is_on in truths.items():
+        row = {"peaks": name, "tracks": f"{first}, {second}"}
+        for logic, (truth, is_on) in truths.items():
             right = np.zeros(2, int)
-            for seed in range(seeds):
+            for seed in seeds:
                 flipped = np.random.default_rng(seed).random(len(genes)) < FLIPPED
                 labelled = genes.replace(y=np.where(is_on ^ flipped, "on", "off"))
-                right += [_text(rules, "on") == truth for rules in rules_of(labelled, seed)]
-            rows.append((name, truth, 100 * is_on.mean(), seeds, *right))
-    columns = ["peaks", "planted", "genes on, %", "seeds", "the net alone", "with test="]
-    return pd.DataFrame(rows, columns=columns)
+                right += [_text(rules, "on") == truth for rules in rules_of(labelled, seed, ["on"])]
+            row[logic] = f"{right[0]} ({right[1]})"
+        rows.append(row)
+    return pd.DataFrame(rows)
 
 
 def _text(rules: dimer.Rules, label: str) -> str:
     return rules.summary.set_index("label")["rule"][label]
 
 
-def shuffled(data: Path, runs: int) -> pd.DataFrame:
+def shuffled(data: Path, seeds: range) -> pd.DataFrame:
     """The runs in which any label has a rule."""
-    genes = regions.binding(data, 5000)
-    found = np.zeros(2, int)
-    for seed in range(runs):
-        noise = genes.replace(y=np.random.default_rng(seed).permutation(genes.y))
-        found += [(rules.summary["rule"] != "").any() for rules in rules_of(noise, seed)]
-    return pd.DataFrame([(runs, *found)], columns=["runs", "the net alone", "with test="])
+    rows = []
+    for name, genes in studies(data).items():
+        found = np.zeros(2, int)
+        for seed in seeds:
+            noise = genes.replace(y=np.random.default_rng(seed).permutation(genes.y))
+            found += [
+                rules.summary["rule"].ne("").any() for rules in rules_of(noise, seed, CHANGED)
+            ]
+        rows.append((name, len(seeds), *found))
+    return pd.DataFrame(rows, columns=["data", "runs", "the net alone", "with test="])
 
 
-def real(data: Path, seeds: int) -> pd.DataFrame:
+def real(data: Path, seeds: range) -> pd.DataFrame:
     """The rules of the changed genes, each with its number of seeds."""
     rows = []
     for name, genes in studies(data).items():
-        both = zip(*(rules_of(genes, seed) for seed in range(seeds)), strict=True)
-        for tested, runs in zip(("no", "yes"), both, strict=True):
-            for label in ("induced", "repressed"):
-                counts = Counter(_text(rules, label) or "none" for rules in runs).most_common()
-                rows.append((name, label, tested, "; ".join(f"{r} ({n})" for r, n in counts)))
-    return pd.DataFrame(rows, columns=["data", "label", "test=", "rules (seeds)"])
+        alone, tested = zip(*(rules_of(genes, seed, CHANGED) for seed in seeds), strict=True)
+        confirmed = pd.concat(rules.sets for rules in tested).query("verdict == 'confirmed'")
+        for label in CHANGED:
+            texts = [_tally(_text(rules, label) for rules in runs) for runs in (alone, tested)]
+            sets = confirmed["parts"][confirmed["label"] == label]
+            sets = _tally(" and ".join(parts) or "the empty set" for parts in sets)
+            rows.append((name, label, *texts, sets))
+    columns = ["data", "label", "the net alone", "with test=", "confirmed sets"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _tally(texts: Iterable[str]) -> str:
+    counts = Counter(text or "none" for text in texts)
+    return "; ".join(f"{text} ({count})" for text, count in counts.most_common()) or "none"
 
 
 def costs(genes: int) -> pd.DataFrame:
