@@ -34,6 +34,7 @@ nav:
       - dna.md
       - motifs.md
       - rules.md
+      - rules-tracks.md
       - variants.md
       - models.md
       - torch-sklearn.md
