@@ -11,7 +11,9 @@ import dimer
 from benchmarks import published, splice_sites
 from tests import variant_cases
 
-EPSILON = 0.1
+EPSILON = 0.2
+# Each ε and effort.
+DEEPSTARR_OPTIONS = [(0.2, 1.0), (0.2, 8.0), (0.4, 1.0)]
 BASES = np.array(list("ACGT"))
 # A site is held if the feature lacks at most this many of its bases. Where a site's strength rises
 # evenly with its matches, a SNP costs as much in a site that is one base short.
@@ -23,23 +25,23 @@ def kept_positions(result: dimer.Result) -> np.ndarray:
     return np.array([result.gate(example=name).max(axis=1) > 0 for name in result.keys["example"]])
 
 
-def planted_sites(folder: Path, count: int) -> pd.DataFrame:
-    """A site with its partner and a bystander, in 200 simulated bases."""
+def planted_sites(folder: Path, response: str, count: int) -> dict[str, object]:
+    """Variants of each kind in 200 simulated bases, whose pair of sites activates or represses."""
     kinds = np.repeat(variant_cases.KINDS, count)
-    case = variant_cases.planted(folder, kinds, 200)
-    rows = {}
-    for response in variant_cases.RESPONSES:
-        for role, sign in (("activate", 1), ("repress", -1)):
-            model = variant_cases.enhancer(200, response, sign)
-            found = kept_positions(dimer.extract(model, case.variants, epsilon=EPSILON))
-            right = (
-                ((case.site & ~found).sum(axis=1) <= SPARE_BASES)
-                & ((case.partner & ~found).sum(axis=1) <= SPARE_BASES)
-                & ~(case.bystander & found).any(axis=1)
-            )
-            shares = pd.Series(right).groupby(kinds, sort=False).mean().to_dict()
-            rows[response, role] = shares | {"median_bases": np.median(found.sum(axis=1))}
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["sites", "which"])
+    rows = []
+    for seed, sign in enumerate((1, -1)):
+        case = variant_cases.planted(folder, kinds, 200, seed)
+        result, table = measured(variant_cases.enhancer(200, response, sign), case.variants)
+        found = kept_positions(result)
+        is_right = (
+            ((case.site & ~found).sum(axis=1) <= SPARE_BASES)
+            & ((case.partner & ~found).sum(axis=1) <= SPARE_BASES)
+            & ~(case.bystander & found).any(axis=1)
+        )
+        rows.append(table.assign(kind=kinds, is_right=is_right))
+    table = pd.concat(rows)
+    worst = table.groupby("kind")["is_right"].mean().min()
+    return summed_up(table) | {"right_sites": f"{worst:.0%} in the worst kind"}
 
 
 def as_variants(folder: Path, windows: list[str], alts: list[str]) -> dimer.Dataset:
@@ -110,49 +112,36 @@ def distant_sites(model: dimer.Model, result: dimer.Result) -> tuple[int, int]:
         contexts = np.repeat(result.reference(example=row.example)[None], len(starts), axis=0)
         for context, start in zip(contexts, starts, strict=True):
             context[start : start + 10] = context[start : start + 10, ::-1].copy()
-        lost = starts[_effects(model, contexts, row.ref, row.alt) / row.effect < 0.5]
+        lost = starts[_effects(model, contexts, result.info.loc[row.example]) / row.effect < 0.5]
         needed += len(lost)
         held += sum(kept[start : start + 10].any() for start in lost)
     return needed, held
 
 
-def _effects(model: dimer.Model, contexts: np.ndarray, ref: str, alt: str) -> np.ndarray:
-    """The effect of a SNP in the middle of each context."""
-    inputs = contexts.astype(np.float32)
+def _spelled(windows: np.ndarray) -> list[str]:
+    return ["".join(bases) for bases in BASES[windows.argmax(axis=2)]]
+
+
+def _with_allele(texts: list[str], ref: str, allele: str, beyond: str) -> np.ndarray:
+    """One-hot windows with this allele in the place of `ref`, made by editing their text."""
+    length = len(texts[0])
+    middle = length // 2
+    edited = [t[:middle] + allele.strip("-") + t[middle + len(ref) :] + beyond for t in texts]
+    return np.array([list(text[:length]) for text in edited])[..., None] == BASES
+
+
+def _effects(model: dimer.Model, contexts: np.ndarray, variant: pd.Series) -> np.ndarray:
+    """The effect of a variant in the middle of each context."""
+    texts = _spelled(contexts)
     outputs = []
-    for allele in (ref, alt):
-        inputs[:, inputs.shape[1] // 2] = allele == BASES
-        outputs.append(model.predict(inputs).ravel())
+    for allele in (variant["ref"], variant["alt"]):
+        inputs = _with_allele(texts, variant["ref"], allele, variant["beyond"])
+        outputs.append(model.predict(inputs.astype(np.float32)).ravel())
     return outputs[1] - outputs[0]
 
 
-def measured(
-    model: dimer.Model, variants: dimer.Dataset, allele: str, epsilon: float
-) -> tuple[dimer.Result, dict[str, float]]:
-    """The variants' features, and their cost beside those of one allele's windows as sequences."""
-    sequences = np.array(variants.X)
-    sequences[:, sequences.shape[1] // 2] = variants.info[allele].to_numpy(str)[:, None] == BASES
-    clock = time.process_time()
-    dimer.extract(model, sequences, epsilon=epsilon, n_jobs=1)
-    of_sequences = time.process_time() - clock
-    clock = time.process_time()
-    result = dimer.extract(model, variants, epsilon=epsilon, n_jobs=1)
-    of_variants = time.process_time() - clock
-
-    summary = result.summary
-    return result, {
-        "variants": len(variants),
-        "median_effect": summary["effect"].abs().median(),
-        "median_bases": summary["n_gates"].median(),
-        "most_bases": summary["n_gates"].max(),
-        "hold_on_fresh_shuffles": np.mean(fresh_shares(model, result) >= 1 - epsilon),
-        "CPU_seconds_each": of_variants / len(variants),
-        "cost_over_sequence": of_variants / of_sequences,
-    }
-
-
 def fresh_shares(model: dimer.Model, result: dimer.Result, count: int = 64) -> np.ndarray:
-    """The share of each SNP's effect that it has in its feature, on tangermeme's shuffles."""
+    """The share of each variant's effect that it has in its feature, on tangermeme's shuffles."""
     import torch
     from tangermeme.ersatz import dinucleotide_shuffle
 
@@ -161,28 +150,69 @@ def fresh_shares(model: dimer.Model, result: dimer.Result, count: int = 64) -> n
         window = result.reference(example=row.example).astype(np.float32)
         shuffles = dinucleotide_shuffle(torch.tensor(window.T[None]), n=count, random_state=1)
         contexts = np.where(kept[:, None], window, shuffles[0].mT.numpy())
-        shares.append(_effects(model, contexts, row.ref, row.alt).mean() / row.effect)
+        shares.append(_effects(model, contexts, result.info.loc[row.example]).mean() / row.effect)
     return np.array(shares)
+
+
+def measured(
+    model: dimer.Model, variants: dimer.Dataset, epsilon: float = EPSILON, effort: float = 1.0
+) -> tuple[dimer.Result, pd.DataFrame]:
+    """The variants' features, and a row of figures for each.
+
+    Their cost is set beside that of the same windows as sequences, each with the allele that gives
+    the higher output.
+    """
+    is_gain = dimer.genomics.variant_effects(model, variants)["effect"] > 0
+    rows = zip(_spelled(np.array(variants.X)), variants.info.itertuples(), is_gain, strict=True)
+    sequences = [
+        _with_allele([text], row.ref, row.alt if gains else row.ref, row.beyond)
+        for text, row, gains in rows
+    ]
+    options = {"epsilon": epsilon, "effort": effort, "n_jobs": 1}
+    clock = time.process_time()
+    result = dimer.extract(model, variants, **options)
+    of_variants = time.process_time() - clock
+    clock = time.process_time()
+    dimer.extract(model, np.concatenate(sequences).astype(np.float32), **options)
+    of_sequences = time.process_time() - clock
+
+    figures = {
+        "bases": result.summary["n_gates"],
+        "holds": fresh_shares(model, result) >= 1 - epsilon,
+        "of_variant": of_variants / len(variants),
+        "of_sequence": of_sequences / len(variants),
+    }
+    return result, pd.DataFrame(figures)
+
+
+def summed_up(table: pd.DataFrame) -> dict[str, object]:
+    """One row of the benchmark's table, from the rows of `measured`."""
+    return {
+        "median_bases": float(table["bases"].median()),
+        "most_bases": table["bases"].max(),
+        "hold_on_fresh_shuffles": f"{table['holds'].sum()} of {len(table)}",
+        "CPU_seconds_each": table["of_variant"].mean(),
+        "cost_over_sequence": table["of_variant"].sum() / table["of_sequence"].sum(),
+    }
 
 
 def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
     rows = {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        tables = {"Variants in planted sites": planted_sites(folder, 4 if quick else 20)}
+        for response in variant_cases.RESPONSES:
+            row = planted_sites(folder, response, 2 if quick else 10)
+            rows[f"simulated, {response}", EPSILON, 1.0] = row
         if data is not None:
             model = published.deepstarr(data).readout("Dense_Dev")
             variants = deepstarr_changes(model, data, folder, 4 if quick else 10)
-            for epsilon in (0.2,) if quick else (0.1, 0.2, 0.3):
-                _, rows["DeepSTARR", epsilon] = measured(model, variants, "ref", epsilon)
+            for options in DEEPSTARR_OPTIONS[: 1 if quick else None]:
+                rows["DeepSTARR", *options] = summed_up(measured(model, variants, *options)[1])
         if splice_sites.is_at_hand():
             model = spliceai_donor()
-            result, figures = measured(
-                model, new_donors(model, folder, 1 if quick else 4), "alt", 0.2
-            )
+            result, table = measured(model, new_donors(model, folder, 1 if quick else 3))
             needed, held = distant_sites(model, result)
-            rows["SpliceAI", 0.2] = figures | {"distant_blocks_held": f"{held} of {needed}"}
-    if rows:
-        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["network", "epsilon"])
-        tables["Variants in published networks"] = table
-    return tables
+            sites = {"right_sites": f"{held} of {needed} distant blocks"}
+            rows["SpliceAI", EPSILON, 1.0] = summed_up(table) | sites
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    return {"Features of variants": table.rename_axis(["network", "epsilon", "effort"])}

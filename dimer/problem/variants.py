@@ -32,6 +32,7 @@ class Alleles(NamedTuple):
     source: Array  # for each input of the alternative, the context's that it is
     destination: Array  # the inverse: for each input of the context, its place in the alternative
     is_shared: Array  # whether the context's input has such a place
+    distance: Array  # how many positions the input lies from the edit; 1 beside it
 
     def both(self, context: Array) -> Array:
         """The inputs (n, 2 P, D) for contexts (n, P, D): each one's reference, then alternative."""
@@ -61,16 +62,16 @@ def alleles_of(variants: Dataset, rows: np.ndarray) -> Alleles:
     axes = variants.axes
     edits = edits_of(variants.info.iloc[rows], len(axes["position"]))
     windows = np.asarray(variants.X[rows], np.float32)
-    is_own = np.zeros(windows.shape, bool)
-    by_position = zip(_by_position(windows, axes), _by_position(is_own, axes), strict=True)
-    for row, edit, (window, own) in zip(rows, edits, by_position, strict=True):
-        own[edit.start : edit.stop] = True
+    for row, edit, window in zip(rows, edits, _by_position(windows, axes), strict=True):
         if not np.array_equal(window[edit.start : edit.stop], one_hot(edit.ref, axes)):
             raise InputError(
                 f"The window of the variant {listing(variants.ids[[row]])} does not hold its "
                 "reference allele in the middle. Use X as read_variants gives it, uncut and on the "
                 "plus strand; for another length, read the variants again."
             )
+
+    position = np.indices(shape_of(axes))[list(axes).index("position")].ravel()
+    distance = np.array([np.maximum(e.start - position, position + 1 - e.stop) for e in edits])
 
     # The inputs' own numbers are put through each edit. From 2 on, they stand apart from letters.
     inputs = windows[0].size
@@ -81,13 +82,14 @@ def alleles_of(variants: Dataset, rows: np.ndarray) -> Alleles:
     destination = np.full(source.shape, -1)
     destination[variant, source[variant, place]] = place
     return Alleles(
-        is_own=is_own.reshape(len(rows), -1),
+        is_own=distance <= 0,
         ref=windows.reshape(len(rows), -1),
         is_new=is_new,
         alt=alternatives(windows, edits, axes).reshape(len(rows), -1),
         source=source.clip(min=0),
         destination=destination.clip(min=0),
         is_shared=destination >= 0,
+        distance=distance.astype(np.int32),
     )
 
 

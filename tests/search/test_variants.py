@@ -66,6 +66,15 @@ def test_the_feature_is_the_site_and_its_partner(case, result):
     assert result.summary[columns].values.tolist() == case.variants.info[columns].values.tolist()
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_snp_that_only_weakens_a_saturated_site(tmp_path, sign):
+    case = planted(tmp_path, ["SNP", "new site"] * 6, 200)
+    found = kept(dimer.extract(enhancer(200, "saturated", sign), case.variants, epsilon=0.2))
+    assert (found >= case.partner).all()
+    # The two sites have 15 bases beside the variant.
+    assert found.sum(axis=1).max() <= 1.5 * 15
+
+
 def test_runs_spell_the_site_with_the_reference_allele(result):
     runs = result.runs()
     at_variant = runs[(runs["from"] <= LENGTH // 2) & (runs["to"] > LENGTH // 2)]

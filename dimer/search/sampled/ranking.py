@@ -98,7 +98,8 @@ class _Search:
         on_shuffles = target.values(np.arange(len(sampler.cost)), target.on_baselines).value
         self._deviation = sampler.to_device(on_shuffles.std(axis=1, keepdims=True))
 
-        self.scores = Scores(sampler.to_device(1.0 * (sampler.inputs > 0)), memory)
+        live = sampler.to_device(1.0 * (sampler.inputs > 0))
+        self.scores = Scores(live, memory, sampler.distances())
         self.blend = array_namespace(self._cost).zeros_like(self._cost)
         self.budget = np.zeros(len(sampler.cost))
         self._least_budget = self.budget

@@ -72,6 +72,14 @@ class Sampler:
             values = values.astype(self._dtype, copy=False)
         return self.backend.to_device(values)
 
+    def distances(self) -> Array | None:
+        """Each gate's mean distance (T, G) from its variant, on the device; None without any."""
+        if self.tasks.alleles is None:
+            return None
+        distance = self.tasks.alleles.distance.astype(float)
+        to_gates = self.settings.gate_map.to_gates
+        return self.to_device(to_gates(distance) / to_gates(np.ones_like(distance)))
+
     def to_inputs(self, gate: Array) -> Array:
         """Each gate's value at its inputs, on the device: (..., G) to (..., D)."""
         return gate if self._group is None else take(gate, self._group, -1)

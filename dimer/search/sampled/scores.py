@@ -8,6 +8,10 @@ At a saturated site the slopes are 0 or have the wrong sign, and only the networ
 that the site is needed. So where a draw loses far more than the scores foretell, that loss is put
 on the gates that it shut, as their *measured* gain. A later draw that meets the bound clears the
 gates that it does without. That narrows down on the site, as in group testing.
+
+A variant's effect mostly rests on the site in which it lies, so the gates near it count for more.
+Where it only weakens a saturated site, that site's slopes have the wrong sign, and only their size
+is used.
 """
 
 from array_api_compat import array_namespace, device
@@ -20,11 +24,13 @@ class Scores:
     """The scores of the G gates of T tasks, on the device.
 
     `live` (T, G) is 1 where a gate changes anything. A slope fades within `memory` steps.
+    `distance` (T, G) is each gate's from its task's variant.
     """
 
-    def __init__(self, live: Array, memory: int) -> None:
+    def __init__(self, live: Array, memory: int, distance: Array | None = None) -> None:
         xp = array_namespace(live)
         self._live = live
+        self._distance = distance
         self._fading = memory / (1 + memory)
         # Fading sums of each gate's slopes and of their number: when it was shut, and when open.
         self._slopes = xp.stack([xp.zeros_like(live)] * 2)
@@ -52,6 +58,8 @@ class Scores:
         # A side that has seldom been seen borrows two draws from the other.
         each_side = (self._slopes + 2 * overall) / (self._counts + 2)
         self._by_slopes = (each_side[0] + each_side[1]) / 2
+        if self._distance is not None:
+            self._by_slopes = _near_variant_first(self._by_slopes, self._distance)
 
     def add_flips(self, gate: Array, shortfall: Array, noise: Array) -> None:
         """Learn from how far (T, P) each draw of whole gates (T, P, G) falls short of the bound.
@@ -88,6 +96,12 @@ class Scores:
         heeded = _shares(xp.abs(self._by_slopes) ** 0.25)
         blamed_before = tuning.PAST_SUSPICION * _shares(self._measured)
         return heeded + blamed_before + tuning.EVEN_SUSPICION * _shares(self._live)
+
+
+def _near_variant_first(score: Array, distance: Array) -> Array:
+    xp = array_namespace(score)
+    score = xp.where(distance <= tuning.SITE_REACH, xp.abs(score), score)
+    return score * (1 + tuning.NEAR_BONUS * xp.exp(-distance / tuning.NEAR_BASES))
 
 
 def _shares(values: Array) -> Array:

@@ -57,6 +57,13 @@ CLEARED_SHARE = 0.25
 PAST_SUSPICION = 0.1
 EVEN_SUSPICION = 0.01
 
+# ---- Variants, for which the benchmark `variant_features` shows what a change does
+# The site in which a variant lies is taken to reach so many bases to each side.
+SITE_REACH = 7
+# A score beside the variant counts this many times more, which fades over so many bases.
+NEAR_BONUS = 8.0
+NEAR_BASES = 15.0
+
 # ---- Candidates
 # Neighbours differ by this factor in area, or by one whole gate.
 SPACING = 1.035
