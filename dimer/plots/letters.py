@@ -228,6 +228,8 @@ def shade(panel: Any, opening: np.ndarray, line: np.ndarray) -> None:
 def overview(panel: Any, opening: np.ndarray, unit: str) -> None:
     """A strip of the whole sequence, with a stroke for each open gate."""
     strip = panel.inset_axes((_OVERVIEW_LEFT, 1.08, 0.3, 0.25), xticks=[], yticks=[])
+    # The strip grows with its panel after the layout is settled, so it needs room to spare.
+    panel.figure.get_layout_engine().set(h_pad=0.08)
     opened = np.flatnonzero(opening)
     strip.vlines(opened, 0, opening[opened], color=style.INK, linewidth=0.6)
     strip.set(xlim=(0, len(opening)), ylim=(0, 1))
