@@ -28,7 +28,7 @@ types: .venv-dev/ready
 
 # The manual, as a site in build/site. Any warning stops the build.
 docs: .venv-dev/ready
-	$(DEV)/python -m mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(DEV)/python -m mkdocs build
 
 # Pages that use the public data are run only if DIMER_DATA names its folder.
 outputs: .venv-dev/ready
