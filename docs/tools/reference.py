@@ -54,12 +54,15 @@ def _signature(name: str, thing: object) -> str:
     return f"```python\n{textwrap.fill(call, 90, subsequent_indent='    ')}\n```"
 
 
-def _entries(section: str) -> str:
+def _entries(title: str, section: str) -> str:
     """Entries such as `a, b : int`, each with its indented text, as a list of definitions."""
     entries = []
     for head, text in re.findall(r"^(\S.*)\n((?: .*\n|\n)*)", section + "\n", re.MULTILINE):
         names, _, kind = head.replace("*", r"\*").partition(" : ")
-        term = f"**{names}** : {kind}" if kind else f"*{names}*"
+        if kind:
+            term = f"**{names}** : {kind}"
+        else:
+            term = names if title == "Returns" else f"**{names}**"
         entries.append(f"{term}\n:   {text.strip()}" if text.strip() else term)
     return "\n\n".join(entries)
 
@@ -71,7 +74,7 @@ def _description(name: str, thing: object, level: str) -> list[str]:
     parts = [_signature(name, thing)] if is_called else []
     parts.append(sections.pop(""))
     for title, text in sections.items():
-        body = f"```pycon\n{text.strip()}\n```" if title == "Examples" else _entries(text)
+        body = f"```pycon\n{text.strip()}\n```" if title == "Examples" else _entries(title, text)
         parts += [f"{level} {title}", body]
     return parts
 
@@ -84,7 +87,7 @@ def path_of(name: str, thing: object) -> str:
 def page_of(name: str, thing: object) -> str:
     parts = [f"# {name}", *_description(name, thing, "##")]
     if inspect.isclass(thing):
-        for member, value in members_of(thing).items():
+        for member, value in sorted(members_of(thing).items()):
             parts += [f"## {thing.__name__}.{member}", *_description(member, value, "####")]
     return "\n\n".join(parts)
 
