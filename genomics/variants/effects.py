@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from dimer.data.alleles import alternatives, edits_of, is_variants
 from dimer.data.dataset import Dataset, finite_chunks
@@ -165,5 +164,5 @@ def _outputs(backend: Backend, windows: np.ndarray, head: str, log_odds: bool) -
         return values
     if head in ("sigmoid", "logit"):
         return values[:, 1:]
-    others = (logsumexp(np.delete(values, own, 1), axis=1) for own in range(values.shape[1]))
-    return values - np.column_stack(list(others))
+    rivals = (np.delete(values, own, axis=1) for own in range(values.shape[1]))
+    return values - np.column_stack([np.logaddexp.reduce(logits, axis=1) for logits in rivals])

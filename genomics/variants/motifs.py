@@ -171,7 +171,6 @@ def _matches(
     in_alt = scanner.scan(alt)
     # The places of the reference come first, and then those of the alternative.
     merits = np.concatenate([_merits(scanner, in_ref, in_alt), _merits(scanner, in_alt, in_ref)])
-    tried = np.isfinite(in_ref.score).sum() + np.isfinite(in_alt.score).sum()
     by_strand = merits.max(axis=0).reshape(2, -1)
     by_motif = by_strand.max(axis=0)
 
@@ -180,24 +179,43 @@ def _matches(
         strand = by_strand[:, motif].argmax()
         matrix = strand * len(scanner.names) + motif
         place = int(merits[:, matrix].argmax())
-        is_lost = place < len(in_ref.score)
-        place = place if is_lost else place - len(in_ref.score)
-        allele, own, other = (ref, in_ref, in_alt) if is_lost else (alt, in_alt, in_ref)
-        first = own.first + place
-        stop = first + int(scanner.widths[matrix])
-        score = float(own.score[place, matrix])
-        other_score = float(scanner.best(other.score)[motif])
-        match = Match(
-            change="lost" if is_lost else "gained",
-            motif=scanner.names[motif],
-            strand="+-"[strand],
-            first=first if is_lost else min(first, edit.start),
-            stop=stop if is_lost else edit.stop + max(stop - alt.stop, 0),
-            site="".join(BASES[b.argmax()] if b.any() else "N" for b in allele.bases[first:stop]),
-            ref_score=score if is_lost else other_score,
-            alt_score=other_score if is_lost else score,
-            # Random bases reach a likelihood ratio of r with a probability of at most 1 / r.
-            e_value=tried * 2.0 ** -float(own.evidence[place, matrix]),
-        )
-        found.append(match)
+        if place < len(in_ref.score):
+            found.append(_lost(scanner, ref.bases, in_ref, in_alt, place, matrix))
+        else:
+            reverse = _lost(scanner, alt.bases, in_alt, in_ref, place - len(in_ref.score), matrix)
+            found.append(_as_gained(reverse, ref, alt))
     return found
+
+
+def _lost(
+    scanner: Scanner, bases: np.ndarray, own: Scan, other: Scan, place: int, matrix: int
+) -> Match:
+    """A match in one allele, as a site that is lost on the way to the other."""
+    strand, motif = divmod(matrix, len(scanner.names))
+    first = own.first + place
+    stop = first + int(scanner.widths[matrix])
+    tried = np.isfinite(own.score).sum() + np.isfinite(other.score).sum()
+    return Match(
+        change="lost",
+        motif=scanner.names[motif],
+        strand="+-"[strand],
+        first=first,
+        stop=stop,
+        site="".join(BASES[base.argmax()] if base.any() else "N" for base in bases[first:stop]),
+        ref_score=float(own.score[place, matrix]),
+        alt_score=float(scanner.best(other.score)[motif]),
+        # Random bases reach a likelihood ratio of r with a probability of at most 1 / r.
+        e_value=tried * 2.0 ** -float(own.evidence[place, matrix]),
+    )
+
+
+def _as_gained(reverse: Match, ref: Stretch, alt: Stretch) -> Match:
+    """A site that the alternative would lose, as one that is gained, in the reference's places."""
+    assert reverse.first is not None and reverse.stop is not None
+    return reverse._replace(
+        change="gained",
+        first=min(reverse.first, ref.start),
+        stop=ref.stop + max(reverse.stop - alt.stop, 0),
+        ref_score=reverse.alt_score,
+        alt_score=reverse.ref_score,
+    )
