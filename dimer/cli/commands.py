@@ -76,7 +76,7 @@ def extract(options: Options) -> None:
     evaluated = further_examples("evaluate", options, how, model)
     test = further_examples("test", options, how, model)
     search = only(options, _SEARCH) | labels_and_baseline(options, how, model, data)
-    search["gates"] = gates_of(options)
+    search["gates"] = gates_of(options, data)
     if "epsilon" in options:
         search["epsilon"] = list(chain.from_iterable(options["epsilon"]))
     _check_further(options, data)
@@ -170,7 +170,7 @@ def _parts(options: Options, data: Dataset) -> "Gates":
     """The parts of a rule. Each track or column that --parts names is a group of its own."""
     from dimer.logic.enumeration import MAX_PARTS
 
-    gates = gates_of(options)
+    gates = gates_of(options, data)
     axis = {"tracks": "track", "table": next(iter(data.axes))}.get(data.kind)
     known = [] if axis is None else data.axes[axis].tolist()
     if "parts" not in options:

@@ -312,6 +312,21 @@ def read_labels(
     return pd.Series(labels, table.index.astype(str) if as_text else table.index)
 
 
+def read_groups(path: PathLike, axes: Axes) -> Any:
+    """Each input's group. The column of inputs is the one that holds their names."""
+    path = rereadable(path)
+    if format_of(path) != "table":
+        return read_labels(path)
+    table = text.read_table(path)
+    names = {name for values in axes.values() if values.dtype == object for name in values}
+    members = [column for column in table if table[column].isin(names).any()]
+    others = table.columns.drop(members)
+    if len(members) != 1 or others.empty:
+        return read_labels(path)
+    group = others[0] if len(others) == 1 else find_column(others, *_LABELS, "group", "set")
+    return read_labels(path, group, ids=members[0])
+
+
 _READERS = {
     "hdf5": _from_hdf5,
     "numpy": _from_arrays,

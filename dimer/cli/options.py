@@ -130,7 +130,7 @@ def check_labelled(data: Dataset) -> None:
         )
 
 
-def gates_of(options: Options) -> "Gates":
+def gates_of(options: Options, data: Dataset) -> "Gates":
     """The gates of `extract`, or the parts of `rules`."""
     gates = only(options, ("cost", "groups", "smoothness", "whole", "direction", "tile"))
     if "within" in options:
@@ -138,7 +138,7 @@ def gates_of(options: Options) -> "Gates":
     if "group_file" in options:
         if "groups" in gates:
             raise InputError("Give --groups or --group-file, but not both.")
-        gates["groups"] = inputs.read_labels(options["group_file"])
+        gates["groups"] = inputs.read_groups(options["group_file"], data.axes)
     return dimer.Gates(**gates)
 
 

@@ -70,7 +70,10 @@ def largest_regions(regions: pd.DataFrame, epsilon: float) -> str:
 
 def describe_rules(rules: "Rules", note: str = "") -> None:
     """The rules, and then what unseen examples say of them, or the motifs that work as pairs."""
-    print(f"{rules!r}\n")
+    shown = repr(rules)
+    print(f"{shown}\n")
+    if "..." in shown:
+        print("The table of rules has them all in full.\n")
     if note:
         print(f"{note}\n")
     if rules.settings.get("tested"):

@@ -20,7 +20,6 @@ from dimer.problem.intake import take_in
 
 _TOP = 10
 _EPSILON = 0.2
-_DRAWN = 10
 _EXPLAINING = ("epsilon", "database", "rules", "label", "tile", "within")
 _RUNNING = ("device", "batch_size", "n_jobs", "seed")
 _SHOWN = ["example", "effect", "status", "n_gates", "kept", "change", "motif", "site"]
@@ -49,7 +48,8 @@ def run(options: Options) -> None:
     report = f"The strongest effects:\n{printing.as_text(shown)}"
     rules = None
     if asked is not None:
-        strong = variants[_strongest(_effects(model, scores, asked.get("labels")), options)]
+        effects = _effects(model, scores, asked.get("labels"))
+        strong = variants[_strongest(effects, options)]
         if len(strong):
             files, report = _features(model, strong, asked, options)
             writers |= files
@@ -57,7 +57,7 @@ def run(options: Options) -> None:
             report += "\n\nNone has an effect that is large enough to explain."
         if len(strong) and "rules" in options:
             known = only(options, ["database"])
-            rules = dimer.rules(model, strong, parts=gates_of(options), **asked, **known)
+            rules = dimer.rules(model, strong, parts=gates_of(options, strong), **asked, **known)
             writers |= outputs.rule_files(rules, strong, options)
     elif "top" not in options:
         report += "\n\nTo explain the strongest, choose one output with --readout or --task."
@@ -96,7 +96,7 @@ def _explanation(model: Model, variants: Dataset, options: Options) -> Options |
     check_count("seed", options.get("seed", 0), 0)
     if options.get("n_jobs") == 0:
         raise InputError("--n-jobs 0 must be a number of workers, or -1 for all cores.")
-    gate_map_for(gates_of(options), variants.axes)
+    gate_map_for(gates_of(options, variants), variants.axes)
     if "database" in options:
         read_motifs(options["database"])
     if "label" in options:
@@ -133,20 +133,19 @@ def _features(
     model: Model, variants: Dataset, asked: Options, options: Options
 ) -> tuple[outputs.Writers, str]:
     """What writes each file of these variants' features, and their table as text."""
-    result = dimer.extract(model, variants, gates=gates_of(options), **asked)
+    result = dimer.extract(model, variants, gates=gates_of(options, variants), **asked)
     summary = result.summary
     if "database" in options:
         motifs = dimer.genomics.variant_motifs(result, options["database"])
         summary = summary.join(motifs.loc[:, "change":])
     writers: outputs.Writers = {outputs.RESULT: result.save, "features.bed": result.write_bed}
     writers |= outputs.table_files({"summary": summary, "runs": result.runs()}, options)
-    writers |= outputs.figure_files({"features": partial(_plot, result, options)}, options)
+    plot = result.plot if "tile" in options else partial(_plot, result, options.get("database"))
+    writers |= outputs.figure_files({"features": plot}, options)
     title = f"The context that the strongest need, at ε = {asked['epsilon']:g}:"
     return writers, f"{title}\n{printing.as_text(summary.filter(_SHOWN))}"
 
 
-def _plot(result: Any, options: Options) -> Any:
-    drawn = result.summary["example"].head(_DRAWN).tolist()
-    if "tile" in options:
-        return result.plot(example=drawn)
-    return dimer.plots.plot_variants(result, example=drawn, database=options.get("database"))
+def _plot(result: Any, database: str | None) -> Any:
+    """Matplotlib is imported only if the figure is drawn."""
+    return dimer.plots.plot_variants(result, database=database)

@@ -142,9 +142,11 @@ def test_parts_are_chosen_by_name_or_joined_by_a_table(genes):
     line = f"rules tracks.h5 genes.h5 --labels on --no-test {QUIET}"
     assert run(f"{line} --parts A D") == 0
     assert read_table("out/parts.tsv")["part"].tolist() == ["A", "D"]
-    Path("sets.csv").write_text("track,set\nA,first\nB,either\nC,either\n")
-    assert run(f"{line} --group-file sets.csv") == 0
-    assert read_table("out/rules.tsv")["rule"].tolist() == ["first and either"]
+    sets = pd.DataFrame({"track": list("ABC"), "set": ["first", "either", "either"], "note": "x"})
+    for columns in (["track", "set"], ["set", "track"], ["note", "track", "set"]):
+        sets[columns].to_csv("sets.csv", index=False)
+        assert run(f"{line} --group-file sets.csv") == 0
+        assert read_table("out/rules.tsv")["rule"].tolist() == ["first and either"]
 
 
 def test_another_commands_folder_is_left_alone(genes, capsys):
