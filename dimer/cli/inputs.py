@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -327,7 +327,7 @@ def read_groups(path: PathLike, axes: Axes) -> Any:
     return read_labels(path, group, ids=members[0])
 
 
-_READERS = {
+_READERS: dict[str, Callable[[PathLike, Reading], Dataset]] = {
     "hdf5": _from_hdf5,
     "numpy": _from_arrays,
     "fasta": _sequences,

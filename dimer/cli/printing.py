@@ -70,9 +70,9 @@ def largest_regions(regions: pd.DataFrame, epsilon: float) -> str:
 
 def describe_rules(rules: "Rules", note: str = "") -> None:
     """The rules, and then what unseen examples say of them, or the motifs that work as pairs."""
-    shown = repr(rules)
-    print(f"{shown}\n")
-    if "..." in shown:
+    listed = repr(rules)
+    print(f"{listed}\n")
+    if "..." in listed:
         print("The table of rules has them all in full.\n")
     if note:
         print(f"{note}\n")
