@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import nn
+from torch.optim.adam import adam
 
 from dimer.data.stores.rows import CHUNK_VALUES, Rows
 from dimer.errors import InputError
@@ -53,6 +54,38 @@ def batches(X: Rows, size: int, *, shuffle: bool) -> Iterator[tuple[np.ndarray, 
         yield from zip(block, values.split([len(rows) for rows in block]), strict=True)
 
 
+class _Adam:
+    """PyTorch's Adam, without its class `Optimizer`, which takes seconds to import a compiler."""
+
+    def __init__(self, parameters: list[torch.Tensor], decay: float) -> None:
+        self.parameters = parameters
+        self.decay = decay
+        self.means = [torch.zeros_like(parameter) for parameter in parameters]
+        self.squares = [torch.zeros_like(parameter) for parameter in parameters]
+        self.counts = [torch.zeros((), device=parameter.device) for parameter in parameters]
+
+    @torch.no_grad()
+    def step(self, learning_rate: float) -> None:
+        """Move each parameter that has a gradient."""
+        gradients = {at: p.grad for at, p in enumerate(self.parameters) if p.grad is not None}
+        adam(
+            params=[self.parameters[at] for at in gradients],
+            grads=list(gradients.values()),
+            exp_avgs=[self.means[at] for at in gradients],
+            exp_avg_sqs=[self.squares[at] for at in gradients],
+            max_exp_avg_sqs=[],
+            state_steps=[self.counts[at] for at in gradients],
+            fused=True,
+            amsgrad=False,
+            maximize=False,
+            beta1=0.9,
+            beta2=0.999,
+            eps=1e-8,
+            lr=learning_rate,
+            weight_decay=self.decay,
+        )
+
+
 def descend(
     parameters: Iterable[torch.Tensor],
     loss_of: Callable[[np.ndarray, torch.Tensor], torch.Tensor],
@@ -65,24 +98,23 @@ def descend(
     free = [parameter for parameter in parameters if parameter.requires_grad]
     weights = [parameter for parameter in free if parameter.ndim > 1]
     biases = [parameter for parameter in free if parameter.ndim <= 1]
-    groups: list[dict] = [{"params": weights, "weight_decay": 2 * settings.l2}, {"params": biases}]
-    optimizer = torch.optim.Adam(groups, lr=settings.learning_rate, fused=True)
+    optimizers = [_Adam(weights, 2 * settings.l2), _Adam(biases, 0.0)]
     steps = settings.epochs * math.ceil(len(X) / settings.batch_size)
     step = 0
     for epoch in progress_bar(settings.progress, "epochs", range(settings.epochs)):
         total = 0.0
         for rows, x in batches(X, settings.batch_size, shuffle=True):
-            optimizer.zero_grad()
+            for parameter in free:
+                parameter.grad = None
             loss = loss_of(rows, x)
             loss.backward()
             if settings.l1:
                 _add_l1(weights, settings.l1)
             if settings.group_lasso and grouped is not None:
                 _add_group_lasso(grouped, settings.group_lasso)
-            if settings.anneal:
-                for group in optimizer.param_groups:
-                    group["lr"] = settings.learning_rate * min(1, 2 * (1 - step / steps))
-            optimizer.step()
+            pace = min(1, 2 * (1 - step / steps)) if settings.anneal else 1
+            for optimizer in optimizers:
+                optimizer.step(settings.learning_rate * pace)
             step += 1
             after_step()
             total += loss.item() * len(rows)
