@@ -24,7 +24,7 @@ MAX_LINE = 2**26
 _BLOCK = 2**22
 _SAMPLE_LINES = 200
 _COMPRESSING = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
-_MARKED_ABROAD = r"[-\d.]+,[-+\deE]+|[-\d]+(?:\.\d{3}){2,}"
+_MARKED_ABROAD = re.compile(r"[-\d.]+,[-+\deE]+|[-\d]+(?:\.\d{3}){2,}")
 _ESCAPED = re.compile(f"^'(?={cells.FORMULA})")
 _EMPTY_ROW = re.compile(rb'\n[,;\t "]*+(?:\n|\Z)')
 _PANDAS_UNNAMED = re.compile(r"Unnamed: \d+")
@@ -103,7 +103,7 @@ def read_table(path: PathLike, headless: header.Headless | None = None) -> pd.Da
     last = content[content.rfind("\n", 0, end) + 1 :].partition("\n")[0]
     first = islice(_lines_in(content), _SAMPLE_LINES)
     found = header.find(first, last, headless, path)
-    names = [_ESCAPED.sub("", name) for name in found.names]
+    names = [_unescaped(name) for name in found.names]
     text = content.split("\n", found.line)[found.line :]
     with understanding(path):
         body = _body("".join(text), found.separator, len(names), found.line, path)
@@ -175,9 +175,9 @@ def _parse(
     abroad = decimal == "," or separator == ";"
     for column in words:
         codes, distinct = pd.factorize(frame[column])
-        distinct = distinct.str.strip().str.replace(_ESCAPED, "", regex=True)
-        frame[column] = distinct[codes]
-        abroad = abroad or distinct.str.fullmatch(_MARKED_ABROAD).any()
+        plain_cells = [_unescaped(cell.strip()) for cell in distinct.tolist()]
+        frame[column] = pd.Index(plain_cells, distinct.dtype)[codes]
+        abroad = abroad or any(map(_MARKED_ABROAD.fullmatch, plain_cells))
     if (abroad or cells.may_hide_thousands(frame)) and re.search(rb"\.\d{3}(?![\deE])", body):
         written = read(range(len(names)), dtype=str, na_filter=False).apply(lambda c: c.str.strip())
         pointed = cells.pointed_thousands(written.set_axis(names, axis=1), separator == ";", path)
@@ -185,6 +185,11 @@ def _parse(
             plain = written[at].str.replace(".", "").str.replace(",", ".")
             frame[at] = cells.numbers(plain, path)
     return frame
+
+
+def _unescaped(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from running it."""
+    return _ESCAPED.sub("", cell) if cell.startswith("'") else cell
 
 
 def _is_text(column: pd.Series) -> bool:

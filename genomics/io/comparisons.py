@@ -59,7 +59,7 @@ def read_comparison(
         contrast = None
     schema = _completed(table, schema, tag)
 
-    genes = as_names(table.frame[schema.gene])
+    genes = table.names(schema.gene)
     fold = _log2_fold_changes(table, schema)
     adjusted = _adjusted_p_values(table, schema)
     signs, strays = stacked.select(table, genes, list(schema.comparison or ()), contrast)
@@ -128,7 +128,7 @@ def _completed(
     gene = _own_genes(table, fold) if schema.gene is None else schema.gene
     gene = expression.gene_column(table, gene)
     if schema.comparison is None:
-        keys = stacked.comparison_columns(table, as_names(table.frame[gene]), [gene, fold, p_value])
+        keys = stacked.comparison_columns(table, table.names(gene), [gene, fold, p_value])
     else:
         keys = [table.column(name, "the schema's comparison") for name in schema.comparison]
     return schema.replace(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -58,6 +58,7 @@ class ExpressionTable:
     numbered: bool
     # What the user has settled with `schema=`.
     given: ExpressionSchema
+    _names: dict[Any, pd.Index] = field(default_factory=dict, init=False)
 
     @cached_property
     def _by_plain_name(self) -> dict[str, Any]:
@@ -95,6 +96,12 @@ class ExpressionTable:
         """The columns, without row names that only number the rows."""
         is_count = self.numbered and _ROW_NAMES in self.frame and self.has_numbers(_ROW_NAMES)
         return [name for name in self.frame if not (is_count and name == _ROW_NAMES)]
+
+    def names(self, column: Any) -> pd.Index:
+        """A column as names, which are made once."""
+        if column not in self._names:
+            self._names[column] = as_names(self.frame[column])
+        return self._names[column]
 
     def numbers(self, column: Any) -> np.ndarray:
         """A column as floats."""
@@ -221,7 +228,7 @@ def gene_column(table: ExpressionTable, gene: Any = None) -> Any:
     words = [name for name in table.frame if name not in groups and _may_name(table, name)]
     own = [name for name in reversed(table.row_names) if name not in groups and name not in words]
     numeric = [name for name in own if _may_be_entrez(table, name)]
-    sizes = {name: table.frame[name].nunique() for name in (*named, *words, *numeric)}
+    sizes = {name: table.frame[name].nunique() for name in {*named, *words, *numeric}}
     # Groups are few where genes are many.
     words = [name for name in words if 2 * sizes[name] > max(sizes.values())]
     row_names = [name for name in reversed(table.row_names) if name in words]
@@ -241,7 +248,7 @@ def level_column(table: ExpressionTable, gene: Any) -> Any:
     if table.given.level is not None:
         return table.given.level
     if table.tool.name == "STAR":
-        is_gene = ~is_counter(as_names(table.frame[gene]))
+        is_gene = ~is_counter(table.names(gene))
         reads = {name: table.numbers(name)[is_gene].sum() for name in table.among(*STAR[2:])}
         for strand, count in reads.items():
             if count > _STRANDED * sum(reads.values()):
@@ -308,5 +315,5 @@ def _may_be_entrez(table: ExpressionTable, column: Any) -> bool:
 
 def _made_from(table: ExpressionTable, row_names: Any, genes: Any) -> bool:
     """Whether the row names only tell repeats of a gene apart, as R's Kit.1 and Kit1 do."""
-    pairs = zip(*(as_names(table.frame[name]) for name in (row_names, genes)), strict=True)
+    pairs = zip(table.names(row_names), table.names(genes), strict=True)
     return all(gene and gene in name for name, gene in pairs)

@@ -167,10 +167,12 @@ def comparison_columns(table: ExpressionTable, genes: pd.Index, taken: list[Any]
             keys.append(name)
 
     # Any other column is known by what it does: it tells a gene's rows apart, with few values.
-    rows = table.frame.set_axis(genes)[~genes.isin(["", "-", "NA"])]
+    codes, distinct = pd.factorize(genes)
+    is_named = ~distinct.isin(["", "-", "NA"])
+    rows = table.frame[list(dict.fromkeys(keys + free))].set_axis(codes)[is_named[codes]]
+    repeats = _repeats(rows, keys)
     groupings = among(GROUPINGS)
     for name in groupings + free:
-        repeats = _repeats(rows, keys)
         if repeats == 0:
             break
         if table.is_verdict(name):
@@ -180,9 +182,10 @@ def comparison_columns(table: ExpressionTable, genes: pd.Index, taken: list[Any]
             is_key = 2 * parted >= repeats
         else:
             parts_most = parted >= max(_MANY_REPEATS * len(rows), 0.9 * repeats)
-            is_key = parts_most and n_groups([name]) <= max(2, rows.index.nunique() / 2)
+            is_key = parts_most and n_groups([name]) <= max(2, is_named.sum() / 2)
         if is_key:
             keys.append(name)
+            repeats -= parted
 
     # A table of one comparison may still name it.
     constant = sure + [name for name in groupings if n_groups([name]) == 1]
@@ -190,9 +193,9 @@ def comparison_columns(table: ExpressionTable, genes: pd.Index, taken: list[Any]
 
 
 def _repeats(rows: pd.DataFrame, keys: list[Any]) -> int:
-    """How many rows repeat a gene within one comparison."""
-    columns = [rows[key] for key in keys]
-    return int(pd.MultiIndex.from_arrays([rows.index, *columns]).duplicated().sum())
+    """How many rows repeat a gene, which is their index, within one comparison."""
+    columns = [rows.index, *(rows[key].array for key in keys)]
+    return int(pd.DataFrame(dict(enumerate(columns))).duplicated().sum())
 
 
 def _is_measure(table: ExpressionTable, column: Any) -> bool:

@@ -111,7 +111,7 @@ def differential_labels(
     series = _finished("differential_labels", by_row, source, remedy, strays=rows.attrs["strays"])
     series.attrs[OTHER_NAMES] = rows.attrs[OTHER_NAMES]
     if matching and (series == CONTROL).any():
-        levels = rows["level"].groupby(level=0).mean()
+        levels = rows["level"].groupby(level=0, sort=False).mean()
         series.attrs["levels"] = levels.reindex(series.index).dropna().to_dict()
     return series
 
@@ -122,7 +122,7 @@ def _matched_control(
     """The names of the control's genes. Only genes that will keep their label take part."""
     kinds = np.select([changed & (rows["fold"] > 0), changed, steady], ["up", "down", CONTROL], "")
     genes = _one_label_each(pd.Series(kinds, rows.index))
-    levels = rows["level"].groupby(level=0).mean().reindex(genes.index)
+    levels = rows["level"].groupby(level=0, sort=False).mean().reindex(genes.index)
     is_candidate = genes.to_numpy() == CONTROL
     candidates = levels[is_candidate]
     partners = levels[~is_candidate]
