@@ -82,9 +82,8 @@ def _more_enhancers(folder: Path, times: int) -> list[str]:
 
 
 def motifs(folder: Path, data: Path, times: int) -> None:
-    """Three enhancers of every ten get a rule."""
-    chosen = [10 * ten + one for ten in range(times) for one in (0, 4, 5)]
-    _tutorial("motifs", folder, data, "enhancers[[0, 4, 5]]", f"enhancers[{chosen}]")
+    """One enhancer in ten gets a rule."""
+    _tutorial("motifs", folder, data, "enhancers[:1]", f"enhancers[:{times}]")
     _more_enhancers(folder, times)
 
 
