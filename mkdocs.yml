@@ -26,22 +26,25 @@ nav:
       - A model to motifs and rules: tutorials/motifs.md
       - A VCF to explained variants: tutorials/variants.md
       - An AnnData to marker genes: tutorials/markers.md
-  - Guides:
+  - Features:
       - modes.md
       - results.md
+      - proofs.md
+      - scaling.md
+  - Tracks:
       - genomics.md
       - regions.md
+      - rules-tracks.md
+  - Sequences:
       - dna.md
       - motifs.md
       - rules.md
-      - rules-tracks.md
       - variants.md
+  - Models:
       - models.md
       - torch-sklearn.md
       - training.md
-      - proofs.md
       - units.md
-      - scaling.md
   - Reference:
       - reference.md
       - command-line.md
