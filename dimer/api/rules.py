@@ -178,6 +178,9 @@ def _sequence_rules(
     )
     runs = list(tasks.runs(_block_values(model, tasks, settings), drawn=False))
     calls = (partial(block_rules, model, tasks.block(model, run), settings, parts) for run in runs)
+    # Workers would each load the network onto the same device.
+    if n_jobs is None and not request.backend.allows_threads:
+        n_jobs = 1
     found = []
     with progress_bar(request.progress, "sequences", total=len(tasks)) as bar:
         for some in _results(calls, len(runs), n_jobs):

@@ -12,7 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimer.data.alleles import Edit
 from dimer.genomics.sequences.site_scores import Scanner, Stretch
+from dimer.genomics.variants.motifs import allele_matches
 
 # A site's candidates fit it by this share of the best fit at least.
 _OF_BEST = 0.6
@@ -53,6 +55,23 @@ def known_motifs(words: Sequence[Word], matrices: dict[str, np.ndarray], both: b
         left = names[site] == ""
         site, matrix, bits = site[left], matrix[left], bits[left]
     return names.tolist()
+
+
+def changed_motifs(
+    words: Sequence[Word], edits: Sequence[Edit], matrices: dict[str, np.ndarray]
+) -> list[str]:
+    """For each site that its variant lies in, the matrix that is lost or gained; else empty."""
+    scanner = Scanner(matrices)
+    names = []
+    for word, edit in zip(words, edits, strict=True):
+        stop = word.start + len(word.pattern)
+        matches = []
+        if word.start <= edit.stop and edit.start <= stop and len(word.pattern) <= _WIDEST_SITE:
+            kept = np.zeros(len(word.text), bool)
+            kept[word.start : stop] = [letter != "." for letter in word.pattern]
+            matches = allele_matches(scanner, _one_hot(word.text), kept, edit, 1)
+        names.append(matches[0].motif if matches else "")
+    return names
 
 
 def own_motifs(words: Sequence[Word], both: bool) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dimer.data.alleles import is_variants
+from dimer.data.alleles import edits_of, is_variants
 from dimer.data.alphabets import alphabet_of
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, PathLike, listing
@@ -149,6 +149,10 @@ def _motifs(
     if known is None:
         return {"family": families.own_motifs(words, both)}
     motifs = families.known_motifs(words, known.matrices, both)
+    if references.info is not None and is_variants(references):
+        edits = edits_of(references.info.iloc[sites["task"]], len(references.axes["position"]))
+        changed = families.changed_motifs(words, edits, known.matrices)
+        motifs = [own or motif for own, motif in zip(changed, motifs, strict=True)]
     unknown = [word for word, motif in zip(words, motifs, strict=True) if not motif]
     patterns = iter(families.own_motifs(unknown, both))
     return {"motif": motifs, "family": [_factor(m) if m else next(patterns) for m in motifs]}

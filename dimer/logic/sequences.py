@@ -25,6 +25,7 @@ from dimer.problem.gates import GateMap
 from dimer.problem.shuffling.shuffled import Shuffled
 from dimer.search.blocks import Block, solve_block
 from dimer.search.settings import Settings
+from dimer.search.statistics import estimate
 
 # An effect counts from this share of the sequence's whole effect on, if it is also beyond doubt.
 _NOTABLE = 0.05
@@ -109,9 +110,10 @@ def _status(knockouts: Knockouts, settings: Settings) -> int:
     status = int(target.statuses()[0])
     if status != TO_SEARCH:
         return status
-    difference = effects.mean_of(target.difference())
-    within_error = knockouts.is_sampled and difference.value[0] < CLEAR * difference.error[0]
-    return BASELINE_SUFFICES if within_error else TO_SEARCH
+    # As for a feature, a difference between the ends that is within its sampling error is none.
+    if knockouts.is_sampled and estimate(target.difference(), target.weight).spare()[0] < 0:
+        return BASELINE_SUFFICES
+    return TO_SEARCH
 
 
 def _figures(knockouts: Knockouts) -> dict[str, float]:

@@ -92,7 +92,7 @@ def variant_motifs(
     rows = []
     matches = []
     for row, (bases, kept) in enumerate(progress_bar(progress, "variants", contexts, len(edits))):
-        found = [] if kept is None else _matches(scanner, bases, kept, edits[row], most)
+        found = [] if kept is None else allele_matches(scanner, bases, kept, edits[row], most)
         matches += found or [Match()]
         rows += [row] * max(len(found), 1)
     named = pd.DataFrame(matches, columns=Match._fields).astype({"first": "Int64", "stop": "Int64"})
@@ -153,10 +153,10 @@ def _merits(scanner: Scanner, own: Scan, other: Scan) -> np.ndarray:
     return np.where(change >= _LEAST_CHANGE, own.fit + np.minimum(change, _WHOLE_CHANGE), -np.inf)
 
 
-def _matches(
+def allele_matches(
     scanner: Scanner, bases: np.ndarray, kept: np.ndarray, edit: Edit, most: int
 ) -> list[Match]:
-    """The best match of each of the `most` best motifs."""
+    """The best match of each of the `most` best motifs that the edit of this window changes."""
     kept = kept.copy()
     kept[edit.start : edit.stop] = True
     source = edit.source(len(bases))

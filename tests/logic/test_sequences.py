@@ -271,6 +271,17 @@ def test_a_variant_needs_its_site_and_the_partner_but_not_the_bystander(tmp_path
         assert not (covered & case.bystander[row]).any()
 
 
+def test_a_site_that_a_variant_makes_is_named_after_its_new_motif(tmp_path):
+    case = variant_cases.planted(tmp_path, ["new site"], 60)
+    before = genomics.read_sequences([variant_cases.SITE]).X[0].copy()
+    place = 30 - case.site[0].argmax()
+    before[place] = case.variants.X[0][30]
+    words = {"old": "".join(np.array(list("ACGT"))[before.argmax(axis=1)])}
+    known = database(tmp_path, words | {"new": variant_cases.SITE, "E-box": variant_cases.PARTNER})
+    rules = dimer.rules(variant_cases.enhancer(60), case.variants, database=known)
+    assert set(rules.sets["parts"][0]) == {"new", "E-box"}
+
+
 def test_rules_come_back_from_their_file(one, tmp_path):
     one.save(tmp_path / "rules.h5")
     loaded = dimer.load_rules(tmp_path / "rules.h5")
