@@ -134,7 +134,7 @@ def _draw_sequences(subjects: list[_Subject], unit: str, notes: list[str]) -> Fi
         names = sorted(handles, key=lambda name: isinstance(handles[name], Line2D))
         marks = [handles[name] for name in names]
         style.legend(figure, marks, names, loc="outside upper center", ncols=4)
-        notes.append(f"The loss is the {unit} less that without the site.")
+        notes.append(f"A site's loss is the fall in the {unit} without it.")
     return figure
 
 
