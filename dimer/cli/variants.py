@@ -96,7 +96,7 @@ def _explanation(model: Model, variants: Dataset, options: Options) -> Options |
     check_count("seed", options.get("seed", 0), 0)
     if options.get("n_jobs") == 0:
         raise InputError("--n-jobs 0 must be a number of workers, or -1 for all cores.")
-    gate_map_for(gates_of(options, variants), variants.axes)
+    _check_gates(variants, options)
     if "database" in options:
         read_motifs(options["database"])
     if "label" in options:
@@ -105,6 +105,23 @@ def _explanation(model: Model, variants: Dataset, options: Options) -> Options |
         asked["labels"] = as_classes([options["label"]], model.classes)
         model.class_index(asked["labels"][0])
     return asked
+
+
+def _check_gates(variants: Dataset, options: Options) -> None:
+    gate_map, _ = gate_map_for(gates_of(options, variants), variants.axes)
+    if "rules" not in options or "tile" not in options:
+        return
+    from dimer.logic.enumeration import MAX_PARTS
+
+    tile_of_input = gate_map.group
+    assert tile_of_input is not None
+    searched = tile_of_input if gate_map.within is None else tile_of_input[gate_map.within]
+    tiles = len(np.unique(searched))
+    if tiles > MAX_PARTS:
+        raise InputError(
+            f"--tile {options['tile']} makes {tiles:,} parts, and a rule takes {MAX_PARTS} at "
+            "most. Give wider tiles, or a shorter stretch with --within."
+        )
 
 
 def _effects(model: Model, scores: pd.DataFrame, labels: Any) -> np.ndarray:

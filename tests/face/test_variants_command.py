@@ -192,6 +192,7 @@ def test_the_remedies_for_wrong_alleles_are_options(capsys):
         ("--database genome.fa", "genome.fa"),
         ("--label bound", "the model gives a number"),
         ("--within 500 600", "holds no input"),
+        ("--rules --tile 2", "makes 40 parts"),
         ("--n-jobs 0", "--n-jobs 0"),
         ("--genome absent.fa", "absent.fa"),
     ],
