@@ -52,10 +52,10 @@ def main() -> None:
 
 
 def write(title: str, table: str) -> None:
-    """Replace the first table under this heading of the manual's page."""
+    """Replace the first table under this heading, if the manual's page has the heading."""
     above, heading, below = PAGE.read_text(encoding="utf-8").partition(f"### {title}\n")
     if not heading:
-        sys.exit(f"{PAGE.name} has no heading {title!r}. Add one, with a table under it.")
+        return
     below = re.sub(r"(^\|.*\n)+", lambda _: table + "\n", below, count=1, flags=re.MULTILINE)
     PAGE.write_text(above + heading + below, encoding="utf-8")
 
