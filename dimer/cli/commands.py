@@ -28,7 +28,7 @@ from dimer.cli.options import (
     one_model,
     only,
     reading,
-    separate_data,
+    separate_models,
 )
 from dimer.data.dataset import Dataset
 from dimer.data.stores.h5ad import is_h5ad
@@ -66,7 +66,7 @@ _LABELLING = {
 
 def extract(options: Options) -> None:
     """`dimer extract`."""
-    separate_data(options)
+    separate_models(options)
     folder = Path(options["out"])
     model = model_of(options)
     how = reading(options["data"], options)
@@ -141,7 +141,7 @@ def _check_further(options: Options, data: Dataset) -> None:
 
 def rules(options: Options) -> None:
     """`dimer rules`."""
-    separate_data(options)
+    separate_models(options)
     folder = Path(options["out"])
     model = model_of(options)
     how = reading(options["data"], options)

@@ -28,23 +28,26 @@ READING = [field.name for field in fields(inputs.Reading)]
 _LOADING = ("classes", "head", "architecture", "input_shape", "custom_layers", "backend")
 # The options that may name a file to read.
 _FILES = (
-    *("model", "architecture", "data", "variants", "baseline", "evaluate", "test", "genome"),
-    *("database", "label_file", "group_file", "genes", "tracks"),
+    *("model", "other_models", "architecture", "data", "variants", "baseline", "evaluate"),
+    *("test", "genome", "database", "label_file", "group_file", "genes", "tracks"),
     *("differential", "fold_change", "expression"),
 )
 
 
-def separate_data(options: Options) -> None:
-    """Move each LABEL=FILE to DATA. The parser takes all words but the last for models."""
-    first, *others = options["model"]
-    options["model"] = [first, *(word for word in others if not inputs.is_named(word))]
-    options["data"] = [*filter(inputs.is_named, others), *options["data"]]
+def separate_models(options: Options) -> None:
+    """Part the model, other models and DATA. The parser takes all words but the last for models."""
+    options["model"], *others = options["model"]
+    if "data" in options:
+        options["data"] = [*filter(inputs.is_named, others), *options["data"]]
+        others = [word for word in others if not inputs.is_named(word)]
+    if others:
+        options["other_models"] = others
 
 
 def model_of(options: Options) -> "Model":
     """The one model, or the ensemble of several models or of both strands."""
-    first, *others = options["model"]
-    members = [one_model(first, options)]
+    others = options.get("other_models", [])
+    members = [one_model(options["model"], options)]
     for path in others:
         try:
             members.append(one_model(path, options))

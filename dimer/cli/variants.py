@@ -9,7 +9,15 @@ import pandas as pd
 
 import dimer
 from dimer.cli import outputs, printing
-from dimer.cli.options import Options, as_classes, gates_of, model_of, only, window_length
+from dimer.cli.options import (
+    Options,
+    as_classes,
+    gates_of,
+    model_of,
+    only,
+    separate_models,
+    window_length,
+)
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError, check_count, check_number
 from dimer.genomics.sequences.databases import read_motifs
@@ -28,6 +36,7 @@ _SHOWN = ["example", "effect", "status", "n_gates", "kept", "change", "motif", "
 def run(options: Options) -> None:
     """Read, score, explain, write and print."""
     folder = Path(options["out"])
+    separate_models(options)
     model = model_of(options)
     variants = dimer.genomics.read_variants(
         options["variants"],

@@ -40,7 +40,9 @@ def database(folder, words):
     lines = ["MEME version 4", "ALPHABET= ACGT"]
     for name, word in words.items():
         lines += [f"MOTIF {name}", f"letter-probability matrix: alength= 4 w= {len(word)}"]
-        lines += [" ".join("0.91" if base == own else "0.03" for base in "ACGT") for own in word]
+        for own in word:
+            shares = ["0.91" if base == own else "0.03" for base in "ACGT"]
+            lines.append(" ".join(["0.25"] * 4 if own == "N" else shares))
     (folder / "known.meme").write_text("\n".join(lines))
     return folder / "known.meme"
 
@@ -273,10 +275,9 @@ def test_a_variant_needs_its_site_and_the_partner_but_not_the_bystander(tmp_path
 
 def test_a_site_that_a_variant_makes_is_named_after_its_new_motif(tmp_path):
     case = variant_cases.planted(tmp_path, ["new site"], 60)
-    before = genomics.read_sequences([variant_cases.SITE]).X[0].copy()
+    # This word fits the reference better than the new motif does, but the variant leaves it alone.
     place = 30 - case.site[0].argmax()
-    before[place] = case.variants.X[0][30]
-    words = {"old": "".join(np.array(list("ACGT"))[before.argmax(axis=1)])}
+    words = {"rival": variant_cases.SITE[:place] + "N" + variant_cases.SITE[place + 1 :]}
     known = database(tmp_path, words | {"new": variant_cases.SITE, "E-box": variant_cases.PARTNER})
     rules = dimer.rules(variant_cases.enhancer(60), case.variants, database=known)
     assert set(rules.sets["parts"][0]) == {"new", "E-box"}
