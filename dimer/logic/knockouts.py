@@ -95,7 +95,8 @@ class Knockouts:
             np.zeros(size, bool).tobytes(): self.target.shut[0],
             np.ones(size, bool).tobytes(): self.target.opened[0],
         }
-        self._confirmed: dict[bytes, bool] = {}
+        # The whole sequence meets its own bound, however little slack a test would have.
+        self._confirmed = {np.ones(size, bool).tobytes(): True}
         # The feature's own test has the number 0.
         self._tests = 1
         self._test = backgrounds.test and backgrounds.test(self._tests)
@@ -149,9 +150,9 @@ class Knockouts:
 
     def enough(self, kept: np.ndarray) -> np.ndarray:
         """Whether each trial meets the bound, or against shuffles, should pass `confirm`."""
-        passes = np.array([self._confirmed.get(row.tobytes(), True) for row in kept], bool)
-        if passes.any():
-            passes[passes] = self._seems_enough(kept[passes])
+        passes = np.array([self._confirmed.get(row.tobytes(), False) for row in kept], bool)
+        is_new = np.array([row.tobytes() not in self._confirmed for row in kept], bool)
+        passes[is_new] = self._seems_enough(kept[is_new])
         return passes
 
     def _seems_enough(self, kept: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from the smallest up, as far as examples have them.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +55,15 @@ def label_rules(request: Request) -> tuple[list[Rule], dict[str, Any]]:
     test = None if request.test is None else checked_test(request)
     baseline = "zero" if request.baseline is None else request.baseline
     tasks, baselines = plan(
-        model, data, "cohort", request.labels, baseline, parts.gate_map, seed=request.seed, effort=1
+        model,
+        data,
+        "cohort",
+        request.labels,
+        baseline,
+        parts.gate_map,
+        seed=request.seed,
+        effort=1,
+        cap=request.backend.cap,
     )
     if not isinstance(baselines, Baselines):
         raise InputError(
@@ -150,6 +158,12 @@ class Search:
             larger = {each for each in larger if len(each) > size}.union(by_size.get(size + 1, []))
             by_size[size + 1] = sorted(larger, key=sorted)
         return found
+
+    def enough_alone(self, among: Sequence[int]) -> list[int]:
+        """Those of these parts that are enough by themselves."""
+        common = [part for part in among if self._is_open(frozenset([part]), [])]
+        are_enough = self._enough([frozenset([part]) for part in common])
+        return list(compress(common, are_enough))
 
     def _least_of_dense(
         self, among: Sequence[int], opposing: Sequence[int]
@@ -267,8 +281,13 @@ class _Label:
             sides = [side.take(side.having(subset)) for side in self._judging]
             others = ~np.isin(np.arange(len(self._names)), list(subset))
             judge = Judge(*(Examples(has & others, ~own, locus) for has, own, locus in sides))
-        among = sorted(set(opposing) - subset) if subset else list(range(len(self._names)))
-        return Search(self._has, rows, loses).run(among, [], judge)
+        search = Search(self._has, rows, loses)
+        among = sorted(set(range(len(self._names))) - subset)
+        if subset:
+            # A part that helps most examples can still block this set.
+            candidates = {*opposing, *search.enough_alone(among)}
+            among = [part for part in among if part in candidates]
+        return search.run(among, [], judge)
 
     def _having(self, subset: Iterable[int]) -> np.ndarray:
         """The examples of any label that have these parts, shuffled."""
@@ -322,10 +341,10 @@ class _Label:
     def _effect(self, terms: dict[Subset, int], rows: np.ndarray) -> tuple[float, float]:
         """The mean of a signed sum of subsets' outputs on these rows, and its standard error."""
         if not len(rows):
-            return 0.0, 0.0
+            return np.nan, np.nan
         answers = self._cohort.answers(list(terms), [rows] * len(terms))
         mean = mean_of(np.array(list(terms.values())) @ np.array([each.output for each in answers]))
-        return float(mean.value), float(mean.error)
+        return float(mean.value), float(mean.error) if len(rows) > 1 else np.nan
 
 
 def _role(part: int, sets: list[Subset], blockers: Subset) -> str:

@@ -33,6 +33,9 @@ def sets_of(table, label="on"):
         (["Ab"], "A and not B", "not A"),
         (["Ac", "Bc"], "(A or B) and not C", "not (A or B)"),
         (["Ac", "B"], "(A and not C) or B", "not (A or B)"),
+        # In these, a track that blocks one set is a member of another.
+        (["Ab", "aB"], "(A and not B) or (B and not A)", "not (A or B)"),
+        (["Ab", "BC"], "(A and not B) or (B and C)", "not (A or (B and C))"),
     ],
 )
 def test_the_rule_of_a_label_and_of_its_absence(terms, on, off):
@@ -80,6 +83,24 @@ def test_a_set_serves_no_gene_that_has_its_blocker():
     rules = dimer.rules(network(["A"], 2), genes, labels=["off"])
     assert texts(rules) == {"off": "not A"}
     assert rules.sets["share"][0] == pytest.approx(holds(["a"], genes[genes.y == "off"]).mean())
+
+
+def test_a_rare_set_has_its_blocker_though_few_genes_lose_by_it():
+    terms = ["Ab", "C"]
+    genes = labelled(terms, peaks(1500, 3, np.array([[0.1], [0.4], [0.9]])))
+    rules = dimer.rules(network(terms, 3), genes, labels=["on"])
+    assert texts(rules) == {"on": "(A and not B) or C"}
+
+
+def test_an_effect_that_no_gene_can_show_is_missing():
+    terms = ["A", "B"]
+    genes = labelled(terms, peaks(400, 3))
+    is_kept = ~holds(["AB", "BC"], genes)
+    is_kept[holds(["aBC"], genes).argmax()] = True
+    pairs = dimer.rules(network(terms, 3), genes[is_kept], labels=["on"]).pairs
+    assert pairs["examples"][[0, 2]].tolist() == [0, 1]
+    assert pairs["interaction"].isna().tolist() == [True, False, False]
+    assert pairs["standard_error"].isna().tolist() == [True, False, True]
 
 
 def test_shares_and_effects_are_those_on_paper():

@@ -112,6 +112,12 @@ def test_weak_bases_that_add_up_are_the_part_rest():
     assert rules.summary["rule"][0] == f"{rules.parts['pattern'][0]} and rest"
 
 
+def test_the_whole_sequence_is_enough_where_no_test_on_shuffles_can_pass():
+    model = planted.network(LOGICS["and"], len(TEXT))
+    rules = dimer.rules(model, genomics.read_sequences([TEXT]), epsilon=0, parts=40)
+    assert rules.summary[["rule", "status"]].to_numpy().tolist() == [["0-40 and 40-80", "verified"]]
+
+
 def test_a_sequence_without_an_effect_has_no_rule():
     rules = dimer.rules(REPRESSED, genomics.read_sequences([TEXT.replace("GATA", "CCCC")]))
     assert rules.summary[["rule", "status"]].to_numpy().tolist() == [["", "baseline_suffices"]]
