@@ -11,6 +11,8 @@ from dimer.logic.enumeration import as_matrix
 # For k subsets of the parts, as a boolean matrix (k, parts): the output (k, P) on each of P
 # backgrounds or examples, which are the same in every call.
 Measure = Callable[[np.ndarray], np.ndarray]
+# A mean so many standard errors from 0 leaves no doubt.
+CLEAR = 3.0
 
 
 class Mean(NamedTuple):

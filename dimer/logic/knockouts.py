@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dimer.logic.effects import Mean, mean_of
+from dimer.logic.effects import CLEAR, Mean, mean_of
 from dimer.network.backend import Backend
 from dimer.problem.problem import Pairs, pose
 from dimer.problem.shuffling.shuffled import Shuffled
@@ -23,9 +23,7 @@ GLANCE = 4
 FEW = 8
 SOME = 16
 MANY = 32
-# A mean so many standard errors from 0 leaves no doubt.
-CLEAR = 3.0
-# A set that falls short by so many is not followed up, since it could hardly be confirmed.
+# A set that falls short by so many standard errors could hardly be confirmed, and is given up.
 _HOPELESS = 1.0
 
 

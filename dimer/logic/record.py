@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 # What each status of a rule means.
 STATUSES = {
@@ -47,8 +46,3 @@ class Rule(NamedTuple):
 def named_sets(sets: Iterable[Iterable[int]], names: Sequence[Any]) -> np.ndarray:
     """The column `parts` of the table `sets`, from sets of part numbers."""
     return np.fromiter((tuple(names[part] for part in parts) for parts in sets), object)
-
-
-def set_table(sets: Iterable[Iterable[int]], names: Sequence[Any]) -> pd.DataFrame:
-    """That column as a table."""
-    return pd.DataFrame({"parts": named_sets(sets, names)})

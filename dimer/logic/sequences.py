@@ -8,7 +8,7 @@ import pandas as pd
 
 from dimer.logic import effects
 from dimer.logic.enumeration import BUDGET, LeastSets, as_matrix, check_part_count, least_sets
-from dimer.logic.knockouts import CLEAR, FEW, SOME, Knockouts, backgrounds_of
+from dimer.logic.knockouts import FEW, SOME, Knockouts, backgrounds_of
 from dimer.logic.record import Rule
 from dimer.logic.sites import Parts, find_parts
 from dimer.network import Model, one_blas_thread
@@ -179,7 +179,9 @@ def _found(knockouts: Knockouts, parts: Parts, least: LeastSets) -> Found:
 def _signs(knockouts: Knockouts, change: effects.Mean, share: float = _NOTABLE) -> np.ndarray:
     """1 or −1 for each change that is beyond doubt and has this share of the effect; else 0."""
     change = knockouts.as_share(change)
-    return np.sign(change.value) * (np.abs(change.value) >= np.fmax(share, CLEAR * change.error))
+    return np.sign(change.value) * (
+        np.abs(change.value) >= np.fmax(share, effects.CLEAR * change.error)
+    )
 
 
 def _directions(knockouts: Knockouts, parts: Parts) -> tuple[np.ndarray, np.ndarray]:

@@ -24,6 +24,32 @@ def rule_text(sets: Iterable[Iterable[Any]], names: Sequence[Any]) -> str:
     return _factored(subsets, names).text if subsets else ""
 
 
+def text_with_blockers(sets: list[Subset], unless: list[list[Subset]], names: Sequence[Any]) -> str:
+    """The rule with what blocks each set, as in `GATA1 and not (CTCF or RAD21)`.
+
+    These sets hold the numbers of parts. The empty set reads as its blockers alone.
+    """
+    by_blockers: dict[tuple[Subset, ...], list[Subset]] = {}
+    for subset, blockers in zip(sets, unless, strict=True):
+        by_blockers.setdefault(tuple(blockers), []).append(subset)
+
+    clauses = []
+    for shared, subsets in by_blockers.items():
+        terms = []
+        if any(subsets):
+            terms.append(_factored(set(subsets), names))
+        if shared:
+            blocking = _term(_factored(set(shared), names), "not")
+            terms.append(_Clause(f"not {blocking}", "", 0))
+        if len(terms) > 1:
+            clauses.append(_Clause(" and ".join(_term(term, "and") for term in terms), "and", 0))
+        else:
+            clauses += terms
+    if len(clauses) == 1:
+        return clauses[0].text
+    return " or ".join(_term(clause, "or") for clause in clauses)
+
+
 def _factored(sets: set[Subset], names: Sequence[Any]) -> _Clause:
     parts = sorted(frozenset().union(*sets))
     if len(parts) == 1:

@@ -13,12 +13,14 @@ import numpy as np
 
 from dimer.data import seen
 from dimer.data.columns import with_columns
+from dimer.data.control import CONTROL, has_control, is_control
 from dimer.data.dataset import Dataset
 from dimer.errors import InputError
 from dimer.genomics.tracks.compared import matching
-from dimer.genomics.tracks.evidence import LEVEL, check_labelled
+from dimer.genomics.tracks.evidence import LEVEL, check_labelled, loci_of
 from dimer.genomics.tracks.leaks import among, refuse_seen
 from dimer.logic.enumeration import Subset
+from dimer.logic.part_map import Presence
 from dimer.logic.request import Request
 from dimer.problem.labels import groups_of
 
@@ -54,8 +56,18 @@ class Examples(NamedTuple):
         """Which have none of these parts."""
         return ~self.has[:, list(subset)].any(axis=1)
 
+    def share_among(self, chosen: np.ndarray) -> float:
+        """The label's share among the chosen; NaN where there are none."""
+        return self.is_own[chosen].mean() if chosen.any() else np.nan
 
-class Trial(NamedTuple):
+    def for_blockers_of(self, subset: Subset) -> "Examples":
+        """Those that have the set, with their further parts, and with the labels reversed."""
+        having = self.take(self.having(subset))
+        is_further = ~np.isin(np.arange(self.has.shape[1]), list(subset))
+        return Examples(having.has & is_further, ~having.is_own, having.locus)
+
+
+class Evidence(NamedTuple):
     """One set on the unseen examples. The fields are columns of the table `sets`."""
 
     without: tuple[Any, ...]  # the parts that its examples lack
@@ -87,64 +99,105 @@ def checked_test(request: Request) -> Dataset:
     return test.replace(y=labels)
 
 
-class Judge:
-    """Tries the sets of one search, the smaller ones first."""
+def holdout_test(data: Dataset, test: Dataset, presence: Presence, label: Any) -> "HoldoutTest":
+    """The test of a label's sets, which sets it against the control or else all other labels."""
+    is_controlled = has_control(test) and label != CONTROL
+
+    def compared(examples: Dataset, has: np.ndarray) -> Examples:
+        is_own = np.asarray(examples.y == label)
+        every = Examples(has, is_own, loci_of(examples))
+        return every.take(is_own | is_control(examples.y)) if is_controlled else every
+
+    unseen = compared(test, presence.of(test))
+    own = unseen.is_own.sum()
+    others = len(unseen.is_own) - own
+    if min(own, others) < 2:
+        raise InputError(
+            f"test has {own:,} examples of the label {label!r} and {others:,} to set them against. "
+            "Give at least two of each, or choose other labels with labels=."
+        )
+    return HoldoutTest(compared(data, presence.of_data), unseen)
+
+
+class HoldoutTest:
+    """Tries the sets of one search on the unseen examples, the smaller sets first."""
 
     def __init__(self, fitted: Examples, unseen: Examples) -> None:
         self._fitted = fitted
         self._unseen = unseen
-        self.trials: dict[Subset, Trial] = {}
+        self.evidence: dict[Subset, Evidence] = {}
         # The least of the refuted sets.
         self._refuted: list[Subset] = []
 
-    def try_all(self, subsets: Sequence[Subset]) -> None:
+    def for_blockers_of(self, subset: Subset) -> "HoldoutTest":
+        """A new test, of the further parts that take the label away from this set."""
+        return HoldoutTest(
+            self._fitted.for_blockers_of(subset), self._unseen.for_blockers_of(subset)
+        )
+
+    def run(self, subsets: Sequence[Subset]) -> None:
         """Try sets of one size. Their q-values allow for these and for all earlier ones."""
         from scipy.stats import false_discovery_control
 
-        standing = [other for other, trial in self.trials.items() if trial.verdict != REFUTED]
-        rivals = [other for other in (*standing, *subsets) if not self.refuted_inside(other)]
-        new = {subset: self._trial(subset, rivals) for subset in subsets}
-        self.trials |= new
-        tested = [subset for subset, trial in self.trials.items() if trial.unseen >= _FEWEST]
-        p_values = [self.trials[subset].p_value for subset in tested]
-        for subset, q_value in zip(tested, false_discovery_control(p_values), strict=True):
-            if subset in new:
-                trial = new[subset]._replace(q_value=q_value)
-                self.trials[subset] = trial._replace(verdict=self._verdict(subset, trial))
-                if self.trials[subset].verdict == REFUTED and not self.refuted_inside(subset):
-                    self._refuted.append(subset)
+        if not subsets:
+            return
+        earlier = [other for other, own in self.evidence.items() if own.verdict != REFUTED]
+        other_sets = [other for other in (*earlier, *subsets) if not self.refuted_inside(other)]
+        new = {subset: self._evidence_for(subset, other_sets) for subset in subsets}
+        self.evidence |= new
+
+        p_values = {
+            each: own.p_value for each, own in self.evidence.items() if own.unseen >= _FEWEST
+        }
+        q_values = false_discovery_control(list(p_values.values()))
+        for subset, q_value in zip(p_values, q_values, strict=True):
+            if subset not in new:
+                continue
+            evidence = new[subset]._replace(q_value=q_value)
+            verdict = self._verdict(subset, evidence)
+            self.evidence[subset] = evidence._replace(verdict=verdict)
+            if verdict == REFUTED and not self.refuted_inside(subset):
+                self._refuted.append(subset)
 
     def refuted_inside(self, subset: Subset) -> list[Subset]:
         """The least refuted sets that this one holds."""
         return [other for other in self._refuted if other < subset]
 
-    def _trial(self, subset: Subset, rivals: list[Subset]) -> Trial:
+    def _evidence_for(self, subset: Subset, other_sets: list[Subset]) -> Evidence:
         from scipy.stats import hypergeom
 
         unseen = self._unseen
-        without = self._without(subset, rivals)
+        without = self._without(subset, other_sets)
         inside = unseen.having(subset) & unseen.lacking(without)
         others = unseen.lacking(without) & ~inside
         if not others.any():
             others = ~inside
-        shares = [unseen.is_own[side].mean() if side.any() else np.nan for side in (inside, others)]
         p_value = np.nan
         if inside.sum() >= _FEWEST:
             # Fisher's exact test, in which genes that share a locus count as one.
             size, own = self._by_locus(inside)
             other_size, other_own = self._by_locus(others)
             p_value = min(1, hypergeom.sf(own - 1, size + other_size, own + other_own, size))
-        return Trial(tuple(sorted(without)), int(inside.sum()), *shares, p_value)
+        return Evidence(
+            without=tuple(sorted(without)),
+            unseen=int(inside.sum()),
+            label_share=unseen.share_among(inside),
+            other_share=unseen.share_among(others),
+            p_value=p_value,
+        )
 
     def _by_locus(self, chosen: np.ndarray) -> tuple[int, int]:
         """The number of these examples' loci, and the label's share of that number."""
         size = len(np.unique(self._unseen.locus[chosen]))
         return size, round(size * self._unseen.is_own[chosen].sum() / max(1, chosen.sum()))
 
-    def _without(self, subset: Subset, rivals: list[Subset]) -> set[int]:
+    def _without(self, subset: Subset, other_sets: list[Subset]) -> set[int]:
         """The parts that the set's unseen examples must lack."""
         unseen = self._unseen
-        partners = {part for other in rivals if len(other - subset) == 1 for part in other - subset}
+        partners: set[int] = set()
+        for other in other_sets:
+            if len(other - subset) == 1:
+                partners |= other - subset
         for inner in (*self.refuted_inside(subset), subset):
             partners |= _partners(self._fitted, inner, either_way=True)
             # The unseen labels may only take away examples that would flatter the set.
@@ -160,7 +213,7 @@ class Judge:
                 without.discard(part)
         return without
 
-    def _verdict(self, subset: Subset, trial: Trial) -> str:
+    def _verdict(self, subset: Subset, evidence: Evidence) -> str:
         """Confirmed where the set raises the label's share; refuted where it is shown too weak.
 
         A set that is enough would give the label to most examples that otherwise lack it.
@@ -168,18 +221,18 @@ class Judge:
         from scipy.stats import binom
 
         overall = self._unseen.is_own.mean()
-        if trial.q_value < LEVEL and trial.label_share >= min(overall, 0.5):
+        if evidence.q_value < LEVEL and evidence.label_share >= min(overall, 0.5):
             return CONFIRMED
         if subset:
-            claimed = (1 + np.nan_to_num(trial.other_share)) / 2
+            claimed = (1 + np.nan_to_num(evidence.other_share)) / 2
         else:
             # Where no part changes the label's share, all examples have the empty set.
-            claimed = min((1 + np.nan_to_num(trial.other_share, nan=overall)) / 2, _OF_EMPTY)
-        inside = self._unseen.having(subset) & self._unseen.lacking(trial.without)
+            claimed = min((1 + np.nan_to_num(evidence.other_share, nan=overall)) / 2, _OF_EMPTY)
+        inside = self._unseen.having(subset) & self._unseen.lacking(evidence.without)
         size, own = self._by_locus(inside)
         if binom.cdf(own, size, claimed) < LEVEL:
             return REFUTED
-        return UNTESTED if trial.unseen < _WANTED else UNCLEAR
+        return UNTESTED if evidence.unseen < _WANTED else UNCLEAR
 
 
 def _partners(examples: Examples, subset: Subset, either_way: bool) -> set[int]:

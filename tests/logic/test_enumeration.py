@@ -11,7 +11,7 @@ from dimer import DimerError
 from dimer.logic import enumeration
 from dimer.logic.effects import effects_beside_each, interactions, single_effects
 from dimer.logic.enumeration import as_matrix, least_sets
-from dimer.logic.text import rule_text
+from dimer.logic.text import rule_text, text_with_blockers
 
 
 def brute_force(count, enough):
@@ -129,6 +129,21 @@ def test_the_text_is_true_of_just_the_subsets_that_hold_a_set(family):
     text = rule_text([["ABCDEF"[part] for part in parts] for parts in sets], "ABCDEF")
     for kept in product([False, True], repeat=6):
         assert eval(text, dict(zip("ABCDEF", kept, strict=True))) == any_of(sets)(np.array([kept]))
+
+
+@given(families(6, 4).filter(len), st.data())
+def test_the_text_with_blockers_is_true_where_a_set_is_there_and_not_blocked(family, data):
+    def least(family):
+        return [frozenset(parts) for parts in brute_force(6, any_of(family))] if family else []
+
+    sets = least(family)
+    unless = [least(data.draw(families(6, 2))) for _ in sets]
+    text = text_with_blockers(sets, unless, "ABCDEF")
+    for kept in product([False, True], repeat=6):
+        there = set(np.flatnonzero(kept))
+        is_blocked = [any(blocker <= there for blocker in blockers) for blockers in unless]
+        holds = any(s <= there and not no for s, no in zip(sets, is_blocked, strict=True))
+        assert eval(text, dict(zip("ABCDEF", kept, strict=True))) == holds
 
 
 def test_effects_of_a_polynomial():

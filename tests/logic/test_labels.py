@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import dimer
 from dimer.errors import DimerWarning, InputError
-from dimer.logic import cohorts, tracks
-from dimer.logic.unseen import Examples, Judge
+from dimer.logic import cohorts, levelwise
+from dimer.logic.unseen import Examples, HoldoutTest
 from tests.logic.peaks import BINS, holds, labelled, network, peaks
 
 
@@ -72,7 +72,7 @@ def test_twelve_parts_take_a_tenth_of_the_subsets(monkeypatch):
 
 
 def test_past_the_budget_a_rule_is_incomplete(monkeypatch):
-    monkeypatch.setattr(tracks, "BUDGET", 6)
+    monkeypatch.setattr(levelwise, "BUDGET", 6)
     terms = ["A", "BCD"]
     rules = dimer.rules(network(terms, 4), labelled(terms, peaks(400, 4)), labels=["on"])
     assert texts(rules) == {"on": "A"} and not rules.summary["complete"].any()
@@ -141,9 +141,9 @@ def test_a_refuted_set_gives_way_to_the_larger_one_that_it_hid(fitted, tmp_path)
 
 def test_a_label_by_default_is_refuted_where_it_is_no_more_common():
     coin = labelled(["A"], peaks(300, 2, seed=1), flipped=0.5)
-    judge = Judge(*[Examples(coin.X.any(axis=2), coin.y == "off", np.arange(300))] * 2)
-    judge.try_all([frozenset()])
-    assert judge.trials[frozenset()].verdict == "refuted"
+    test = HoldoutTest(*[Examples(coin.X.any(axis=2), coin.y == "off", np.arange(300))] * 2)
+    test.run([frozenset()])
+    assert test.evidence[frozenset()].verdict == "refuted"
 
 
 def test_each_side_of_an_or_is_tried_without_the_other():
