@@ -16,7 +16,7 @@ from dimer.genomics.placement import placed, sites_of
 from dimer.genomics.sequences.databases import Known, read_motifs
 from dimer.logic import families
 from dimer.logic.record import Rule, named_sets
-from dimer.logic.sequences import Found
+from dimer.logic.sequences import UnnamedRule
 from dimer.logic.text import rule_text
 from dimer.problem.gates import GateMap
 from dimer.problem.variants import IDENTITY
@@ -42,7 +42,7 @@ def motifs_for(data: Dataset, database: PathLike | None) -> Known | None:
 
 
 def named_rules(
-    found: Sequence[Found], references: Dataset, gate_map: GateMap, known: Known | None
+    found: Sequence[UnnamedRule], references: Dataset, gate_map: GateMap, known: Known | None
 ) -> list[Rule]:
     """The rules of these sequences, with their parts named and placed."""
     texts = _texts(references)
@@ -56,13 +56,7 @@ def named_rules(
         # The user's own parts are the same in every sequence.
         sites["family"] = [str(name) for name in wanted]
 
-    shown = sites.filter(["from", "to", "pattern", "motif", "family"])
-    origins = sites_of(references.info, "dna")
-    if origins is not None and len(origins):
-        at = origins.index.get_indexer(references.ids)[sites["task"]]
-        on_genome = placed(shown[at >= 0], origins.iloc[at[at >= 0]])
-        shown = shown.join(on_genome.drop(columns=shown.columns))
-
+    shown = _with_genome_places(sites, references)
     span = {"from": positions[0], "to": positions[-1] + 1, "length": len(positions)}
     identities: Any = [{}] * len(found)
     if references.info is not None and is_variants(references):
@@ -83,6 +77,18 @@ def named_rules(
             rule = _named(rule, _distinct(wanted[own], of_sites["from"]), of_sites)
         rules.append(rule)
     return rules
+
+
+def _with_genome_places(sites: pd.DataFrame, references: Dataset) -> pd.DataFrame:
+    """The sites' columns of the table `parts`, with where they lie if their sequences say so."""
+    shown = sites.filter(["from", "to", "pattern", "motif", "family"])
+    origins = sites_of(references.info, "dna")
+    if origins is None or not len(origins):
+        return shown
+    origin = origins.index.get_indexer(references.ids)[sites["task"]]
+    is_placed = origin >= 0
+    on_genome = placed(shown[is_placed], origins.iloc[origin[is_placed]])
+    return shown.join(on_genome.drop(columns=shown.columns))
 
 
 def _named(rule: Rule, names: list[Any], sites: dict[str, np.ndarray]) -> Rule:
@@ -114,7 +120,7 @@ def _texts(references: Dataset) -> list[str]:
 
 
 def _site_table(
-    found: Sequence[Found], texts: list[str], references: Dataset, gate_map: GateMap
+    found: Sequence[UnnamedRule], texts: list[str], references: Dataset, gate_map: GateMap
 ) -> pd.DataFrame:
     """A row for each part of each sequence, with its places [`start`, `stop`)."""
     axis = list(references.axes).index("position")
@@ -132,8 +138,8 @@ def _site_table(
             rows.append((task, start, stop, pattern, given))
         if parts.has_rest:
             rows.append((task, 0, len(texts[task]), "", REST))
-    table = pd.DataFrame(np.array(rows, object).reshape(-1, len(_COLUMNS)), columns=list(_COLUMNS))
-    return table.astype(_COLUMNS)
+    # Left to infer the dtypes, pandas 3 would turn an id of None into NaN.
+    return pd.DataFrame(rows, columns=list(_COLUMNS), dtype=object).astype(_COLUMNS)
 
 
 def _motifs(
