@@ -3,12 +3,13 @@
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from itertools import islice
 from multiprocessing import parent_process
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ import numpy as np
 from tqdm import tqdm
 
 from dimer.api.checkpoint import Checkpoint
-from dimer.errors import PathLike
+from dimer.errors import InputError, PathLike
 from dimer.network import Model
 from dimer.network.backend import backend_for
 from dimer.network.engine.threads import allowed_cores, share_out
@@ -35,6 +36,8 @@ _BLOCK_SECONDS = 0.1
 _WATCH_SECONDS = 0.1
 # A block takes about this share of its time on threads where no other contends for Python's lock.
 _UNSHARED = 0.85
+# `results_in_order` waits while its workers start, so it starts them only for more work than this.
+_LONG_SECONDS = 10.0
 
 Solved = Iterator[tuple[int, FeatureTable]]
 
@@ -57,6 +60,37 @@ class Running(NamedTuple):
     checkpoint: PathLike | None
 
 
+def check_n_jobs(n_jobs: Any) -> None:
+    """Refuse what is no number of workers."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs={n_jobs!r} must be a number of workers, or -1 for all cores.")
+
+
+def _may_start_workers(n_jobs: int | None) -> bool:
+    """Whether dimer chooses the workers: the user has set none, and this process is no worker."""
+    _, configured = joblib.parallel.get_active_backend()
+    return n_jobs is None and configured is None and parent_process() is None
+
+
+def results_in_order(
+    calls: Iterator[Callable[[], Any]], count: int, n_jobs: int | None
+) -> Iterator[Any]:
+    """The results of so many calls. By default they begin here, and a long job goes to workers."""
+    if _may_start_workers(n_jobs):
+        start = time.perf_counter()
+        for done, call in enumerate(calls, 1):
+            yield call()
+            seconds_left = (time.perf_counter() - start) / done * (count - done)
+            workers = min(allowed_cores(), count - done)
+            if workers > 1 and seconds_left > _LONG_SECONDS:
+                n_jobs = workers
+                break
+    backend, _ = joblib.parallel.get_active_backend()
+    form = "generator" if backend.supports_return_generator else "list"
+    with explaining_lost_workers():
+        yield from joblib.Parallel(n_jobs, return_as=form)(joblib.delayed(call)() for call in calls)
+
+
 def solve_blocks(
     model: Model, settings: Settings, blocks: Iterable[Block], count: int, running: Running
 ) -> FeatureTable:
@@ -66,9 +100,7 @@ def solve_blocks(
     store = None if checkpoint is None else Checkpoint(checkpoint, model, settings)
     alone = count == 1 or not backend_for(model, settings.device).allows_threads
     threads = 1 if alone else min(count, THREADS, allowed_cores())
-    # Not against the user's own joblib settings, nor from a pool's worker.
-    backend, configured = joblib.parallel.get_active_backend()
-    free = n_jobs is None and configured is None and parent_process() is None
+    backend, _ = joblib.parallel.get_active_backend()
 
     bar = progress_bar(progress, "features", total=job.settings.feature_count)
     explaining = explaining_lost_workers("With checkpoint=, the next run keeps what is done.")
@@ -76,7 +108,9 @@ def solve_blocks(
         solved: Solved = iter(())
         if joblib.effective_n_jobs(n_jobs) > 1:
             solved = _in_workers(job, queue, n_jobs, backend)
-        elif free and count > threads > 1 and backend.supports_return_generator:
+        elif (
+            _may_start_workers(n_jobs) and count > threads > 1 and backend.supports_return_generator
+        ):
             with ThreadPoolExecutor(1) as watcher:
                 handed = watcher.submit(_hand_over, job, queue, count, threads, backend)
                 _on_threads(job, queue, threads)

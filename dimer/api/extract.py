@@ -4,14 +4,14 @@ import inspect
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dimer.api import diagnosis
-from dimer.api.blocks import Running, solve_blocks
+from dimer.api.blocks import Running, check_n_jobs, solve_blocks
 from dimer.api.statuses import warn_of_statuses
 from dimer.data.alleles import is_variants
 from dimer.data.dataset import Dataset, size_of_mean
@@ -168,7 +168,9 @@ def extract(
     [model], given = take_in([model], X, y)
     mode = default_mode(model, given) if reference is None else reference
     _check_choices(mode, question, method, solver, effort, seed)
-    _check_running(n_jobs, cohort_size)
+    check_n_jobs(n_jobs)
+    if cohort_size is not None:
+        check_count("cohort_size", cohort_size)
     epsilons = None if epsilon is None else _checked_epsilons(epsilon)
     target = target_type(question, model.is_number, is_variants(given))
     if is_variants(given):
@@ -307,13 +309,6 @@ def _check_choices(
     check_count("seed", seed, 0)
     if not isinstance(effort, Real) or not 0.1 <= float(effort) <= 100:
         raise InputError(f"effort={effort!r} must be a number from 0.1 to 100.")
-
-
-def _check_running(n_jobs: Any, cohort_size: Any) -> None:
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs={n_jobs!r} must be a number of workers, or -1 for all cores.")
-    if cohort_size is not None:
-        check_count("cohort_size", cohort_size)
 
 
 def _checked_epsilons(epsilon: Any) -> np.ndarray:

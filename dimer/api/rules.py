@@ -1,17 +1,14 @@
 """`rules`: check the arguments, and find the rule of each sequence or label."""
 
-import time
-from collections.abc import Callable, Iterator
 from functools import partial
-from multiprocessing import parent_process
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 
 from dimer.api import diagnosis
-from dimer.api.extract import _block_values, _check_running
+from dimer.api.blocks import check_n_jobs, results_in_order
+from dimer.api.extract import _block_values
 from dimer.errors import InputError, PathLike, check_count, check_number
 from dimer.logic import naming
 from dimer.logic.record import Rule
@@ -21,7 +18,6 @@ from dimer.logic.sequences import block_rules, chosen_parts
 from dimer.logic.tracks import label_rules
 from dimer.network import Model
 from dimer.network.backend import backend_for, device_for
-from dimer.network.engine.threads import allowed_cores
 from dimer.problem.gates import Gates, gate_map_for
 from dimer.problem.intake import take_in
 from dimer.problem.labels import chosen_labels, labelled
@@ -29,10 +25,6 @@ from dimer.problem.targets import target_type
 from dimer.problem.tasks import plan
 from dimer.progress import progress_bar
 from dimer.search.settings import Settings
-from dimer.workers import explaining_lost_workers
-
-# Workers take a few seconds to start, so they are started only for more work than this.
-_LONG_SECONDS = 10.0
 
 
 def rules(
@@ -115,7 +107,7 @@ def rules(
     [model], given = take_in([model], X, y)
     check_number("epsilon", epsilon)
     check_count("seed", seed, 0)
-    _check_running(n_jobs, None)
+    check_n_jobs(n_jobs)
     of_sequences = given.kind == "dna"
     _check_kind(of_sequences, test, database)
     device = device_for(model, device)
@@ -163,8 +155,9 @@ def _sequence_rules(
         effort=1,
         cap=request.backend.cap,
     )
-    are_chosen = request.parts is not None and (request.parts.groups is not None or gate_map.tile)
-    parts = chosen_parts(gate_map, tasks.inputs) if are_chosen else None
+    parts = None
+    if request.parts is not None and (request.parts.groups is not None or request.parts.tile):
+        parts = chosen_parts(gate_map, tasks.inputs)
     settings = Settings(
         target=target_type("sufficient", model.is_number, tasks.of_variants),
         epsilons=np.array([request.epsilon]),
@@ -183,27 +176,11 @@ def _sequence_rules(
         n_jobs = 1
     found = []
     with progress_bar(request.progress, "sequences", total=len(tasks)) as bar:
-        for some in _results(calls, len(runs), n_jobs):
+        for some in results_in_order(calls, len(runs), n_jobs):
             found += some
             bar.update(len(some))
     used = {"baseline": baselines.name, "unit": "output" if model.is_number else "log-odds"}
     return naming.named_rules(found, tasks.references, gate_map, known), used
-
-
-def _results(calls: Iterator[Callable[[], Any]], count: int, n_jobs: int | None) -> Iterator[Any]:
-    """The results of so many calls, in order. By default a long job goes on in workers."""
-    backend, configured = joblib.parallel.get_active_backend()
-    if n_jobs is None and configured is None and parent_process() is None:
-        start = time.perf_counter()
-        for done, call in enumerate(calls, 1):
-            yield call()
-            left = count - done
-            n_jobs = max(min(allowed_cores(), left), 1)
-            if n_jobs > 1 and (time.perf_counter() - start) * left / done > _LONG_SECONDS:
-                break
-    form = "generator" if backend.supports_return_generator else "list"
-    with explaining_lost_workers():
-        yield from joblib.Parallel(n_jobs, return_as=form)(joblib.delayed(call)() for call in calls)
 
 
 def _check_kind(of_sequences: bool, test: Any, database: Any) -> None:

@@ -38,7 +38,8 @@ def ensemble(models: Iterable[Model], both_strands: bool = False) -> Model:
     """The mean of several models, such as the folds of one architecture, as one model.
 
     For classifiers it is the mean of their probabilities, and for all others that of their
-    outputs. Several bare outputs count as numbers unless their classes are named.
+    outputs. Where a file leaves open whether its outputs are classes or tasks, they count as
+    numbers, unless `load_model` was given their classes.
 
     Parameters
     ----------

@@ -15,7 +15,7 @@ subset of up to four parts is tried, so for those there is no such condition.
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -89,7 +89,7 @@ def least_sets(
     search.run([_bits(parts) for parts in first_subsets(count)])
     limit = len(search.is_enough) + budget
     while True:
-        search.explain()
+        search.update()
         # A solve costs as much as many trials, so the subsets near the last ones come first.
         proposal = search.next_neighbour()
         complete = False
@@ -132,8 +132,8 @@ class _Search:
         self.is_enough: dict[Bits, bool] = {}
         self.least = np.zeros(0, np.int64)
         self._failed = np.zeros(0, np.int64)
-        # The trials that `explain` has yet to see, and the subsets that may lead to new ones.
-        self._unexplained: deque[Bits] = deque()
+        # The trials that `update` has yet to see, and the subsets that may lead to new ones.
+        self._pending: deque[Bits] = deque()
         self._neighbours: deque[Bits] = deque()
         self._noted: set[Bits] = set()
 
@@ -147,24 +147,24 @@ class _Search:
             answers = np.asarray(self._oracle(self._matrix(new)), bool)
             self.is_enough.update(zip(new, answers.tolist(), strict=True))
             self._failed = np.append(self._failed, np.array(new, np.int64)[~answers])
-            self._unexplained.extend(new)
+            self._pending.extend(new)
         return [self.is_enough[subset] for subset in subsets]
 
     # ---- What the trials show
 
-    def explain(self) -> None:
+    def update(self) -> None:
         """Shrink each set that is enough to a least one, and find the parts that undo those."""
-        while self._unexplained:
-            subset = self._unexplained.popleft()
+        while self._pending:
+            subset = self._pending.popleft()
             if not self.is_enough[subset]:
                 for least in self.least[_inside(self.least, subset)].tolist():
-                    self._blame(least, subset)
+                    self._find_opposing(least, subset)
             elif not self._holds_least(subset):
                 least = self._shrunk(subset)
                 self.least = np.append(self.least[~_inside(least, self.least)], least)
                 self._repressors &= ~least
                 for failed in self._failed[_inside(least, self._failed)].tolist():
-                    self._blame(least, failed)
+                    self._find_opposing(least, failed)
 
     def _shrunk(self, subset: Bits) -> Bits:
         """A subset that is enough, and that fails without any one of its parts."""
@@ -176,13 +176,15 @@ class _Search:
             if subset == before:
                 return subset
 
-    def _blame(self, least: Bits, failed: Bits) -> None:
+    def _find_opposing(self, least: Bits, failed: Bits) -> None:
         """A larger set fails. Unless that is explained, add its parts one by one to see why."""
         if failed & ~least & self.opposing:
             return
         added = _singles(failed & ~least)
         chain = self.run([least | sum(added[:size]) for size in range(len(added) + 1)])
-        self.opposing |= sum(part for n, part in enumerate(added) if chain[n] and not chain[n + 1])
+        for part, (before, after) in zip(added, pairwise(chain), strict=True):
+            if before and not after:
+                self.opposing |= part
 
     def largest_failed(self) -> list[Bits]:
         """The failed sets that lie inside no other, the largest first."""
@@ -211,10 +213,11 @@ class _Search:
         If the largest fails, it rules out the most. If it is enough, it holds a new least set.
         """
         count = self._count
-        barred = self._matrix([*self.least, *_singles(self._repressors)])
-        opposing = self._matrix(self._failed & self.opposing)
-        rows = np.vstack([-1.0 * barred, 1.0 * ~self._matrix(self._failed) - opposing])
-        need = 1.0 - np.r_[barred.sum(axis=1), opposing.sum(axis=1)]
+        barred = self._matrix([*self.least, *_singles(self._repressors)]).astype(float)
+        outside = self._matrix(self._all & ~self._failed).astype(float)
+        opposing = self._matrix(self._failed & self.opposing).astype(float)
+        rows = np.vstack([-barred, outside - opposing])
+        need = 1 - np.concatenate([barred.sum(axis=1), opposing.sum(axis=1)])
         if count <= _LISTED_PARTS:
             meets = self._matrix(np.arange(2**count)) @ rows.T >= need
             left = np.flatnonzero(meets.all(axis=1)).tolist()
@@ -233,7 +236,8 @@ class _Search:
         near = [subset & ~part for part in own]
         if not self.is_enough[subset]:
             for added in _singles(self._all & ~subset & ~self._repressors):
-                near += [subset | added, *(subset & ~part | added for part in own)]
+                near.append(subset | added)
+                near += [(subset & ~part) | added for part in own]
         self._neighbours.extend(each for each in near if each not in self._noted)
         self._noted.update(near)
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dimer.data.alleles import Edit
+from dimer.data.stores.letters import ONE_HOT
 from dimer.genomics.sequences.site_scores import Scanner, Stretch
 from dimer.genomics.variants.motifs import allele_matches
 
@@ -29,8 +30,6 @@ _MOST_PATTERNS = 500
 _WIDEST_SITE = 40
 
 _COMPLEMENTS = str.maketrans("ACGT", "TGCA")
-_ONE_HOT = np.zeros((128, 4), np.float32)
-_ONE_HOT[list(b"ACGTU"), [0, 1, 2, 3, 3]] = 1
 
 
 class Word(NamedTuple):
@@ -53,7 +52,9 @@ def known_motifs(words: Sequence[Word], matrices: dict[str, np.ndarray], both: b
         best = np.bincount(matrix, bits).argmax()
         names[site[matrix == best]] = scanner.names[best]
         left = names[site] == ""
-        site, matrix, bits = site[left], matrix[left], bits[left]
+        site = site[left]
+        matrix = matrix[left]
+        bits = bits[left]
     return names.tolist()
 
 
@@ -117,4 +118,4 @@ def _either_strand(pattern: str) -> str:
 
 
 def _one_hot(text: str) -> np.ndarray:
-    return _ONE_HOT[list(text.encode())]
+    return ONE_HOT[list(text.encode())]

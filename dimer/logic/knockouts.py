@@ -18,8 +18,8 @@ from dimer.search.sampled.sampler import Sampler
 from dimer.search.settings import Settings
 
 # A knock-out is first run on few shuffles, and on more where those leave doubt or it is reported.
-# Two that differ in a few bases scatter alike, so a glance is enough to compare them.
-GLANCE = 4
+# Two that differ in a few bases scatter alike, so the fewest are enough to compare them.
+FEWEST = 4
 FEW = 8
 SOME = 16
 MANY = 32
@@ -89,17 +89,20 @@ class Knockouts:
         self.epsilon = epsilon
         self.size = size
         self._count = len(self.target.weight)
+        nothing = np.zeros(size, bool)
+        everything = np.ones(size, bool)
+        # Each trial's outputs (P, O), on as many of the backgrounds as it has been run on.
         self._outputs = {
-            np.zeros(size, bool).tobytes(): self.target.shut[0],
-            np.ones(size, bool).tobytes(): self.target.opened[0],
+            nothing.tobytes(): self.target.shut[0],
+            everything.tobytes(): self.target.opened[0],
         }
         # The whole sequence meets its own bound, however little slack a test would have.
-        self._confirmed = {np.ones(size, bool).tobytes(): True}
+        self._confirmed = {everything.tobytes(): True}
         # The feature's own test has the number 0.
         self._tests = 1
-        self._test = backgrounds.test and backgrounds.test(self._tests)
-        ends = self.values(np.array([[False], [True]]).repeat(size, axis=1), MANY)
-        self._whole_effect = np.abs(ends[1] - ends[0]).mean()
+        self._test = None if backgrounds.test is None else backgrounds.test(self._tests)
+        shut, opened = self.values(np.array([nothing, everything]), MANY)
+        self._whole_effect = np.abs(opened - shut).mean()
 
     @property
     def is_sampled(self) -> bool:
@@ -118,9 +121,8 @@ class Knockouts:
         for start in sorted({number for number in done.values() if number < count}):
             some = [key for key in rows if done[key] == start]
             gates = np.array([rows[key] for key in some], float)
-            for key, new in zip(
-                some, self._backgrounds.run(gates, slice(start, count)), strict=True
-            ):
+            further = self._backgrounds.run(gates, slice(start, count))
+            for key, new in zip(some, further, strict=True):
                 self._outputs[key] = np.concatenate([self._outputs[key], new]) if start else new
         outputs = np.array([self._outputs[key][:count] for key in keys])
         return outputs.reshape(len(keys), count, self.target.opened.shape[2])
@@ -154,6 +156,7 @@ class Knockouts:
         return passes
 
     def _seems_enough(self, kept: np.ndarray) -> np.ndarray:
+        """The same from the pilot shuffles alone, of which a clear trial gets only the first."""
         passes = np.zeros(len(kept), bool)
         doubted = np.arange(len(kept))
         for count in (FEW, SOME, MANY, self._count):
@@ -164,6 +167,7 @@ class Knockouts:
             task = np.zeros(len(doubted), int)
             epsilon = np.full(len(doubted), self.epsilon)
             if self._test is None:
+                # Fixed baselines are all run at once, and leave no doubt.
                 achieved = target.achieved(task, outputs).value
                 return margins(achieved, target.required(task, epsilon)).min(axis=1) >= 0
             passes[doubted] = self._test.forecast(task, outputs) >= 0

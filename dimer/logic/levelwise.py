@@ -14,6 +14,7 @@ import numpy as np
 
 from dimer.logic.effects import CLEAR
 from dimer.logic.enumeration import Subset, least_sets
+from dimer.logic.part_map import having
 from dimer.logic.unseen import CONFIRMED, REFUTED, HoldoutTest
 
 # The subsets that one search may try.
@@ -50,7 +51,7 @@ class LevelwiseSearch:
 
     def rows_of(self, subset: Iterable[int]) -> np.ndarray:
         """The examples that have all of these parts."""
-        return self._rows[self._has[:, list(subset)].all(axis=1)]
+        return self._rows[having(self._has, subset)]
 
     def run(
         self, among: Sequence[int], opposing: Sequence[int], test: HoldoutTest | None

@@ -1,6 +1,7 @@
 """The parts of tracks and tables, and which examples have them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -66,7 +67,7 @@ def _names_places(groups: Any, axes: Axes) -> bool:
         return False
     # A list with a name for every input may hold the ids of groups.
     is_known = on_any_axis(pd.Index(groups), axes)
-    return is_known.any() and len(set(groups)) == len(groups)
+    return bool(is_known.any()) and len(set(groups)) == len(groups)
 
 
 def _place(inside: np.ndarray, data: Dataset) -> Any:
@@ -82,6 +83,11 @@ def _place(inside: np.ndarray, data: Dataset) -> Any:
         else:
             words.append(own[0] if len(own) == 1 else f"{own[0]}..{own[-1]}")
     return words[0] if len(words) == 1 else " ".join(map(str, words)) or "all"
+
+
+def having(has: np.ndarray, subset: Iterable[int]) -> np.ndarray:
+    """Which examples have all these parts, given which each one has, (examples, parts)."""
+    return np.asarray(has[:, list(subset)].all(axis=1))
 
 
 class Presence:

@@ -11,7 +11,7 @@ import pandas as pd
 from dimer.errors import InputError, PathLike
 from dimer.files import storage
 from dimer.logic.partners import partner_table
-from dimer.logic.record import STATUSES, Rule
+from dimer.logic.record import STATUSES, Rule, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,14 +32,14 @@ class Rules:
     """The logic that a network uses for each sequence or label. Made by `dimer.rules`.
 
     Every table has the columns `label` and `example`, which is None in the rule of a label.
-    Effects are in the units of the output; for a classifier on sequences, the label's log-odds.
+    Effects are in the units of the output; for a classifier, the label's log-odds.
 
     Attributes
     ----------
     summary : DataFrame
         A row for each sequence or label: the `rule` as text, which is empty where the `status`
         says that there is none, and whether it is `complete`. Then no other least set exists among
-        these parts, unless a part that was never seen to work against the others does so.
+        these parts, unless a part works in a direction in which no knock-out showed it to.
     parts : DataFrame
         A row for each `part`: its effect `alone`, and the `loss`, which is the output less that
         without it, so a repressor's is negative. A site also has its positions [`from`, `to`), its
@@ -212,16 +212,20 @@ def joined(found: Sequence[Rule], settings: dict[str, Any]) -> Rules:
     )
     tables = {"summary": owners.join(pd.DataFrame(rows))}
     for name in ("parts", "sets", "pairs", "refuted"):
-        own = [getattr(rule, name) for rule in found]
-        own = [() if table is None else pd.DataFrame(table) for table in own]
         columns = list(_COLUMNS[name])
         if name == "parts" and settings["kind"] == "sequences":
             columns += _SITE_COLUMNS
-        filled = [table for table in own if len(table)] or [pd.DataFrame(columns=columns)]
-        owner = np.arange(len(found)).repeat([len(table) for table in own])
-        keys = owners.iloc[owner].reset_index(drop=True)
-        tables[name] = keys.join(pd.concat(filled, ignore_index=True))
+        tables[name] = _stacked([getattr(rule, name) for rule in found], owners, columns)
     return Rules(**tables, settings=settings)
+
+
+def _stacked(tables: list[Table], owners: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """The rules' tables as one, each row behind its owner's. Without rows, it has these columns."""
+    frames = [pd.DataFrame(table) for table in tables]
+    owner = np.arange(len(frames)).repeat([len(frame) for frame in frames])
+    filled = [frame for frame in frames if len(frame)] or [pd.DataFrame(columns=columns)]
+    keys = owners.iloc[owner].reset_index(drop=True)
+    return keys.join(pd.concat(filled, ignore_index=True))
 
 
 def load_rules(path: PathLike) -> Rules:

@@ -37,7 +37,7 @@ _SITE_BUDGET = 300
 _MOST_ROUNDS = 8
 
 
-class Found(NamedTuple):
+class UnnamedRule(NamedTuple):
     """A sequence's rule, still without names."""
 
     rule: Rule
@@ -56,7 +56,7 @@ def chosen_parts(gate_map: GateMap, inputs: int) -> Parts:
 
 def block_rules(
     model: Model, block: Block, settings: Settings, chosen: Parts | None
-) -> list[Found]:
+) -> list[UnnamedRule]:
     """The rules of a block's sequences, among the parts `chosen` or else among their sites."""
     size = settings.gate_map.count(block.reference.shape[2])
     features = solve_block(model, block, settings) if chosen is None else None
@@ -76,23 +76,23 @@ def block_rules(
                 feature = features.gates(np.array([task]), size)[0] > 0
                 found.append(_of_sites(knockouts, feature | _allele(block, task, settings)))
             elif chosen is not None:
-                found.append(_found(knockouts, chosen, _least_sets(knockouts, chosen, BUDGET)))
+                found.append(_tabulated(knockouts, chosen, _least_sets(knockouts, chosen, BUDGET)))
     return found
 
 
-def _of_sites(knockouts: Knockouts, feature: np.ndarray) -> Found:
+def _of_sites(knockouts: Knockouts, feature: np.ndarray) -> UnnamedRule:
     """The rule among a sequence's sites. Where weak bases add up, the rest is one more part."""
     parts, are_enough = find_parts(knockouts, feature)
     least = _least_sets(knockouts, parts, _SITE_BUDGET) if are_enough else None
     if least is None or not least.sets:
         parts = parts.with_rest()
         least = _least_sets(knockouts, parts, _SITE_BUDGET)
-    return _found(knockouts, parts, least)
+    return _tabulated(knockouts, parts, least)
 
 
-def _missing(knockouts: Knockouts, status: str) -> Found:
+def _missing(knockouts: Knockouts, status: str) -> UnnamedRule:
     no_parts = Parts.of(np.zeros((0, knockouts.size), bool))
-    return Found(Rule.missing(None, None, status, _figures(knockouts)), no_parts)
+    return UnnamedRule(Rule.missing(None, None, status, _figures(knockouts)), no_parts)
 
 
 def _allele(block: Block, task: int, settings: Settings) -> np.ndarray | bool:
@@ -135,53 +135,74 @@ def _removed(knockouts: Knockouts, parts: Parts, count: int, subsets: np.ndarray
     return knockouts.values(~(subsets @ parts.masks), count)
 
 
-def _found(knockouts: Knockouts, parts: Parts, least: LeastSets) -> Found:
+def _tabulated(knockouts: Knockouts, parts: Parts, least: LeastSets) -> UnnamedRule:
     """The tables of these parts and their least sets."""
     if least.sets == [()]:
         return _missing(knockouts, "baseline_suffices")
-    count = len(parts.masks)
-    kept = partial(_kept, knockouts, parts)
-    alone = effects.single_effects(kept, count)
-    loss = effects.single_effects(partial(_removed, knockouts, parts, SOME), count).times(-1)
-    together = effects.interactions(kept, count)
-    in_place = effects.interactions(partial(_removed, knockouts, parts, FEW), count)
+    members = as_matrix(least.sets, len(parts.masks))
+    figures = knockouts.figures(members @ parts.masks)
+    part_table = _part_table(knockouts, parts, members)
+    rule = Rule(
+        label=None,
+        example=None,
+        text="",
+        complete=least.complete,
+        status="verified" if least.sets else "no_set",
+        figures=_figures(knockouts),
+        parts=part_table,
+        sets={"parts": least.sets, "kept": figures["kept" if "kept" in figures else "probability"]},
+        pairs=_pair_table(knockouts, parts, part_table["role"] == "opposes"),
+    )
+    return UnnamedRule(rule, parts)
 
-    members = as_matrix(least.sets, count)
+
+def _unit(knockouts: Knockouts) -> float:
+    """What a value of 1 is in the output. It is a number's whole effect, or 1 in log-odds."""
+    return getattr(knockouts.target, "effect", [1.0])[0]
+
+
+def _part_table(knockouts: Knockouts, parts: Parts, members: np.ndarray) -> dict[str, np.ndarray]:
+    """Each part's effects, and its role in the sets (sets, parts)."""
+    count = len(parts.masks)
+    alone = effects.single_effects(partial(_kept, knockouts, parts), count)
+    loss = effects.single_effects(partial(_removed, knockouts, parts, SOME), count).times(-1)
     role = _roles(members, _signs(knockouts, alone), _signs(knockouts, loss))
-    sign = _signs(knockouts, together) + _signs(knockouts, in_place)
-    # The target's values are a label's log-odds, or are in units of a number's effect.
-    unit = getattr(knockouts.target, "effect", [1.0])[0]
-    alone, loss, together, in_place = (m.times(unit) for m in (alone, loss, together, in_place))
-    of_parts = {
+    alone = alone.times(_unit(knockouts))
+    loss = loss.times(_unit(knockouts))
+    return {
         "alone": alone.value,
         "loss": loss.value,
         "alone_error": alone.error,
         "loss_error": loss.error,
         "role": role,
     }
-    figures = knockouts.figures(members @ parts.masks)
-    sets = {"parts": least.sets, "kept": figures["kept" if "kept" in figures else "probability"]}
+
+
+def _pair_table(knockouts: Knockouts, parts: Parts, opposes: np.ndarray) -> dict[str, np.ndarray]:
+    """Each pair's interaction in the backgrounds and in the whole sequence, and its relation."""
+    count = len(parts.masks)
+    together = effects.interactions(partial(_kept, knockouts, parts), count)
+    in_place = effects.interactions(partial(_removed, knockouts, parts, FEW), count)
+    relation = _relations(_signs(knockouts, together) + _signs(knockouts, in_place), opposes)
+    together = together.times(_unit(knockouts))
+    in_place = in_place.times(_unit(knockouts))
     first, second = effects.pairs_of(count).T
-    pairs = {
+    return {
         "first": first,
         "second": second,
         "interaction": together.value,
         "standard_error": together.error,
         "in_place": in_place.value,
         "in_place_error": in_place.error,
-        "relation": _relations(sign, role == "opposes"),
+        "relation": relation,
     }
-    status = "verified" if least.sets else "no_set"
-    rule = Rule(None, None, "", least.complete, status, _figures(knockouts), of_parts, sets, pairs)
-    return Found(rule, parts)
 
 
 def _signs(knockouts: Knockouts, change: effects.Mean, share: float = _NOTABLE) -> np.ndarray:
     """1 or −1 for each change that is beyond doubt and has this share of the effect; else 0."""
     change = knockouts.as_share(change)
-    return np.sign(change.value) * (
-        np.abs(change.value) >= np.fmax(share, effects.CLEAR * change.error)
-    )
+    is_clear = np.abs(change.value) >= np.fmax(share, effects.CLEAR * change.error)
+    return np.sign(change.value) * is_clear
 
 
 def _directions(knockouts: Knockouts, parts: Parts) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ sequence. With some known sites kept, the rest is put back from left to right, a
 where a site is completed. No slope is used, so a saturated site shows as well as any.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
@@ -14,7 +15,7 @@ import numpy as np
 from dimer.genomics.sequences.bases import SITE_GAP
 from dimer.logic.effects import CLEAR
 from dimer.logic.enumeration import as_matrix, least_sets
-from dimer.logic.knockouts import FEW, GLANCE, SOME, Knockouts
+from dimer.logic.knockouts import FEW, FEWEST, SOME, Knockouts
 
 # Of a feature's runs, so many of the largest are tried, and so many of the strongest are sites.
 _MOST_RUNS = 16
@@ -70,23 +71,23 @@ class Parts(NamedTuple):
 
 def find_parts(knockouts: Knockouts, feature: np.ndarray) -> tuple[Parts, bool]:
     """A sequence's sites, given the gates (G,) of its feature; and whether they are enough."""
-    finder = _Finder(knockouts)
-    finder.take_feature(feature)
-    free = finder.mask(finder.helping) & ~feature
-    finder.widen()
+    search = _SiteSearch(knockouts)
+    search.take_feature(feature)
+    free = search.mask(search.helping) & ~feature
+    search.widen()
 
     # Of sites that work only together, a scan shows the last, and the next scan the one before.
     while True:
-        kept = finder.mask(finder.helping)
-        if not finder.scan(kept) or knockouts.enough(kept[None])[0]:
+        kept = search.mask(search.helping)
+        if not search.scan(kept) or knockouts.enough(kept[None])[0]:
             break
-    while len(finder.sites) < _MOST_SITES:
-        context = finder.next_context()
-        if context is None or not finder.scan(context):
+    while len(search.sites) < _MOST_SITES:
+        context = search.next_context()
+        if context is None or not search.scan(context):
             break
 
-    are_enough = knockouts.enough(finder.mask(finder.helping)[None])[0]
-    return Parts(finder.masks(finder.sites), free), are_enough
+    are_enough = knockouts.enough(search.mask(search.helping)[None])[0]
+    return Parts(search.masks(search.sites), free), are_enough
 
 
 def _pieces(kept: np.ndarray) -> list[Site]:
@@ -131,7 +132,7 @@ def _narrowest(window: Site, core: Site, holds: Callable[[int, int], bool]) -> S
     return Site(start, _furthest(window.stop, core.stop, lambda at: holds(start, at)))
 
 
-class _Finder:
+class _SiteSearch:
     """The sites that are known so far. Gains are shares of the sequence's whole effect."""
 
     def __init__(self, knockouts: Knockouts) -> None:
@@ -169,7 +170,7 @@ class _Finder:
         # Where the search falls back on most of the sequence, the scans must find the sites.
         widest = max(2 * _REACH, len(feature) // 2)
         runs = [run for run in runs if run.stop - run.start <= widest][:_MOST_RUNS]
-        loss = -self._knockouts.gain(kept, kept & ~self.masks(runs), GLANCE).value
+        loss = -self._knockouts.gain(kept, kept & ~self.masks(runs), FEWEST).value
         for number in np.argsort(-loss, kind="stable")[:_MOST_OF_FEATURE]:
             is_long = feature[slice(*runs[number])].sum() >= _SITE_BASES
             if loss[number] >= (self._slight if is_long else self._notable) or not self._signs:
@@ -195,7 +196,7 @@ class _Finder:
             others = self.mask(self.sites)
             room = self._room(site.start)
             window = Site(max(site.start - _FLANK, room.start), min(site.stop + _FLANK, room.stop))
-            if self._adds(others | self.mask([site]), others | self.mask([window]), 1, GLANCE):
+            if self._adds(others | self.mask([site]), others | self.mask([window]), 1, FEWEST):
                 site = self._trimmed(others, window, 1, site)
             self._signs[site] = 1
 
@@ -210,8 +211,11 @@ class _Finder:
         masks = self.masks(self.helping)
         count = len(masks)
         least = least_sets(count, lambda some: knockouts.enough(some @ masks), (), _CONTEXT_BUDGET)
-        subsets = as_matrix(least.failing[:_MOST_CONTEXTS], count)
-        failing = (subsets if least.sets else ~np.eye(count, dtype=bool)) @ masks
+        if least.sets:
+            failing = as_matrix(least.failing[:_MOST_CONTEXTS], count) @ masks
+        else:
+            # All the sites together fail, so each is left out in turn.
+            failing = ~np.eye(count, dtype=bool) @ masks
         rest = ~self.mask(self.sites)
         contexts = np.vstack([masks.any(axis=0), failing])
         gains = knockouts.gain(contexts, contexts | rest, FEW).value
@@ -225,14 +229,15 @@ class _Finder:
     def scan(self, context: np.ndarray) -> bool:
         """Add the sites in the rest that matter with these gates kept; and say if there are any."""
         size = len(self._places)
-        edges = np.linspace(0, size, min(-(-size // _STEP), _MOST_STEPS) + 1).astype(int).tolist()
+        count = min(math.ceil(size / _STEP), _MOST_STEPS)
+        edges = np.linspace(0, size, count + 1).astype(int).tolist()
         rest = ~self.mask(self.sites)
 
         def up_to(stop: int) -> np.ndarray:
             return context | (rest & (self._places < stop))
 
         steps = np.array([up_to(edge) for edge in edges])
-        rough = self._knockouts.gain(steps[:-1], steps[1:], GLANCE)
+        rough = self._knockouts.gain(steps[:-1], steps[1:], FEWEST)
         moving = np.flatnonzero(np.abs(rough.value) >= self._notable / 2)
         jumps = self._knockouts.gain(steps[moving], steps[moving + 1], FEW)
         # A site that lies across an edge shows a part of its gain on either side.
@@ -255,7 +260,7 @@ class _Finder:
         while stop - start > 1:
             middle = (start + stop) // 2
             kept = np.array([up_to(start), up_to(middle), up_to(stop)])
-            left, right = sign * self._knockouts.gain(kept[:-1], kept[1:], GLANCE).value
+            left, right = sign * self._knockouts.gain(kept[:-1], kept[1:], FEWEST).value
             if left >= right:
                 stop = middle
             else:
@@ -284,7 +289,7 @@ class _Finder:
             return [site]
         whole = context | self.mask([site])
         each_removed = whole & (self._places != np.arange(*site)[:, None])
-        losses = -sign * self._knockouts.gain(whole, each_removed, GLANCE).value
+        losses = -sign * self._knockouts.gain(whole, each_removed, FEWEST).value
         for least in (self._notable, self._slight):
             runs = _runs(np.isin(self._places, site.start + np.flatnonzero(losses > least)))
             if runs and not self._adds(context | self.mask(runs), whole, sign):
@@ -296,7 +301,8 @@ class _Finder:
         is_short = site.stop - site.start < _SITE_BASES
         for other in self.helping:
             gap = max(other.start - site.stop, site.start - other.stop)
-            if not context[other.start] or gap > SITE_GAP * is_short:
+            is_beside = gap <= (SITE_GAP if is_short else 0)
+            if not (context[other.start] and is_beside):
                 continue
             if sign < 0 and is_short:
                 return
@@ -323,8 +329,8 @@ class _Finder:
         def does_as_much(first: int, start: int, stop: int) -> bool:
             return not self._adds(context | self.mask([Site(start, stop)]), whole, sign, first)
 
-        site = _narrowest(window, core, partial(does_as_much, GLANCE))
-        # All the shuffles of a glance can hold a needed base by chance.
+        site = _narrowest(window, core, partial(does_as_much, FEWEST))
+        # So few shuffles can all hold a needed base by chance.
         if does_as_much(FEW, *site):
             return site
         return _narrowest(window, core, partial(does_as_much, FEW))

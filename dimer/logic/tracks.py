@@ -16,7 +16,7 @@ from dimer.logic.cohorts import Cohort
 from dimer.logic.effects import CLEAR, mean_of
 from dimer.logic.enumeration import Subset
 from dimer.logic.levelwise import SAMPLES, FoundSets, LevelwiseSearch
-from dimer.logic.part_map import Presence, part_map_for
+from dimer.logic.part_map import Presence, having, part_map_for
 from dimer.logic.record import Rule, named_sets
 from dimer.logic.request import Request
 from dimer.logic.text import text_with_blockers
@@ -150,7 +150,7 @@ class _Label:
             after = self._cohort.answers([subset | each for each in added], rows)
             return [old.has_label & ~new.has_label for old, new in zip(before, after, strict=True)]
 
-        search = LevelwiseSearch(self._has, self._having(subset), loses)
+        search = LevelwiseSearch(self._has, self._rows_of(subset), loses)
         among = sorted(set(range(len(self._names))) - subset)
         if subset:
             # A part that helps most examples can still block this set.
@@ -159,10 +159,10 @@ class _Label:
         test = None if self._test is None else self._test.for_blockers_of(subset)
         return search.run(among, [], test)
 
-    def _having(self, subset: Iterable[int]) -> np.ndarray:
+    def _rows_of(self, subset: Iterable[int]) -> np.ndarray:
         """The examples of any label that have these parts, shuffled."""
         order = self._cohort.order
-        return order[self._has[:, list(subset)].all(axis=1)[order]]
+        return order[having(self._has, subset)[order]]
 
     def _named(self, subsets: Iterable[Iterable[int]]) -> np.ndarray:
         return named_sets(map(sorted, subsets), self._names)
@@ -171,10 +171,10 @@ class _Label:
         """A row for each set. It serves no example that has one of the sets that block it."""
         rows = []
         for subset, blockers in zip(subsets, unless, strict=True):
-            having = self._search.rows_of(subset)
+            served = self._search.rows_of(subset)
             for blocker in blockers:
-                having = having[~self._has[having][:, list(blocker)].all(axis=1)]
-            rows.append(having)
+                served = served[~having(self._has[served], blocker)]
+            rows.append(served)
         keeps = self._keeps(subsets, [some[: SAMPLES[-1]] for some in rows])
         table = pd.DataFrame({"parts": self._named(subsets)})
         table["examples"] = np.array([len(some) for some in rows], int)
@@ -191,22 +191,22 @@ class _Label:
         every = frozenset(range(len(self._names)))
         rows = []
         for part, name in enumerate(self._names):
-            having = self._having([part])
+            examples = self._rows_of([part])
             one = frozenset([part])
-            alone, alone_error = self._effect({one: 1, frozenset(): -1}, having[:_OF_PART])
-            loss, loss_error = self._effect({every: 1, every - one: -1}, having[:_OF_PART])
-            rows.append((name, alone, loss, alone_error, loss_error, len(having)))
+            alone, alone_error = self._effect({one: 1, frozenset(): -1}, examples[:_OF_PART])
+            loss, loss_error = self._effect({every: 1, every - one: -1}, examples[:_OF_PART])
+            rows.append((name, alone, loss, alone_error, loss_error, len(examples)))
         columns = ["part", "alone", "loss", "alone_error", "loss_error", "examples"]
         return pd.DataFrame(rows, columns=columns)
 
     def _pair_table(self) -> pd.DataFrame:
         rows = []
         for first, second in combinations(range(len(self._names)), 2):
-            having = self._having([first, second])
+            examples = self._rows_of([first, second])
             signs = {(first, second): 1, (first,): -1, (second,): -1, (): 1}
             terms = {frozenset(parts): sign for parts, sign in signs.items()}
-            effect = self._effect(terms, having[:_OF_PAIR])
-            rows.append((self._names[first], self._names[second], *effect, len(having)))
+            effect = self._effect(terms, examples[:_OF_PAIR])
+            rows.append((self._names[first], self._names[second], *effect, len(examples)))
         columns = ["first", "second", "interaction", "standard_error", "examples"]
         return pd.DataFrame(rows, columns=columns)
 

@@ -20,7 +20,7 @@ from dimer.genomics.tracks.compared import matching
 from dimer.genomics.tracks.evidence import LEVEL, check_labelled, loci_of
 from dimer.genomics.tracks.leaks import among, refuse_seen
 from dimer.logic.enumeration import Subset
-from dimer.logic.part_map import Presence
+from dimer.logic.part_map import Presence, having
 from dimer.logic.request import Request
 from dimer.problem.labels import groups_of
 
@@ -50,11 +50,11 @@ class Examples(NamedTuple):
 
     def having(self, subset: Iterable[int]) -> np.ndarray:
         """Which have all these parts."""
-        return self.has[:, list(subset)].all(axis=1)
+        return having(self.has, subset)
 
     def lacking(self, subset: Iterable[int]) -> np.ndarray:
         """Which have none of these parts."""
-        return ~self.has[:, list(subset)].any(axis=1)
+        return having(~self.has, subset)
 
     def share_among(self, chosen: np.ndarray) -> float:
         """The label's share among the chosen; NaN where there are none."""
@@ -62,9 +62,9 @@ class Examples(NamedTuple):
 
     def for_blockers_of(self, subset: Subset) -> "Examples":
         """Those that have the set, with their further parts, and with the labels reversed."""
-        having = self.take(self.having(subset))
+        some = self.take(self.having(subset))
         is_further = ~np.isin(np.arange(self.has.shape[1]), list(subset))
-        return Examples(having.has & is_further, ~having.is_own, having.locus)
+        return Examples(some.has & is_further, ~some.is_own, some.locus)
 
 
 class Evidence(NamedTuple):
@@ -93,8 +93,8 @@ def checked_test(request: Request) -> Dataset:
     refuse_seen(shaped, test, "find the rules on")
     if not model.is_number:
         return test
-    labels = groups_of(test.y)
-    if not set(labels.tolist()) & set(data.y.tolist()):
+    labels = groups_of(np.asarray(test.y))
+    if not set(labels.tolist()) & set(np.asarray(data.y).tolist()):
         raise InputError("test and X have no label in common. Give both the same kind of y.")
     return test.replace(y=labels)
 
@@ -205,11 +205,11 @@ class HoldoutTest:
         if not subset:
             return partners
         without = set(range(unseen.has.shape[1])) - subset
-        having = unseen.take(unseen.having(subset))
-        for part in np.argsort(-having.has.sum(axis=0), kind="stable").tolist():
-            if having.lacking(without).sum() >= _WANTED:
+        with_set = unseen.take(unseen.having(subset))
+        for part in np.argsort(-with_set.has.sum(axis=0), kind="stable").tolist():
+            if with_set.lacking(without).sum() >= _WANTED:
                 break
-            if part not in partners and having.has[:, part].any():
+            if part not in partners and with_set.has[:, part].any():
                 without.discard(part)
         return without
 

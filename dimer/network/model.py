@@ -20,7 +20,7 @@ from dimer.network.engine.simplify import fused, simplify, split_at_dense
 from dimer.network.graph import Graph
 from dimer.network.layers.layer import PART, Layer, Shape
 from dimer.network.layers.rules import EXTERNAL, RULES
-from dimer.network.summary import describe, digest
+from dimer.network.summary import describe, digest, submodule_name
 
 if TYPE_CHECKING:
     from dimer.network.engine.device import Engine
@@ -177,9 +177,8 @@ class Model:
         found = {}
         for layer in self._graph.layers:
             if layer.kind == EXTERNAL:
-                member, slash, _ = layer.name.rpartition("/")
                 for name in layer.config["module"].layer_shapes:
-                    found[member + slash + name] = (layer, name)
+                    found[submodule_name(layer, name)] = (layer, name)
         return found
 
     @cached_property

@@ -16,6 +16,12 @@ from dimer.network.layers.rules import EXTERNAL
 OTHER_STRAND = "_reverse"
 
 
+def submodule_name(layer: Layer, name: str) -> str:
+    """What a model calls a submodule of this layer's module. In an ensemble, that has a prefix."""
+    member, slash, _ = layer.name.rpartition("/")
+    return member + slash + name
+
+
 def describe(graph: Graph, head: str, classes: list[Any], axes: Axes | None) -> str:
     """A title, a table with one row for each layer, and the head."""
     rows: list[tuple[str, ...]] = [("layer", "kind", "output", "weights", "from")]
@@ -24,11 +30,8 @@ def describe(graph: Graph, head: str, classes: list[Any], axes: Axes | None) -> 
     previous = INPUT
     for layer in graph.layers:
         if layer.kind == EXTERNAL:
-            parts = layer.config["module"].layer_shapes.items()
-            member, slash, _ = layer.name.rpartition("/")
-            rows += [
-                (member + slash + name, "submodule", _by(shape), "", "") for name, shape in parts
-            ]
+            for name, shape in layer.config["module"].layer_shapes.items():
+                rows.append((submodule_name(layer, name), "submodule", _by(shape), "", ""))
         sources = "" if layer.inputs == (previous,) else ", ".join(layer.inputs)
         count = f"{weights[layer.name]:,}" if weights[layer.name] else ""
         rows.append((layer.name, _kind(layer), _by(graph.shapes[layer.name]), count, sources))

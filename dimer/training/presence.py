@@ -8,7 +8,7 @@ trained to add to the tree's answer, and the two are joined into one plain chain
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -35,9 +35,8 @@ _PRESENT = 0.5
 _ABSENT = 0.01
 # A leaf switches over this share of the upper level.
 _RAMP = 0.1
-# The examples of a step that are also taught with random tracks removed, and their joint weight.
+# The examples of a step that are also taught with random tracks removed. Together they weigh 1.
 _KNOCKED_OUT = 32
-_KNOCK_OUT_WEIGHT = 1.0
 # On this many examples, the tree must gain this share of what the net gains over a guess. It is
 # below 1, since the net's many weights also fit noise.
 _COMPARED = 2000
@@ -85,7 +84,7 @@ class Tree:
                 answers = (own, net(x), torch.zeros_like(own))
                 losses += [float(examples.loss(outputs, batch)) for outputs in answers]
         of_tree, of_net, of_guess = losses
-        return of_guess - of_tree > _NEARLY * (of_guess - of_net)
+        return bool(of_guess - of_tree > _NEARLY * (of_guess - of_net))
 
     def knock_outs(self, batch: Batch) -> Batch:
         """Some of the batch's examples without random tracks, with the tree's answer.
@@ -98,7 +97,7 @@ class Tree:
         x = x * (torch.rand(shape) < 0.5)
         outputs = self(x)
         targets = outputs.softmax(1) if outputs.shape[1] > 1 else outputs
-        weights = torch.full((len(x),), _KNOCK_OUT_WEIGHT / len(x))
+        weights = torch.full((len(x),), 1 / len(x))
         return Batch(x, targets, weights)
 
 
@@ -206,7 +205,7 @@ class WithTree(nn.Module):
         layer a unit for each leaf, relu(1 − its conditions' units).
         """
         tree = self.tree
-        layers = dict(self.net.named_children())
+        layers: dict[str, Any] = dict(self.net.named_children())
         used = tree.present.any(dim=1).nonzero()[:, 0]
         count = len(used)
         high = self._scaled(tree.upper)[used]
@@ -217,8 +216,8 @@ class WithTree(nn.Module):
         picks = torch.zeros(2 * count, *conv.weight.shape[1:])
         picks[torch.arange(2 * count), used.repeat(2), conv.weight.shape[2] // 2] = 1
         wider = nn.Conv1d(conv.in_channels, len(conv.bias) + 2 * count, conv.kernel_size, 1, "same")
-        wider.weight.copy_(torch.cat([conv.weight, picks]))
-        wider.bias.copy_(torch.cat([conv.bias, -high, -low]))
+        wider.weight = nn.Parameter(torch.cat([conv.weight, picks]))
+        wider.bias = nn.Parameter(torch.cat([conv.bias, -high, -low]))
         layers["conv1"] = wider
 
         dense = layers["dense1"]

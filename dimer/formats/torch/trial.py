@@ -19,14 +19,16 @@ def tried(copy: Copy) -> Survey:
     # Only the module knows if a first axis of length 1 is the batch, and a number an input.
     lone = {key: v[0, ...] for key, v in given.items() if np.shape(v)[:1] == (1,)}
     numbers = {key: np.array(v) for key, v in given.items() if type(v) in (int, float)}
+    readings = [given, *(given | change for change in (lone, numbers) if change)]
     errors = []
-    for change, dtype in product([{}, *filter(None, (lone, numbers))], dtypes):
-        copy.fixed = given | change
+    for fixed, dtype in product(readings, dtypes):
+        copy.fixed = fixed
         copy.dtype = dtype
         try:
             return _checked(copy)
         except InputError as error:
             errors.append(error)
+    # The error to show is that of the inputs as they were given, in the widest dtype.
     raise errors[len(dtypes) - 1]
 
 
