@@ -10,12 +10,12 @@ from dimer.api import diagnosis
 from dimer.api.blocks import check_n_jobs, results_in_order
 from dimer.api.extract import _block_values
 from dimer.errors import InputError, PathLike, check_count, check_number
-from dimer.logic import naming
+from dimer.logic.labels.find import label_rules
 from dimer.logic.record import Rule
 from dimer.logic.request import Request
 from dimer.logic.rules import Rules, joined
-from dimer.logic.sequences import block_rules, chosen_parts
-from dimer.logic.tracks import label_rules
+from dimer.logic.sequences import naming
+from dimer.logic.sequences.find import block_rules, chosen_parts
 from dimer.network import Model
 from dimer.network.backend import backend_for, device_for
 from dimer.problem.gates import Gates, gate_map_for

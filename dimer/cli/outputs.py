@@ -138,7 +138,7 @@ def spelled_sets(table: "pd.DataFrame") -> "pd.DataFrame":
 def _write_parts(parts: "pd.DataFrame", path: Path) -> None:
     """Sites as BED6. The score is a site's larger effect, as a share of the strongest site's."""
     from dimer.genomics import export
-    from dimer.logic.naming import REST
+    from dimer.logic.sequences.naming import REST
 
     if "chrom" not in parts:
         path.touch()

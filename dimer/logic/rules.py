@@ -10,8 +10,8 @@ import pandas as pd
 
 from dimer.errors import InputError, PathLike
 from dimer.files import storage
-from dimer.logic.partners import partner_table
 from dimer.logic.record import STATUSES, Rule, Table
+from dimer.logic.sequences.partners import partner_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

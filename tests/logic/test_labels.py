@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import dimer
 from dimer.errors import DimerWarning, InputError
-from dimer.logic import cohorts, levelwise
-from dimer.logic.unseen import Examples, HoldoutTest
+from dimer.logic.labels import knockouts, levelwise
+from dimer.logic.labels.unseen import Examples, HoldoutTest
 from tests.logic.peaks import BINS, holds, labelled, network, peaks
 
 
@@ -58,13 +58,13 @@ def test_the_sets_are_the_least_terms(data, case):
 
 def test_twelve_parts_take_a_tenth_of_the_subsets(monkeypatch):
     tried = set()
-    answers = cohorts.Cohort.answers
+    answers = knockouts.Cohort.answers
 
     def counting(self, subsets, rows):
         tried.update(subsets)
         return answers(self, subsets, rows)
 
-    monkeypatch.setattr(cohorts.Cohort, "answers", counting)
+    monkeypatch.setattr(knockouts.Cohort, "answers", counting)
     terms = ["ABC", "DEF", "GHI", "JKL"]
     rules = dimer.rules(network(terms, 12), labelled(terms, peaks(30, 12, frequency=1)))
     assert sets_of(rules.sets) == set(terms) and rules.summary["complete"].all()

@@ -1,5 +1,8 @@
 """Rules of sequences, against the logic that was built into a network by hand."""
 
+import os
+from functools import partial
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -9,10 +12,11 @@ from hypothesis import strategies as st
 
 import dimer
 from dimer import DimerError, genomics
+from dimer.api import blocks
 from dimer.genomics.sequences.databases import read_motifs
 from dimer.logic.enumeration import as_matrix
-from dimer.logic.families import Word, known_motifs
-from dimer.logic.knockouts import Knockouts
+from dimer.logic.sequences.families import Word, known_motifs
+from dimer.logic.sequences.knockouts import Knockouts
 from tests import variant_cases
 from tests.logic import planted
 from tests.logic.planted import LOGICS, WORDS, Logic
@@ -223,6 +227,16 @@ def test_workers_and_company_change_no_rule(peaks):
     pd.testing.assert_frame_equal(together.tail(len(last)).reset_index(drop=True), last)
 
 
+def test_a_long_job_goes_on_in_workers_and_keeps_its_order(monkeypatch):
+    monkeypatch.setattr(blocks, "_LONG_SECONDS", 0)
+    monkeypatch.setattr(blocks, "allowed_cores", lambda: 2)
+    monkeypatch.setattr(blocks, "parent_process", lambda: None)
+    calls = (partial(lambda n: (n, os.getpid()), n) for n in range(4))
+    numbers, processes = zip(*blocks.results_in_order(calls, 4, None), strict=True)
+    assert numbers == (0, 1, 2, 3)
+    assert [process == os.getpid() for process in processes] == [True, False, False, False]
+
+
 def test_pytorch_finds_the_same_rule(one):
     pytest.importorskip("torch")
     rules = dimer.rules(REPRESSED, genomics.read_sequences([TEXT]), device="cpu", batch_size=5)
@@ -248,7 +262,7 @@ def test_tiles_of_a_long_sequence_are_named_by_their_places(capsys):
 
 
 def test_past_the_budget_a_rule_is_incomplete_and_its_sets_hold(monkeypatch):
-    monkeypatch.setattr("dimer.logic.sequences.BUDGET", 20)
+    monkeypatch.setattr("dimer.logic.sequences.find.BUDGET", 20)
     build = dimer.network.Builder((12, 4))
     total = dimer.Model(build.graph(build.dense(build.flatten("input"), np.ones((48, 1)))))
     dna = genomics.read_sequences([TEXT[:12]])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dimer.errors import InputError
 from dimer.logic.enumeration import Subset, as_matrix
-from dimer.logic.part_map import PartMap
+from dimer.logic.labels.parts import PartMap
 from dimer.logic.request import Request
 from dimer.problem import odds
 from dimer.problem.baselines.choices import Baselines

@@ -8,9 +8,9 @@ import pandas as pd
 
 from dimer.logic import effects
 from dimer.logic.enumeration import BUDGET, LeastSets, as_matrix, check_part_count, least_sets
-from dimer.logic.knockouts import FEW, SOME, Knockouts, backgrounds_of
 from dimer.logic.record import Rule
-from dimer.logic.sites import Parts, find_parts
+from dimer.logic.sequences.knockouts import FEW, SOME, Knockouts, backgrounds_of
+from dimer.logic.sequences.sites import Parts, find_parts
 from dimer.network import Model, one_blas_thread
 from dimer.network.backend import backend_for
 from dimer.problem.features import (

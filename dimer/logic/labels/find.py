@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 
 from dimer.errors import InputError
-from dimer.logic.cohorts import Cohort
 from dimer.logic.effects import CLEAR, mean_of
 from dimer.logic.enumeration import Subset
-from dimer.logic.levelwise import SAMPLES, FoundSets, LevelwiseSearch
-from dimer.logic.part_map import Presence, having, part_map_for
+from dimer.logic.labels.knockouts import Cohort
+from dimer.logic.labels.levelwise import SAMPLES, FoundSets, LevelwiseSearch
+from dimer.logic.labels.parts import Presence, having, part_map_for
+from dimer.logic.labels.unseen import Evidence, HoldoutTest, checked_test, holdout_test
 from dimer.logic.record import Rule, named_sets
 from dimer.logic.request import Request
 from dimer.logic.text import text_with_blockers
-from dimer.logic.unseen import Evidence, HoldoutTest, checked_test, holdout_test
 from dimer.problem.baselines.choices import Baselines
 from dimer.problem.labels import class_numbers, outputs_of
 from dimer.problem.tasks import plan

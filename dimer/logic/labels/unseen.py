@@ -20,7 +20,7 @@ from dimer.genomics.tracks.compared import matching
 from dimer.genomics.tracks.evidence import LEVEL, check_labelled, loci_of
 from dimer.genomics.tracks.leaks import among, refuse_seen
 from dimer.logic.enumeration import Subset
-from dimer.logic.part_map import Presence, having
+from dimer.logic.labels.parts import Presence, having
 from dimer.logic.request import Request
 from dimer.problem.labels import groups_of
 

@@ -15,7 +15,7 @@ import numpy as np
 from dimer.genomics.sequences.bases import SITE_GAP
 from dimer.logic.effects import CLEAR
 from dimer.logic.enumeration import as_matrix, least_sets
-from dimer.logic.knockouts import FEW, FEWEST, SOME, Knockouts
+from dimer.logic.sequences.knockouts import FEW, FEWEST, SOME, Knockouts
 
 # Of a feature's runs, so many of the largest are tried, and so many of the strongest are sites.
 _MOST_RUNS = 16

@@ -14,8 +14,8 @@ import numpy as np
 
 from dimer.logic.effects import CLEAR
 from dimer.logic.enumeration import Subset, least_sets
-from dimer.logic.part_map import having
-from dimer.logic.unseen import CONFIRMED, REFUTED, HoldoutTest
+from dimer.logic.labels.parts import having
+from dimer.logic.labels.unseen import CONFIRMED, REFUTED, HoldoutTest
 
 # The subsets that one search may try.
 BUDGET = 6000

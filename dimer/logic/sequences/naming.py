@@ -14,9 +14,9 @@ from dimer.data.dataset import Dataset
 from dimer.errors import InputError, PathLike, listing
 from dimer.genomics.placement import placed, sites_of
 from dimer.genomics.sequences.databases import Known, read_motifs
-from dimer.logic import families
 from dimer.logic.record import Rule, named_sets
-from dimer.logic.sequences import UnnamedRule
+from dimer.logic.sequences import families
+from dimer.logic.sequences.find import UnnamedRule
 from dimer.logic.text import rule_text
 from dimer.problem.gates import GateMap
 from dimer.problem.variants import IDENTITY
