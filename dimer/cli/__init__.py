@@ -20,6 +20,8 @@ _KEYWORD = re.compile(r"(?<![^ ])(?P<name>[a-z_0-9]+)=(?P<value>True|False|[^\s,
 # A call of one of a model's methods that have an option, and an index in NumPy's notation.
 _METHOD = re.compile(r"model\.(readout|task)\([^)]*\)")
 _INDEX = re.compile(r"np\.s_\[([^]]*)\]")
+# A sentence that sends the user to an attribute, which a shell cannot reach.
+_DROPPED = re.compile(r" (?:The dataset's `dropped`|\w+\(…\)\.attrs\['dropped'\]) lists [a-z ]+\.")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -74,4 +76,5 @@ def _report(level: str, message: Any, flags: Collection[str]) -> None:
     line = _KEYWORD.sub(as_option, " ".join(str(message).split()))
     line = _METHOD.sub(r"--\1", line)
     line = _INDEX.sub(lambda index: index[1].replace(" ", ""), line)
+    line = _DROPPED.sub("", line)
     print(f"dimer: {level}: {line}", file=sys.stderr)

@@ -109,6 +109,8 @@ def extract(options: Options) -> None:
         print(f"{note}\n")
     if test is not None:
         print(f"{printing.largest_regions(further['regions'], outputs.middle(result))}\n")
+    if result.kind == "table" and len(result.axes) == 1 and result.mode != "example":
+        print(f"{printing.strongest_inputs(result, outputs.middle(result))}\n")
     if "bed" in options and test is not None:
         print("The BED files hold only the regions with q < 0.05.")
     if "bed" in options and len(result.epsilons) > 1:
@@ -152,6 +154,10 @@ def rules(options: Options) -> None:
         check_labelled(data)
     test = further_examples("test", options, how, model)
     asked = only(options, _RULES) | labels_and_baseline(options, how, model, data)
+    if of_labels and "database" in options:
+        raise InputError(
+            "--database names the sites of sequences, and DATA has none. Leave it out."
+        )
     parts = _parts(options, data)
     is_tested = of_labels and options.get("test") is not False
     shaping, test, note = holdout.divide(model, data, test, is_tested, "rules", "sets")
@@ -163,6 +169,11 @@ def rules(options: Options) -> None:
         writers |= outputs.table_files({"dropped": data.dropped}, options)
     outputs.write(folder, "rules", writers, options)
     printing.describe_rules(found, note)
+    if "parts" in options and (found.summary["status"] == "baseline_suffices").any():
+        print(
+            "The inputs outside --parts stay as they are, and are enough by themselves where the "
+            "status is baseline_suffices. For a rule of these parts alone, train on them alone.\n"
+        )
     print(f"Wrote to {folder}: {', '.join(sorted(writers))}")
 
 
@@ -214,21 +225,52 @@ def motifs(options: Options) -> None:
 def inspect(options: Options) -> None:
     """`dimer inspect`."""
     path = options["file"]
+    if os.path.isdir(path) and (Path(path) / outputs.RECORD).exists():
+        _inspect_run(Path(path))
+        return
     kind = "model"
     source = rereadable(path)
     if h5py.is_hdf5(source):
         with storage.open_hdf5(source, path) as file:
             kind = "dataset" if is_h5ad(file) else storage.stored_kind(file) or kind
-    elif is_zarr(path) or _holds_examples(path):
+    elif is_zarr(path):
+        kind = "dataset"
+    elif _first_line(path).startswith("##fileformat=VCF"):
+        kind = "variants"
+    elif _holds_examples(path):
         kind = "dataset"
     if kind == "result":
         print(repr(dimer.load_result(source)))
     elif kind == "rules":
-        print(repr(dimer.load_rules(source)))
+        printing.describe_rules(dimer.load_rules(source))
+    elif kind == "variants":
+        from dimer.genomics.variants.sources import variant_table
+
+        printing.describe_variants(variant_table(source, None))
     elif kind == "dataset":
         printing.describe_data(inputs.read_data([path], reading([path], options)))
     else:
         printing.describe_model(one_model(os.fspath(source), options))
+
+
+def _inspect_run(folder: Path) -> None:
+    """The result and the rules in the folder that a command wrote."""
+    has_result = (folder / outputs.RESULT).exists()
+    has_rules = (folder / outputs.RULES).exists()
+    if not has_result and not has_rules:
+        raise InputError(f"{folder} holds neither a result nor rules. Open its tables instead.")
+    if has_result:
+        print(f"{dimer.load_result(folder / outputs.RESULT)!r}\n")
+    if has_rules:
+        printing.describe_rules(dimer.load_rules(folder / outputs.RULES))
+
+
+def _first_line(path: str) -> str:
+    """It is empty if the file is not text."""
+    with suppress(DimerError):
+        _, first = next(text.lines(path), (0, ""))
+        return first
+    return ""
 
 
 def _holds_examples(path: str) -> bool:
@@ -236,8 +278,8 @@ def _holds_examples(path: str) -> bool:
     with suppress(DimerError):
         if suffix_of(path) in WORKBOOKS or inputs.format_of(path) == "numpy":
             return suffix_of(path) in (".npy", ".npz", *WORKBOOKS)
-        _, first = next(text.lines(path), (0, "{"))
-        return not first.startswith(("{", "<", "version https://"))
+        first = _first_line(path)
+        return bool(first) and not first.startswith(("{", "<", "version https://"))
     return False
 
 

@@ -16,7 +16,8 @@ from dimer.cli import inputs
 from dimer.cli.parser import parse_readout
 from dimer.data.axes import as_column
 from dimer.data.dataset import Dataset
-from dimer.errors import DimerError, InputError
+from dimer.errors import DimerError, InputError, listing
+from dimer.network.layout import squeezed
 
 if TYPE_CHECKING:
     from dimer.network import Model
@@ -108,11 +109,21 @@ def examples(
     if how.genome and how.length is None:
         how = replace(how, length=window_length(model))
     data = inputs.read_data(sources, how, model.input_axes)
+    if not how.axes and _has_bases_first(model, data):
+        data = data.transpose("base", "position")
     if needs_labels:
         check_labelled(data)
     if data.y is None or model.is_number:
         return data
     return data.replace(y=as_classes(data.y, model.classes))
+
+
+def _has_bases_first(model: "Model", data: Dataset) -> bool:
+    """Whether the sequences fit the model only as (bases, positions), as is usual in PyTorch."""
+    if model.input_axes is not None or list(data.axes) != ["position", "base"]:
+        return False
+    length, bases = data.X.shape[1:]
+    return length != bases and squeezed(model.input_shape) == (bases, length)
 
 
 def further_examples(
@@ -126,11 +137,17 @@ def further_examples(
 
 def check_labelled(data: Dataset) -> None:
     """Refuse DATA without labels."""
-    if data.y is None:
+    if data.y is not None:
+        return
+    if data.kind == "dna":
         raise InputError(
-            "DATA has no labels. Name their column with --label-column, give --label-file, or for "
-            "FASTA give LABEL=FILE for each label."
+            "DATA has no labels. Give LABEL=FASTA for each label, --label-file or --label-column. "
+            "`dimer extract --reference example` needs none, and explains each sequence by itself."
         )
+    columns = "" if data.info is None else f" (it has {listing(data.info.columns, 20)})"
+    raise InputError(
+        f"DATA has no labels. Name their column with --label-column{columns}, or give --label-file."
+    )
 
 
 def gates_of(options: Options, data: Dataset) -> "Gates":

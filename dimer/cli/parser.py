@@ -336,7 +336,7 @@ _COMMANDS = {
     "rules": ("find the logic of sites or tracks, such as GATA1 and (TAL1 or LDB1)", _rules),
     "variants": ("score variants, and explain the strongest", _variants),
     "motifs": ("group the features of DNA into motifs, and name them", _motifs),
-    "inspect": ("describe a model, a dataset, a result or rules", _inspect),
+    "inspect": ("describe a model, a dataset, a VCF, a result or rules", _inspect),
     "dataset": ("bin tracks around genes, and label them", _dataset),
     "train": ("train a classifier or a regression (needs the extra `torch`)", _train),
     "demo": ("train a small net and find its features (needs the extra `demo`)", _demo),

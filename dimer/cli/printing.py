@@ -12,23 +12,34 @@ from dimer.errors import listing
 if TYPE_CHECKING:
     from dimer.logic.rules import Rules
     from dimer.network import Model
+    from dimer.result.result import Result
 
 _MOST_ROWS = 40
 _WIDEST = 60
+_MOST_INPUTS = 8
 
 
 def describe_data(data: Dataset) -> None:
     """Its size, labels, ids and axes, and what was dropped."""
-    print(repr(data))
+    print(repr(data).replace(" (see .dropped)", ""))
     print(f"ids: {listing(data.ids, 4)}")
     for name, values in data.axes.items():
         if values.dtype.kind in "iuf":
             print(f"{name}: {values[0]} to {values[-1]}")
         else:
             print(f"{name}: {listing(values, 12)}")
+    if data.info is not None and len(data.info.columns):
+        print(f"columns: {listing(data.info.columns, 20)}")
     if data.dropped is not None:
         for reason, count in data.dropped["reason"].value_counts().items():
             print(f"dropped {count:,}: {reason}")
+
+
+def describe_variants(variants: pd.DataFrame) -> None:
+    """How many variants a file holds, on which chromosomes, and the first few."""
+    print(f"Variants: {len(variants):,}, with a row for each alternative allele")
+    print(f"chrom: {listing(variants['chrom'].unique(), 12)}\n")
+    print(as_text(variants.head()))
 
 
 def describe_model(model: "Model", layers: bool = True) -> None:
@@ -66,6 +77,19 @@ def largest_regions(regions: pd.DataFrame, epsilon: float) -> str:
     shown = ["label", "example", "track", "from", "to", "direction", "against", "inputs"]
     rows = rows.filter([*shown, "share", "difference", "q_value"])
     return f"The largest regions at ε = {epsilon:g}:\n{as_text(rows)}"
+
+
+def strongest_inputs(result: "Result", epsilon: float) -> str:
+    """The columns of a table that help each label most, to print."""
+    kept = result.select(epsilon=epsilon).features
+    if kept.empty:
+        return f"No input is kept at ε = {epsilon:g}."
+    lines = [f"The inputs with the highest scores at ε = {epsilon:g}:"]
+    for label, rows in kept.groupby("label", sort=False, observed=True):
+        names = rows.sort_values("score", ascending=False)[next(iter(result.axes))].tolist()
+        more = f" and {len(names) - _MOST_INPUTS:,} more" if len(names) > _MOST_INPUTS else ""
+        lines.append(f"{label}: {', '.join(map(str, names[:_MOST_INPUTS]))}{more}")
+    return "\n".join(lines)
 
 
 def describe_rules(rules: "Rules", note: str = "") -> None:

@@ -30,7 +30,8 @@ _TOP = 10
 _EPSILON = 0.2
 _EXPLAINING = ("epsilon", "database", "rules", "label", "tile", "within")
 _RUNNING = ("device", "batch_size", "n_jobs", "seed")
-_SHOWN = ["example", "effect", "status", "n_gates", "kept", "change", "motif", "site"]
+_OF_FEATURE = ["example", "effect", "status", "n_gates", "kept"]
+_OF_MOTIF = ["change", "motif", "site", "ref_score", "alt_score"]
 
 
 def run(options: Options) -> None:
@@ -54,6 +55,7 @@ def run(options: Options) -> None:
     assert dropped is not None
     writers = outputs.table_files({"scores": scores, "dropped": dropped}, options)
     shown = scores.loc[scores["effect"].abs().nlargest(_TOP).index].drop(columns=KEYS)
+    shown = _with_own_ids(shown, variants)
     report = f"The strongest effects:\n{printing.as_text(shown)}"
     rules = None
     if asked is not None:
@@ -72,7 +74,9 @@ def run(options: Options) -> None:
         report += "\n\nTo explain the strongest, choose one output with --readout or --task."
     outputs.write(folder, "variants", writers, options)
 
-    print(f"Scored {len(variants):,} variants, and left out {len(dropped):,}.\n\n{report}\n")
+    noun = "variant" if len(variants) == 1 else "variants"
+    left_out = f", and left out {len(dropped):,}" if len(dropped) else ""
+    print(f"Scored {len(variants):,} {noun}{left_out}.\n\n{report}\n")
     if rules is not None:
         printing.describe_rules(rules)
     print(f"Wrote to {folder}: {', '.join(sorted(writers))}")
@@ -169,7 +173,19 @@ def _features(
     plot = result.plot if "tile" in options else partial(_plot, result, options.get("database"))
     writers |= outputs.figure_files({"features": plot}, options)
     title = f"The context that the strongest need, at ε = {asked['epsilon']:g}:"
-    return writers, f"{title}\n{printing.as_text(summary.filter(_SHOWN))}"
+    shown = _with_own_ids(summary.filter([*_OF_FEATURE, *_OF_MOTIF]), variants)
+    return writers, f"{title}\n{printing.as_text(shown)}"
+
+
+def _with_own_ids(table: pd.DataFrame, variants: Dataset) -> pd.DataFrame:
+    """The alleles of one line share its id, and so are named by their place. This shows the id."""
+    assert variants.info is not None
+    ids = variants.info.loc[table["example"], "id"].to_numpy()
+    if ((ids == ".") | (ids == table["example"].to_numpy())).all():
+        return table
+    table = table.copy()
+    table.insert(1, "id", ids)
+    return table
 
 
 def _plot(result: Any, database: str | None) -> Any:

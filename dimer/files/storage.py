@@ -204,7 +204,8 @@ def check_format(file: h5py.Group, kind: str, name: PathLike) -> None:
     if found is None:
         raise InputError(f"{name} is HDF5 but not a dimer {kind}. Give a file from `.save(path)`.")
     if found != kind:
-        raise InputError(f"{name} holds a {found}, not a {kind}. Use dimer.{_LOADERS[found]}.")
+        held, wanted = (word if word == "rules" else f"a {word}" for word in (found, kind))
+        raise InputError(f"{name} holds {held}, not {wanted}. Use dimer.{_LOADERS[found]}.")
     version = int(file.attrs["version"])
     latest = RESULT_VERSION if kind == "result" else FORMAT_VERSION
     if version > latest:

@@ -336,10 +336,10 @@ def test_fasta_reaches_a_model_that_takes_the_bases_first(capsys):
     dimer.Model(build.graph(build.dense(build.flatten("input"), kernel, [2, 0]))).save("dna.h5")
     Path("a.fa").write_text(">a\nAGATAC\n")
     line = "extract dna.h5 a.fa --reference example --epsilon 0.1 -o out"
-    assert run(line) == 1
-    assert "--axes base position" in capsys.readouterr().err
-    assert run(line + " --axes base position") == 0
-    assert set(text.read_table("out/features.tsv")["position"]) == {1}
+    Path("b.fa").write_text(">b\nATATAC\n")
+    for options in ("", "--axes base position", "--baseline b.fa"):
+        assert run(f"{line} {options}") == 0, capsys.readouterr().err
+        assert set(text.read_table("out/features.tsv")["position"]) == {1}
 
 
 def test_head_says_what_bare_outputs_mean(capsys):
@@ -403,3 +403,32 @@ def test_protein_is_read_with_its_alphabet(capsys):
     assert run("inspect p.fa") == 1
     assert "--alphabet 'protein'" in capsys.readouterr().err
     assert read_data(["p.fa"], Reading(alphabet="protein")).X.shape == (1, 5, 20)
+
+
+def test_extract_names_the_inputs_of_a_table(capsys):
+    assert run(f"{EXTRACT} --baseline zero") == 0
+    out = capsys.readouterr().out
+    assert "\nup: Kit\n" in out
+    assert "\ndown: Gata1\n" in out
+
+
+def test_inspect_takes_the_folder_of_a_run(capsys):
+    run(EXTRACT)
+    capsys.readouterr()
+    assert run("inspect out") == 0
+    assert capsys.readouterr().out.startswith("Features of 2 label averages")
+
+
+def test_the_columns_that_could_be_labels_are_named(capsys):
+    dimer.Dataset(X, info=pd.DataFrame({"leiden": ["up", "up", "down"]})).save("cells.h5")
+    assert run("extract model.h5 cells.h5 -o out") == 1
+    assert "--label-column (it has 'leiden')" in capsys.readouterr().err
+    assert run("inspect cells.h5") == 0
+    assert "columns: 'leiden'" in capsys.readouterr().out
+
+
+def test_sequences_without_labels_are_shown_the_way_on(capsys):
+    linear(np.ones((2, 6, 4))).save("dna.h5")
+    Path("a.fa").write_text(">a\nAGATAC\n")
+    assert run("extract dna.h5 a.fa -o out") == 1
+    assert "--reference example" in capsys.readouterr().err

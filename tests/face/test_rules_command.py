@@ -185,3 +185,21 @@ def test_bad_input_gets_one_line_and_no_file(starts, genes, line, message, capsy
     assert (out, err.count("\n")) == ("", 1)
     assert message in err
     assert not list(Path().glob("out/*"))
+
+
+def test_inspect_shows_the_verdicts_of_a_run(genes, capsys):
+    assert run(f"rules tracks.h5 genes.h5 {QUIET}") == 0
+    capsys.readouterr()
+    assert run("inspect out") == 0
+    assert "confirmed" in capsys.readouterr().out
+
+
+def test_parts_that_the_other_inputs_replace_are_explained(genes, capsys):
+    assert run(f"rules tracks.h5 genes.h5 --parts D --labels on --no-test {QUIET}") == 0
+    assert "The inputs outside --parts stay as they are" in capsys.readouterr().out
+
+
+def test_rules_are_not_taken_for_a_result(genes, capsys):
+    assert run(f"rules tracks.h5 genes.h5 {QUIET}") == 0
+    assert run("motifs out/rules.h5") == 1
+    assert "holds rules, not a result" in capsys.readouterr().err
