@@ -180,7 +180,14 @@ class Dataset:
         [0, 2]
         """
         if isinstance(key, pd.Series) and key.dtype == bool:
-            key = joined(key, pd.Index(self.ids))
+            try:
+                key = joined(key, pd.Index(self.ids))
+            except InputError as error:
+                raise InputError(
+                    f"The mask has {len(key):,} rows, which are not the {len(self):,} examples in "
+                    "their order. To choose by a table that is sorted, or that has a row for each "
+                    "output, use np.isin(data.ids, table['example'][mask])."
+                ) from error
         try:
             rows = np.atleast_1d(np.arange(len(self))[key])
         except IndexError as error:

@@ -198,21 +198,26 @@ def _title(choice: Choice, subject: int, place: int, variant: pd.Series) -> list
     where = f"{style.plain(variant['chrom'], 20)}:{variant['pos']:,} {alleles}"
     is_spelled_out = str(variant["pos"]) in str(variant.name) and ":" in str(variant.name)
     name = where if is_spelled_out else f"{choice.names[subject]}, {where}"
+    # The alleles of one line of a VCF share its id, and so are named by their place.
+    if is_spelled_out and variant.get("id", ".") not in (".", variant.name):
+        name = f"{style.plain(variant['id'], 20)}, {where}"
     row = choice.row(subject, place)
     details = [f"effect {row['effect']:+.3g}"] if "effect" in row else []
     details.append(choice.slack(place))
-    details.append(choice.why_blank(subject, place) or f"{row['n_gates']:,} bases {choice.verb}")
+    bases = "1 base" if row["n_gates"] == 1 else f"{row['n_gates']:,} bases"
+    details.append(choice.why_blank(subject, place) or f"{bases} {choice.verb}")
     return [name, ", ".join(details)]
 
 
 def _mark(panel: Any, pair: _Aligned, line: np.ndarray, match: pd.Series) -> None:
-    """Underline the motif's site, and name it."""
+    """Underline the motif's site, and name it. Its scores tell a weaker site from none."""
     inside = (line >= pair.changed.start) & (line <= max(pair.changed.stop - 1, pair.changed.start))
     text = "no known motif"
     if match["change"] != NONE:
         position = np.where(line >= 0, pair.position[line], -1)
         inside |= (position >= match["from"]) & (position < match["to"])
-        text = f"{style.plain(match['motif'])} ({match['strand']}) {match['change']}"
+        scores = f"{match['ref_score']:.1f} to {match['alt_score']:.1f} bits"
+        text = f"{style.plain(match['motif'])} ({match['strand']}) {match['change']}, {scores}"
     x = line[0] + np.flatnonzero(inside)
     if match["change"] != NONE:
         panel.hlines(-0.2, x[0] - 0.45, x[-1] + 0.45, color=style.INK, lw=1.5)

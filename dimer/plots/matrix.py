@@ -46,8 +46,8 @@ def plot_matrix(result: "Result", epsilon: Any = None) -> Figure:
     """Draw the gates of every example as a heat map, and how often each label keeps each input.
 
     Rows are sorted by label, and then by the input with the most area. Where there are more rows or
-    columns than pixels, neighbours are averaged. Of a wide table, the inputs with the most area
-    are shown.
+    columns than pixels, neighbours are averaged. Of a wide table, the inputs with the largest
+    shares of the features' areas are shown.
 
     Parameters
     ----------
@@ -152,7 +152,9 @@ def _cells(result: "Result", notes: list[str]) -> tuple[pd.DataFrame, Columns]:
     cells = pd.concat(parts, ignore_index=True)
     inputs = cells.pop("input").to_numpy()
     if result.kind == "table":
-        columns = _largest(result.axes, inputs, cells["area"].to_numpy(), notes)
+        # By shares of a feature, so that a label of few inputs does not get an empty row.
+        shares = cells["area"] / cells.groupby("row")["area"].transform("sum")
+        columns = _largest(result.axes, inputs, shares.fillna(0).to_numpy(), notes)
     else:
         columns = _in_order(shown_axes(result), result.kind)
     cells["column"] = columns.of_input[inputs]
@@ -163,12 +165,12 @@ def _cells(result: "Result", notes: list[str]) -> tuple[pd.DataFrame, Columns]:
     return cells, columns
 
 
-def _largest(axes: Axes, inputs: np.ndarray, area: np.ndarray, notes: list[str]) -> Columns:
+def _largest(axes: Axes, inputs: np.ndarray, shares: np.ndarray, notes: list[str]) -> Columns:
     # The inputs most often kept would be those that cost next to nothing, such as silent genes.
-    totals = np.bincount(inputs, area, math.prod(shape_of(axes)))
+    totals = np.bincount(inputs, shares, math.prod(shape_of(axes)))
     shown = np.argsort(-totals, kind="stable")[: np.clip(np.count_nonzero(totals), 1, MOST_NAMES)]
     if len(shown) < len(totals):
-        notes.append(f"The {len(shown)} of {len(totals):,} inputs with the most area.")
+        notes.append(f"The {len(shown)} of {len(totals):,} inputs with the largest shares of area.")
     places = np.full(len(totals), -1)
     places[shown] = np.arange(len(shown))
     return Columns(places, "", places[shown] + 0.5, input_names(axes, shown), np.empty(0))

@@ -21,6 +21,9 @@ MOST_ARCS = 10
 _LETTERS_AN_INCH = 12
 _CAPITALS_AN_INCH = 11.5
 _GREY = "#A0A0A0"
+_VARIANT = style.COLOURS[1]
+# Where a sequence is longer than this, and than four times its sites' span, only they are drawn.
+_LONGEST_WHOLE = 500
 
 
 class _Look(NamedTuple):
@@ -116,26 +119,55 @@ def _draw_sequences(subjects: list[_Subject], unit: str, notes: list[str]) -> Fi
     width = max(7, 1.05 * most_sites)
     figure, grid = style.new_figure(len(subjects), size=(width, 2.2), margin=(0, 0.4))
     handles: dict[str, Any] = {}
+    of_variants = any("alt" in subject.summary for subject in subjects)
     for panel, subject in zip(grid.flat, subjects, strict=True):
         summary = subject.summary
-        _title(panel, f"sequence {summary['example']}", subject, width)
-        panel.set(xlim=(summary["from"], summary["to"]), ylim=(-1.15, 1), yticks=[])
+        # The part that is all the other bases has no pattern, and no place of its own.
+        sites = subject.parts[subject.parts["pattern"] != ""].sort_values("from")
+        name = f"sequence {summary['example']}"
+        places = [*sites["from"], *sites["to"]]
+        if of_variants:
+            name = f"variant {summary['example']}, effect {summary['effect']:+.3g}"
+            # A variant's first base is in the middle of its window.
+            place = summary["from"] + summary["length"] // 2
+            places.append(place)
+            handles["the variant"] = _mark_variant(panel, place)
+        _title(panel, name, subject, width)
+        panel.set(xlim=_stretch(summary, places, notes), ylim=(-1.15, 1), yticks=[])
         panel.spines["left"].set_visible(False)
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         panel.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         panel.axhline(0, color=_GREY, linewidth=1, zorder=0)
-        # The part that is all the other bases has no pattern, and no place of its own.
-        sites = subject.parts[subject.parts["pattern"] != ""].sort_values("from")
         if len(sites):
             handles |= _sites(panel, sites, width)
             handles |= _arcs(panel, sites, subject.pairs, notes)
-    grid[-1, 0].set_xlabel("position")
+    grid[-1, 0].set_xlabel("position in the window" if of_variants else "position")
+    if any((subject.parts["pattern"] == "").any() for subject in subjects):
+        notes.append("The part “rest” is all the bases outside the sites.")
     if handles:
         names = sorted(handles, key=lambda name: isinstance(handles[name], Line2D))
         marks = [handles[name] for name in names]
         style.legend(figure, marks, names, loc="outside upper center", ncols=4)
-        notes.append(f"A site's loss is the fall in the {unit} without it.")
+        loss = "the part of the effect that goes" if of_variants else f"the fall in the {unit}"
+        notes.append(f"A site's loss is {loss} without it.")
     return figure
+
+
+def _mark_variant(panel: Panel, place: int) -> Line2D:
+    [mark] = panel.plot(place + 0.5, 0, "D", color=_VARIANT, markeredgecolor="white", zorder=3)
+    return mark
+
+
+def _stretch(summary: pd.Series, places: list[int], notes: list[str]) -> tuple[float, float]:
+    """The whole sequence, unless these places would then be a speck in it."""
+    span = max(places) - min(places) if places else summary["length"]
+    if summary["length"] <= max(_LONGEST_WHOLE, 4 * span):
+        return summary["from"], summary["to"]
+    note = f"Of the {summary['length']:,} positions, those around the sites are drawn."
+    if note not in notes:
+        notes.append(note)
+    margin = max(span / 4, 50)
+    return max(min(places) - margin, summary["from"]), min(max(places) + margin, summary["to"])
 
 
 def _sites(panel: Panel, sites: pd.DataFrame, inches: float) -> dict[str, Any]:

@@ -22,6 +22,9 @@ _TEXT_ROWS = 40
 _HTML_ROWS = 20
 # The most characters that are shown of one feature's sites.
 _SITES_WIDTH = 48
+# A longer allele is given by its length, and so many characters are sure to follow the alleles.
+_LONGEST_ALLELE = 10
+_AFTER_ALLELES = 16
 # So many free positions in a row lie between two sites, as in `runs`.
 _BETWEEN_SITES = re.compile(r"\.{5,}")
 
@@ -69,9 +72,20 @@ def _shown(result: "Result", most: int) -> pd.DataFrame:
     describe = _tile_spans if result.tasks.in_tiles else _kept_letters
     sites = pd.Series("", table.index)
     for row in rows[at_ends & (table["n_gates"] > 0)].tolist():
-        text = describe(result, row)
-        sites[row] = text if len(text) <= _SITES_WIDTH else f"{text[: _SITES_WIDTH - 1]}…"
+        sites[row] = _shortened(describe(result, row))
     return table.assign(sites=sites)
+
+
+def _shortened(text: str) -> str:
+    """The start of the sites, or else the stretch that holds a variant's alleles."""
+    needed = min(text.find("]") + 1 + _AFTER_ALLELES, len(text))
+    if needed > _SITES_WIDTH:
+        text = f"…{text[needed - _SITES_WIDTH + 1 :]}"
+    return text if len(text) <= _SITES_WIDTH else f"{text[: _SITES_WIDTH - 1]}…"
+
+
+def _allele(bases: str) -> str:
+    return f"{len(bases):,} bases" if len(bases) > _LONGEST_ALLELE else bases or EMPTY
 
 
 def _tile_spans(result: "Result", row: int) -> str:
@@ -96,6 +110,6 @@ def _kept_letters(result: "Result", row: int) -> str:
     text = "".join(np.where(is_open, letters, "."))
     if result.tasks.of_variants and result.info is not None:
         [edit] = edits_of(result.info.iloc[task], len(text))
-        alleles = f"[{edit.ref or EMPTY}>{edit.alt or EMPTY}]"
+        alleles = f"[{_allele(edit.ref)}>{_allele(edit.alt)}]"
         text = text[: edit.start] + alleles + text[edit.stop :]
     return _BETWEEN_SITES.sub(" ", text.strip("."))

@@ -292,3 +292,13 @@ def test_a_direction_is_named_and_the_reference_is_not_blamed():
     for figure in (result.plot(), result.plot_sweep(), result.plot_matrix()):
         assert "Only inputs above the baseline could be kept." in written(figure)
     assert "inputs above the baseline do not give the label" in written(result.plot())
+
+
+def test_the_heat_map_has_the_one_marker_of_a_label_beside_many_of_another():
+    X = np.zeros((2, 81))
+    X[0, :80] = 1
+    X[1, 80] = 0.5
+    weights = X * [[0.05], [20]]
+    result = extract(linear(weights), X, [0, 1], epsilon=0.001, baseline=0)
+    names = [text.get_text() for text in result.plot_matrix().axes[0].get_xticklabels()]
+    assert "80" in names

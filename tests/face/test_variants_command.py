@@ -11,6 +11,7 @@ import dimer
 from dimer.cli import main
 from dimer.files.text import read_table
 from dimer.network import Builder
+from tests.face.test_plots import written
 from tests.variant_cases import BYSTANDER, PARTNER, SITE, enhancer
 
 LENGTH = 80
@@ -224,3 +225,38 @@ def test_the_variants_are_never_written_over(capsys):
     assert run("variants net.h5 scores.tsv --genome genome.fa -o .") == 1
     assert "is an input" in capsys.readouterr().err
     assert Path("scores.tsv").read_text() == VCF
+
+
+def test_the_report_has_the_id_that_alleles_share_and_the_motifs_scores(capsys):
+    Path("hits.vcf").write_text(VCF.replace("site\tT\tC", "rs7\tT\tC,G"))
+    assert run(f"{QUIET} --database known.jaspar") == 0
+    out, err = capsys.readouterr()
+    rows = [line.split() for line in out.splitlines()]
+    assert ["chr1:100:T:G", "rs7"] in [row[:2] for row in rows]
+    assert ["ref_score", "alt_score"] in [row[-2:] for row in rows]
+    assert "left out" in err
+    assert "dataset's" not in err
+
+
+def test_one_variant_is_counted_as_one(capsys):
+    assert run(QUIET.replace("hits.vcf", "chr1:100:T:C")) == 0
+    assert capsys.readouterr().out.startswith("Scored 1 variant.")
+
+
+def test_inspect_knows_a_vcf(capsys):
+    assert run("inspect hits.vcf") == 0
+    assert capsys.readouterr().out.startswith("Variants: 5,")
+
+
+def test_the_figure_of_a_rule_marks_the_variant_among_the_sites_of_a_long_window():
+    flank = "AC" * 400
+    Path("genome.fa").write_text(f">chr1\n{flank}{GENOME}{flank}\n")
+    variants = dimer.genomics.read_variants("chr1:900:T:C", genome="genome.fa", length=1000)
+    figure = dimer.rules(enhancer(1000), variants).plot()
+    [panel] = figure.axes
+    assert panel.get_title("left").startswith("variant chr1:900:T:C, effect -2")
+    [mark] = [line for line in panel.lines if line.get_marker() == "D"]
+    assert mark.get_xdata() == [500.5]
+    left, right = panel.get_xlim()
+    assert 400 < left < 481 and 505 < right < 600
+    assert "part of the effect" in written(figure)

@@ -130,3 +130,11 @@ def test_what_does_not_fit_is_refused(variants, genome):
         variant_effects(network(1), variants)
     with pytest.raises(InputError, match="for classes"):
         variant_effects(model, variants, log_odds=True)
+
+
+def test_a_mask_with_a_row_for_each_output_is_shown_how_to_choose(tmp_path):
+    variants = read_variants(
+        ["chr1:53:T:C", "chr1:53:T:G"], genome=write_genome(tmp_path), length=40
+    )
+    with pytest.raises(InputError, match=r"mask has 4 rows.*np\.isin"):
+        variants[pd.Series([True, False, False, False])]

@@ -8,7 +8,7 @@ import dimer
 from dimer.errors import InputError
 from dimer.genomics import read_variants
 from dimer.plots import letters, plot_variants
-from tests.genomics.variants.cases import GENOME, counter, write_genome
+from tests.genomics.variants.cases import GENOME, counter, encode, vcf_text, write_genome
 
 
 def drawn(panel):
@@ -63,3 +63,32 @@ def test_a_long_name_stays_inside_the_figure(tmp_path, as_variants):
     figure.canvas.draw()
     assert figure.axes[0]._left_title.get_window_extent().x1 <= figure.bbox.x1
     pyplot.close(figure)
+
+
+def test_an_allele_keeps_the_id_of_its_line_and_shows_the_motifs_scores(tmp_path):
+    path = tmp_path / "hits.vcf"
+    path.write_text(vcf_text([("chr1", 53, "rs7", "T", "C,G")]))
+    database = tmp_path / "known.jaspar"
+    database.write_text(">GATA\nA [0 9 0 9 9]\nC [0 0 0 0 0]\nG [9 0 0 0 0]\nT [0 0 9 0 0]\n")
+    variants = read_variants(path, genome=write_genome(tmp_path), length=40)
+    result = dimer.extract(counter("GATAAG"), variants, epsilon=0.1)
+    figure = plot_variants(result, database=database)
+    panel = figure.axes[1]
+    assert panel.get_title("left").startswith("rs7, chr1:53 T>G")
+    assert panel.texts[-1].get_text() == "GATA (+) lost, 9.8 to 3.1 bits"
+    pyplot.close(figure)
+
+
+def test_the_printed_sites_always_show_the_variant(tmp_path):
+    bases = GENOME["chr1"]
+    ids = [f"chr1:150:{bases[149]}:{'ACGT'.replace(bases[149], '')[0]}"]
+    ids.append(f"chr1:150:{bases[149:200]}:{bases[149]}")
+    variants = read_variants(ids, genome=write_genome(tmp_path), length=160)
+    # The network counts the 70 bases up to the 155th, and so needs them all.
+    build = dimer.network.Builder((160, 4))
+    word = encode([bases[85:155]])[0][..., None]
+    sites = build.activation(build.conv("input", word, [-69.0]), "relu")
+    model = dimer.Model(build.graph(build.reduce(sites, "max", [0])))
+    *_, snp, deletion = repr(dimer.extract(model, variants, epsilon=0.1)).splitlines()
+    assert f"{bases[139:149]}[{bases[149]}>" in snp
+    assert "[50 bases>-]" in deletion
