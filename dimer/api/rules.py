@@ -110,6 +110,11 @@ def rules(
     check_n_jobs(n_jobs)
     of_sequences = given.kind == "dna"
     _check_kind(of_sequences, test, database)
+    if given.y is None and not (of_sequences or model.is_number):
+        raise InputError(
+            "Tracks and tables get a rule for each label, so they need y. Pass it, or a Dataset "
+            "that has it; for the network's own labels, y=model.classify(X)."
+        )
     device = device_for(model, device)
     backend = backend_for(model, device, batch_size)
 

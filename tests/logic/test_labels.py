@@ -92,6 +92,21 @@ def test_a_rare_set_has_its_blocker_though_few_genes_lose_by_it():
     assert texts(rules) == {"on": "(A and not B) or C"}
 
 
+def test_a_track_that_the_network_ignores_is_in_no_set():
+    # The net reads A and B alone. C only marks the few genes whose peak of A is strong enough.
+    genes = labelled(["A", "B"], peaks(800, 3, np.array([[0.4], [0.4], [0.3]])))
+    strength = np.ones((len(genes), 3, 1), np.float32)
+    strength[holds(["c"], genes), 0] = 0.01
+    genes = genes.replace(X=genes.X * strength)
+    rules = dimer.rules(network(["A", "B"], 3), genes, labels=["on"])
+    assert texts(rules) == {"on": "B"}
+
+
+def test_a_classifier_needs_the_labels():
+    with pytest.raises(InputError, match="a rule for each label, so they need y"):
+        dimer.rules(network(["A"], 2), peaks(50, 2))
+
+
 def test_an_effect_that_no_gene_can_show_is_missing():
     terms = ["A", "B"]
     genes = labelled(terms, peaks(400, 3))

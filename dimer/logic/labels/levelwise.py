@@ -73,7 +73,11 @@ class LevelwiseSearch:
                 complete = False
             budget -= len(level)
 
-            enough = self._enough_of(level)
+            enough = []
+            for subset in self._enough_of(level):
+                # To the network, a set that holds a refuted one has parts to spare.
+                if any(other < subset for other in refuted) or self._needs_each_part(subset):
+                    enough.append(subset)
             passed = enough
             if test is not None:
                 passed, failed = _tested(enough, test)
@@ -119,16 +123,32 @@ class LevelwiseSearch:
         return list(compress(subsets, self._are_enough(subsets)))
 
     def _are_enough(self, subsets: list[Subset]) -> list[bool]:
-        undecided = {each: self.rows_of(each) for each in subsets if each not in self._is_enough}
+        new = [subset for subset in subsets if subset not in self._is_enough]
+        self._is_enough |= self._in_majority({subset: self.rows_of(subset) for subset in new})
+        return [self._is_enough[subset] for subset in subsets]
+
+    def _needs_each_part(self, subset: Subset) -> bool:
+        """Whether the set fails without any one of its parts, in the set's own examples.
+
+        The smaller sets failed in other examples. A part that the network ignores may only mark
+        those in which the others are strong.
+        """
+        rows = self.rows_of(subset)
+        return not any(self._in_majority({subset - {part}: rows for part in subset}).values())
+
+    def _in_majority(self, rows: dict[Subset, np.ndarray]) -> dict[Subset, bool]:
+        """Whether each subset is enough in most of the examples that are given for it."""
+        answers = {}
+        undecided = dict(rows)
         for size in SAMPLES:
-            outcomes = self._outcome(list(undecided), [rows[:size] for rows in undecided.values()])
+            outcomes = self._outcome(list(undecided), [some[:size] for some in undecided.values()])
             for subset, outcome in zip(list(undecided), outcomes, strict=True):
                 majority = 2 * int(outcome.sum()) - len(outcome)
-                self._is_enough[subset] = majority > 0
+                answers[subset] = majority > 0
                 is_clear = abs(majority) >= CLEAR * math.sqrt(len(outcome))
-                if is_clear or len(outcome) == len(undecided[subset]):
+                if is_clear or len(outcome) == len(rows[subset]):
                     del undecided[subset]
-        return [self._is_enough[subset] for subset in subsets]
+        return answers
 
 
 def _tested(enough: list[Subset], test: HoldoutTest) -> tuple[list[Subset], list[Subset]]:
