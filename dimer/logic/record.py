@@ -8,7 +8,10 @@ import numpy as np
 # What each status of a rule means.
 STATUSES = {
     "verified": "The network confirms each set.",
-    "baseline_suffices": "No part is needed against this baseline, so there is no rule.",
+    "baseline_suffices": (
+        "No part is needed, so there is no rule. The baseline is enough, with any inputs that "
+        "parts= leaves in place."
+    ),
     "reference_misclassified": "The network gives another label, so there is no rule.",
     "no_signal": "The model is not shown to beat chance, so the data may hold no signal.",
     "no_effect": "The two alleles have the same output, so there is no rule.",

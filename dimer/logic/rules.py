@@ -177,7 +177,9 @@ class Rules:
 
     def _heading(self) -> list[str]:
         count = len(self.summary)
-        noun = self.settings["kind"] if count != 1 else self.settings["kind"].removesuffix("s")
+        noun = "variants" if "alt_output" in self.summary else self.settings["kind"]
+        if count == 1:
+            noun = noun.removesuffix("s")
         lines = [
             f"Rules of {count:,} {noun} at ε = {self.settings['epsilon']:g} "
             f"(baseline {self.settings['baseline']})"

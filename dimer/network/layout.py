@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dimer.data.axes import Axes, has_named_columns, make_axes, shape_of
+from dimer.data.axes import Axes, has_named_columns, kind_of, make_axes, shape_of
 from dimer.errors import InputError, listing
 from dimer.network.builder import Builder
 from dimer.network.graph import Graph
@@ -57,21 +57,36 @@ def adapted(graph: Graph, own: Axes | None, axes: Axes) -> Graph:
     if not fits(build.shape(x), graph.input_shape) or (
         own and not fits(build.shape(x), shape_of(own))
     ):
-        remedy = "transpose X if their order differs"
-        if fits(shape_of(axes)[::-1], graph.input_shape):
-            turned = list(axes)[::-1]
-            remedy = (
-                f"if the model takes them in reverse, use data.transpose({listing(turned)}) "
-                f"on a Dataset, swapaxes on an array, or --axes {' '.join(turned)} in a shell"
-            )
         raise InputError(
             f"One example of X has the shape {shape_of(axes)}, but the model takes "
-            f"{graph.input_shape}{f' with the axes {listing(own)}' if own else ''}. X needs the "
-            "examples on its first axis (for one example, pass X[None]). Axes are not permuted by "
-            f"guessing: {remedy}."
+            f"{graph.input_shape}{f' with the axes {listing(own)}' if own else ''}. "
+            f"{_remedy(axes, graph.input_shape)}"
         )
     front = build.graph(build.reshape(x, graph.input_shape))
     return _joined(front, graph) if front.layers else graph
+
+
+def _remedy(axes: Axes, wanted: Shape) -> str:
+    """What to do about examples with these axes, which do not fit the model's input."""
+    given = shape_of(axes)
+    lengths = squeezed(wanted)
+    if kind_of(axes) == "dna" and len(lengths) == 2 and len(axes["base"]) in lengths:
+        length = math.prod(lengths) // len(axes["base"])
+        if length != len(axes["position"]):
+            return f"Cut or pad the sequences as you read them, with length={length}."
+    if has_named_columns(axes) and len(lengths) == 1:
+        return f"Give the {lengths[0]:,} columns that the model was trained on, in its order."
+    advice = "transpose X if their order differs"
+    if fits(given[::-1], wanted):
+        turned = list(axes)[::-1]
+        advice = (
+            f"if the model takes them in reverse, use data.transpose({listing(turned)}) "
+            f"on a Dataset, swapaxes on an array, or --axes {' '.join(turned)} in a shell"
+        )
+    return (
+        "X needs the examples on its first axis (for one example, pass X[None]). Axes are not "
+        f"permuted by guessing: {advice}."
+    )
 
 
 def _matched(name: str, given: np.ndarray, wanted: np.ndarray, is_table: bool) -> list[int] | None:

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from dimer.data.alleles import is_variants
 from dimer.data.axes import Axes, shape_of
 from dimer.data.columns import with_columns
 from dimer.data.dataset import Dataset, as_dataset
 from dimer.errors import InputError, listing
 from dimer.network import Model
-from dimer.network.layout import fits
+from dimer.network.layout import fits, squeezed
 
 
 def take_in(
@@ -26,6 +27,8 @@ def take_in(
         return checked, _laid_out_as(as_dataset(X, y, axes), axes)
     layouts = [getattr(model, "input_axes", None) for model in models]
     data = with_columns(as_dataset(X, y, layouts[0]), *layouts)
+    if is_variants(data):
+        models = [with_window_axes(model, data.axes) for model in models]
     checked = [model_for(model, data.axes) for model in models]
     for model in checked:
         model.check_labels(data.y)
@@ -42,6 +45,16 @@ def model_for(model: Any, axes: Axes) -> Model:
     if not model.is_number:
         model.check_classifier()
     return model.for_axes(axes)
+
+
+def with_window_axes(model: Any, axes: Axes) -> Any:
+    """The model with its axes named, if it has none and takes variants' windows bases first."""
+    if not isinstance(model, Model) or model.input_axes is not None:
+        return model
+    given = shape_of(axes)
+    if given != squeezed(model.input_shape) == given[::-1]:
+        return model.replace(input_axes=dict(reversed(axes.items())))
+    return model
 
 
 def _laid_out_as(data: Dataset, axes: Axes) -> Dataset:

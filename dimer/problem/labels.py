@@ -78,7 +78,8 @@ def labelled(
     if mode != "example":
         raise InputError(
             f'reference="{mode}" needs the labels. Pass y, or a Dataset that has them; for the '
-            "network's own, y=model.classify(X)."
+            "network's own, y=model.classify(X). For a feature of each example, pass "
+            'reference="example".'
         )
     most_probable = outputs_of(backend, data).argmax(axis=1)
     return data.replace(y=as_column(model.classes)[most_probable])

@@ -13,6 +13,7 @@ from dimer.genomics.placement import MAX_ROWS
 from dimer.network import Model, heads
 from dimer.network.backend import Backend, backend_for, device_for
 from dimer.network.layout import squeezed
+from dimer.problem.intake import with_window_axes
 from dimer.progress import progress_bar
 
 KEYS = ["chrom", "pos", "id", "ref", "alt"]
@@ -126,9 +127,7 @@ def fitted(model: Model, variants: Dataset) -> Model:
             f"The windows have {len(variants.axes['position']):,} bases, and the model takes "
             f"{model.input_shape}. Read the variants with length={math.prod(wanted) // 4}."
         )
-    if model.input_axes is None and wanted != given and wanted == given[::-1]:
-        model = model.replace(input_axes=dict(reversed(variants.axes.items())))
-    return model.for_axes(variants.axes)
+    return with_window_axes(model, variants.axes).for_axes(variants.axes)
 
 
 def _output_names(model: Model, count: int) -> list[Any]:

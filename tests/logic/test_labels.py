@@ -269,6 +269,9 @@ def test_a_wide_table_needs_parts_and_a_column_may_count_by_being_low():
         dimer.rules(model, X, y)
     rules = dimer.rules(model, X, y, parts=["gene0", "gene1", "gene2"], baseline="mean", epsilon=1)
     assert texts(rules)["on"] == "gene0 or low gene1"
+    for names in (pd.Series(["gene0", "gene1"], [11, 6]), np.array(["gene0", "gene1"])):
+        rules = dimer.rules(model, X, y, parts=names, baseline="mean", epsilon=1)
+        assert texts(rules)["on"] == "gene0 or low gene1"
     with pytest.raises(InputError, match="suits sequences"):
         dimer.rules(model, X, y, parts=["gene0"], baseline="shuffle")
 

@@ -305,6 +305,16 @@ def test_a_site_that_a_variant_makes_is_named_after_its_new_motif(tmp_path):
     assert set(rules.sets["parts"][0]) == {"new", "E-box"}
 
 
+def test_variants_fit_a_model_that_takes_the_bases_first(tmp_path):
+    variants = variant_cases.planted(tmp_path, variant_cases.KINDS, 60).variants[:1]
+    build = dimer.network.Builder((4, 60))
+    kernel = genomics.read_sequences([variant_cases.SITE]).X[0][..., None]
+    match = build.activation(build.conv(build.permute("input", [1, 0]), kernel, [-7]), "relu")
+    rules = dimer.rules(dimer.Model(build.graph(build.reduce(match, "max", [0]))), variants)
+    assert rules.summary["effect"].tolist() == [-1]
+    assert repr(rules).startswith("Rules of 1 variant at")
+
+
 def test_rules_come_back_from_their_file(one, tmp_path):
     one.save(tmp_path / "rules.h5")
     loaded = dimer.load_rules(tmp_path / "rules.h5")

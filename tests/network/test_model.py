@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit, softmax
 
-from dimer import Dataset, DimerError
+from dimer import Dataset, DimerError, genomics
 from dimer.network import INPUT, Builder, Model
 from tests.network.nets import random_graph, random_rows
 
@@ -183,3 +183,14 @@ def test_repr_shows_layers_shapes_head_and_classes():
     lines = [" ".join(line.split()) for line in repr(net(classes=list("abc"))).splitlines()]
     assert {"input 4 × 4", "hidden tanh 5", "scores dense 3 18", "head: logits"} <= set(lines)
     assert lines[-1] == "classes: 'a', 'b', 'c'"
+
+
+def test_inputs_of_another_size_get_their_own_remedy():
+    def reading(shape):
+        build = Builder(shape)
+        return Model(build.graph(build.reduce("input", "sum", range(len(shape)))))
+
+    with pytest.raises(DimerError, match="with length=6"):
+        reading((6, 4)).predict(genomics.read_sequences(["GATAAGC"]))
+    with pytest.raises(DimerError, match="Give the 3 columns"):
+        reading((3,)).predict(pd.DataFrame({"HBB": [1.0], "FECH": [2.0]}))

@@ -61,7 +61,11 @@ def part_map_for(gates: Gates | None, data: Dataset) -> PartMap:
 
 def _names_places(groups: Any, axes: Axes) -> bool:
     """Whether the groups are a list of some columns or tracks, by name."""
-    if not isinstance(groups, list | tuple | pd.Index) or not len(groups):
+    # A Series with an index of names maps each of those to its group.
+    is_column = isinstance(groups, pd.Series) and pd.api.types.is_integer_dtype(groups.index)
+    if not (is_column or isinstance(groups, list | tuple | np.ndarray | pd.Index)):
+        return False
+    if not len(groups):
         return False
     if not all(isinstance(name, str) for name in groups) or set(groups) <= axes.keys():
         return False
