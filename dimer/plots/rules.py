@@ -31,7 +31,7 @@ class _Look(NamedTuple):
 
     name: str
     colour: str
-    shape: str = "-"  # a line's style, or a marker
+    shape: Any = "-"  # a line's style, or a marker
 
 
 _ROLES = {
