@@ -23,6 +23,9 @@ BUDGET = 6000
 SAMPLES = (16, 128, 1000)
 # Up to so many parts, trying every subset is cheap.
 _FEW_PARTS = 8
+# On so many examples, a smaller set does as well as a set if it serves this share of its number.
+_COMPARED = 256
+_AS_WELL = 0.95
 
 # For each of some subsets, with its rows: whether the subset is enough in each of those examples.
 Outcome = Callable[[Sequence[Subset], Sequence[np.ndarray]], list[np.ndarray]]
@@ -76,7 +79,7 @@ class LevelwiseSearch:
             enough = []
             for subset in self._enough_of(level):
                 # To the network, a set that holds a refuted one has parts to spare.
-                if any(other < subset for other in refuted) or self._needs_each_part(subset):
+                if any(other < subset for other in refuted) or self._uses_each_part(subset):
                     enough.append(subset)
             passed = enough
             if test is not None:
@@ -123,32 +126,28 @@ class LevelwiseSearch:
         return list(compress(subsets, self._are_enough(subsets)))
 
     def _are_enough(self, subsets: list[Subset]) -> list[bool]:
-        new = [subset for subset in subsets if subset not in self._is_enough]
-        self._is_enough |= self._in_majority({subset: self.rows_of(subset) for subset in new})
-        return [self._is_enough[subset] for subset in subsets]
-
-    def _needs_each_part(self, subset: Subset) -> bool:
-        """Whether the set fails without any one of its parts, in the set's own examples.
-
-        The smaller sets failed in other examples. A part that the network ignores may only mark
-        those in which the others are strong.
-        """
-        rows = self.rows_of(subset)
-        return not any(self._in_majority({subset - {part}: rows for part in subset}).values())
-
-    def _in_majority(self, rows: dict[Subset, np.ndarray]) -> dict[Subset, bool]:
-        """Whether each subset is enough in most of the examples that are given for it."""
-        answers = {}
-        undecided = dict(rows)
+        undecided = {each: self.rows_of(each) for each in subsets if each not in self._is_enough}
         for size in SAMPLES:
-            outcomes = self._outcome(list(undecided), [some[:size] for some in undecided.values()])
+            outcomes = self._outcome(list(undecided), [rows[:size] for rows in undecided.values()])
             for subset, outcome in zip(list(undecided), outcomes, strict=True):
                 majority = 2 * int(outcome.sum()) - len(outcome)
-                answers[subset] = majority > 0
+                self._is_enough[subset] = majority > 0
                 is_clear = abs(majority) >= CLEAR * math.sqrt(len(outcome))
-                if is_clear or len(outcome) == len(rows[subset]):
+                if is_clear or len(outcome) == len(undecided[subset]):
                     del undecided[subset]
-        return answers
+        return [self._is_enough[subset] for subset in subsets]
+
+    def _uses_each_part(self, subset: Subset) -> bool:
+        """Whether the set's own examples do worse without each one of its parts.
+
+        The smaller sets failed in other examples. A part that the network ignores may only mark
+        those in which the other parts are strong.
+        """
+        rows = self.rows_of(subset)[:_COMPARED]
+        subsets = [subset, *(subset - {part} for part in subset)]
+        outcomes = self._outcome(subsets, [rows] * len(subsets))
+        share, *shares_without = (outcome.mean() for outcome in outcomes)
+        return not any(other > 0.5 and other >= _AS_WELL * share for other in shares_without)
 
 
 def _tested(enough: list[Subset], test: HoldoutTest) -> tuple[list[Subset], list[Subset]]:
