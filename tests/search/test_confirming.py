@@ -119,3 +119,21 @@ def test_rivals_that_take_turns_are_judged_by_their_means(kind, label):
     target = kind(np.full(500, label), np.full(8, 1 / 8), np.ones(8, bool), outputs, outputs)
     surplus = target.surplus(np.arange(500), outputs, np.ones(500))
     assert surplus.mean(axis=(0, 2)).min() == pytest.approx(-0.1, abs=0.02)
+
+
+def test_a_small_effect_gets_more_shuffles_before_it_is_called_none():
+    # The effect is a fifth of the shuffles' deviation: 2.3 standard errors on 128, and 4.5 on 512.
+    random = np.random.default_rng(3)
+    weights = random.normal(size=(LENGTH * 4, 1))
+    build = Builder((LENGTH, 4))
+    model = dimer.Model(build.graph(build.dense(build.flatten("input"), weights)))
+    data = planted(1)
+    shuffles = model.predict(walked(data.X[0], 4000, random))[:, 0]
+    # The weight of the motif's first base sets the effect.
+    base = 20 * 4 + "ACGT".index(MOTIF[0])
+    moved = 1 - walked(data.X[0], 4000, random).reshape(4000, -1)[:, base].mean()
+    effect = model.predict(data)[0, 0] - shuffles.mean()
+    weights[base] += (0.2 * shuffles.std() - effect) / moved
+    model = dimer.Model(build.graph(build.dense(build.flatten("input"), weights)))
+    statuses = [extract(model, data, seed=seed).summary.status.item() for seed in range(10)]
+    assert statuses.count("verified") >= 8

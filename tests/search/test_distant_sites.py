@@ -46,6 +46,29 @@ def test_three_distant_sites_are_all_kept_and_little_else(logic):
     assert result.summary.n_gates.max() <= 1.5 * sites.sum()
 
 
+class Guarded(torch.nn.Module):
+    """A saturated site. The base beside it could be better, but a G there would shut the site."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("word", torch.tensor(np.array(read_sequences(WORDS[:1]).X)).mT)
+
+    def forward(self, x):
+        match = torch.nn.functional.conv1d(x.mT, self.word)[:, 0, 70]
+        is_better = x[:, 65, 1] + x[:, 65, 3]
+        is_g = torch.relu(2 * x[:, 65, 2] - 1)
+        return 5 * torch.sigmoid(8 * (match - 9.75) + 2 * is_better - 9 * is_g)[:, None]
+
+
+def test_a_base_that_keeps_a_repressor_out_is_kept_though_its_slope_is_negative():
+    letters = np.random.default_rng(0).choice(list("ACGT"), (6, 600))
+    letters[:, 70:80] = list(WORDS[0])
+    letters[:, 65] = "A"
+    model = dimer.from_torch(Guarded().eval(), (600, 4))
+    result = dimer.extract(model, read_sequences(["".join(row) for row in letters]), epsilon=0.05)
+    assert result.summary.n_gates.max() <= 15
+
+
 @pytest.mark.parametrize("width", [2, 3, 6, 9])
 def test_smoothing_is_a_triangle_around_each_gate(width):
     values = np.zeros((1, 41))

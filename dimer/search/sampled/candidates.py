@@ -60,13 +60,26 @@ def _in_line(
 
     What the search left open comes first, and then the rest, each by falling score per cost.
     """
-    ranked = np.flatnonzero(live)[np.argsort(-(ranking.score / cost)[live], kind="stable")]
+    ranked = _ranked(ranking, cost, live)
     first = ranking.gate[ranked].astype(float)
     if whole:
         first = first.round()
     gates = np.r_[ranked, ranked]
     shares = np.r_[first, 1 - first]
     return gates[shares > 0], shares[shares > 0]
+
+
+def _ranked(ranking: Ranking, cost: np.ndarray, live: np.ndarray) -> np.ndarray:
+    """The gates that change anything, by falling score per cost.
+
+    If far more than the budget is needed, some gate's score has the wrong sign. So from there on
+    the gates that the network heeds most come first, whichever way.
+    """
+    worth = ranking.score / cost
+    ranked = np.flatnonzero(live)[np.argsort(-worth[live], kind="stable")]
+    trusted = np.searchsorted(np.cumsum(cost[ranked]), tuning.TRUSTED * ranking.budget)
+    rest = ranked[trusted:]
+    return np.r_[ranked[:trusted], rest[np.argsort(-np.abs(worth[rest]), kind="stable")]]
 
 
 def _areas(ranking: Ranking, spent: np.ndarray, whole: bool) -> np.ndarray:

@@ -54,7 +54,7 @@ class Test:
         self.planned = self._plan()
 
         # A label's sufficient feature is set against the reference alone.
-        level = _against(target, np.arange(len(target.weight)), target.on_references)
+        level = against(target, np.arange(len(target.weight)), target.on_references)
         unmoved = self._surplus(level, every, target.opened) == at_open
         self._needs_ends = ~unmoved.all(axis=(1, 2))
 
@@ -140,7 +140,7 @@ class Test:
             distinct, first = np.unique(task[paired], return_index=True)
             plain = np.full((len(distinct), gate.shape[1]), float(self._target.removes))
             on_baselines[distinct] = sampler.outputs(orders, own[paired][first], plain)
-        target = _against(self._target, pairs, on_baselines)
+        target = against(self._target, pairs, on_baselines)
         outputs = sampler.outputs(orders, own, gate)
         return self._scaled(target, task, outputs)
 
@@ -158,7 +158,7 @@ def for_tasks(sampler: Sampler, tasks: np.ndarray) -> Sampler:
     return Sampler(sampler.backend, sampler.tasks.take(tasks), sampler.settings)
 
 
-def _against(target: Target, pairs: np.ndarray, on_baselines: np.ndarray) -> Target:
+def against(target: Target, pairs: np.ndarray, on_baselines: np.ndarray) -> Target:
     """The target on the references of these pairs, with other baselines."""
     other = target.on_pairs(pairs)
     if target.removes:

@@ -39,11 +39,13 @@ class Ranking(NamedTuple):
     # (T,): about the area that meets the bound. Smooth or constrained gates are chosen by an LP
     # that asks for a total score, and their budget is that score.
     budget: np.ndarray
+    lacks_slopes: np.ndarray  # (T,): whether the scores rest on the network's values alone
 
 
-def rank(sampler: Sampler, target: Target, required: list[np.ndarray]) -> list[Ranking]:
+def rank(
+    sampler: Sampler, target: Target, required: list[np.ndarray], effort: float
+) -> list[Ranking]:
     """A ranking for each of some slacks, from the tightest on, given what each requires (T, C)."""
-    effort = sampler.settings.effort
     steps = max(4, round(tuning.STEPS * effort))
     further_steps = max(4, round(tuning.FURTHER_STEPS * effort))
     in_all = tuning.OPENING_STEPS + steps + further_steps * (len(required) - 1)
@@ -66,7 +68,9 @@ def rank(sampler: Sampler, target: Target, required: list[np.ndarray]) -> list[R
         budget = np.mean(budgets[-max(1, len(budgets) // 4) :], axis=0)
         blend = sampler.backend.to_host(search.blend)
         gate = np.zeros(blend.shape) if whole else blend * (blend > tuning.BLENDING / 2)
-        rankings.append(Ranking(sampler.backend.to_host(search.scores.total()), gate, budget))
+        score = sampler.backend.to_host(search.scores.total())
+        lacks_slopes = sampler.backend.to_host(search.scores.lack_slopes())
+        rankings.append(Ranking(score, gate, budget, lacks_slopes))
     return rankings
 
 
@@ -129,7 +133,7 @@ class _Search:
         # A cohort's draws differ by their examples far more than by their gates.
         draws_compare = not (step.fractions or self._is_cohort)
         if draws_compare:
-            self._measure_flips(gate, shortfall)
+            self._measure_flips(gate, trial.slope, shortfall)
 
         move = self._margin_in_strides(trial.margin + _ROUNDING)
         stride = tuning.STRIDE if self._coupling else step.stride
@@ -163,12 +167,12 @@ class _Search:
         chance = (1 - xp.tanh(step.sharpness / 2 * xp.log(spent / budget))) / 2
         return self._drawn(chance[:, None], step.width)
 
-    def _measure_flips(self, gate: Array, shortfall: np.ndarray) -> None:
+    def _measure_flips(self, gate: Array, slope: Array, shortfall: np.ndarray) -> None:
         xp = array_namespace(gate)
         # The less of a draw is shuffled, the less its shuffle can move the output.
         shuffled = xp.mean(gate if self._target.removes else 1 - gate, axis=2)
         noise = tuning.DEVIATIONS * self._deviation * xp.sqrt(shuffled)
-        self.scores.add_flips(gate, self._sampler.to_device(shortfall), noise)
+        self.scores.add_flips(gate, slope, self._sampler.to_device(shortfall), noise)
 
     def _most(self, score: Array) -> np.ndarray:
         """The budget (T,) that opens every gate worth opening."""

@@ -9,6 +9,9 @@ that the site is needed. So where a draw loses far more than the scores foretell
 on the gates that it shut, as their *measured* gain. A later draw that meets the bound clears the
 gates that it does without. That narrows down on the site, as in group testing.
 
+A shuffle can also make a repressor by chance, at a gate that most draws do well without. Such a
+gate has much of that one draw's slope, and gets as much of the blame.
+
 A variant's effect mostly rests on the site in which it lies, so the gates near it count for more.
 Where it only weakens a saturated site, that site's slopes have the wrong sign, and only their size
 is used.
@@ -46,6 +49,12 @@ class Scores:
         overruled = (self._measured > 0) & (self._by_slopes < 0)
         return xp.where(overruled, 0.0, self._by_slopes) + self._measured
 
+    def lack_slopes(self) -> Array:
+        """Whether each task's scores (T,) rest on measured gains far more than on slopes."""
+        xp = array_namespace(self._live)
+        by_slopes = xp.sum(xp.clip(self._by_slopes, 0.0), axis=1)
+        return xp.sum(self._measured, axis=1) > tuning.MOSTLY_MEASURED * by_slopes
+
     def add_slopes(self, gate: Array, slope: Array) -> None:
         """Learn from the slopes (T, P, G) at these gates (T, P or 1, G)."""
         xp = array_namespace(gate)
@@ -61,10 +70,10 @@ class Scores:
         if self._distance is not None:
             self._by_slopes = _near_variant_first(self._by_slopes, self._distance)
 
-    def add_flips(self, gate: Array, shortfall: Array, noise: Array) -> None:
+    def add_flips(self, gate: Array, slope: Array, shortfall: Array, noise: Array) -> None:
         """Learn from how far (T, P) each draw of whole gates (T, P, G) falls short of the bound.
 
-        What lies within a draw's `noise` (T, P) is put down to its shuffle.
+        `slope` is each draw's own. What lies within its `noise` (T, P) is put down to its shuffle.
         """
         xp = array_namespace(gate)
         meets = (shortfall <= 0)[..., None]
@@ -76,10 +85,15 @@ class Scores:
         flipped = self._accepted[:, None] - gate
         foretold = xp.sum(flipped * self.total()[:, None], axis=2)
         is_surprise = shortfall > noise + tuning.UNFORETOLD * xp.clip(foretold, 0.0)
-        is_surprise &= ~self._shuts_a_steep_gate(gate)
         blame = xp.where(is_surprise, tuning.BLAMED_SHARE * (shortfall - foretold), 0.0)
+
+        of_slope = _shares(slope**2)
+        stands_out = (gate == 0) & (slope > 0) & (of_slope > tuning.OUTSTANDING_SHARE)
+        culprits = xp.where(stands_out, of_slope, 0.0)
+        unexplained = xp.where(self._shuts_a_steep_gate(gate), 0.0, 1 - xp.sum(culprits, axis=2))
         suspects = _shares(xp.where(flipped > 0, self._suspicion()[:, None], 0.0))
-        self._measured = self._measured + xp.sum(blame[..., None] * suspects, axis=1)
+        blamed = culprits + unexplained[..., None] * suspects
+        self._measured = self._measured + xp.sum(blame[..., None] * blamed, axis=1)
 
     def _shuts_a_steep_gate(self, gate: Array) -> Array:
         """Whether each draw does (T, P). That explains any loss, as bases may count together."""

@@ -24,7 +24,7 @@ from dimer.search import fixed
 from dimer.search.report import report
 from dimer.search.sampled import tuning
 from dimer.search.sampled.candidates import candidates
-from dimer.search.sampled.confirm import RISKS, Test, for_tasks
+from dimer.search.sampled.confirm import RISKS, Test, against, for_tasks
 from dimer.search.sampled.ranking import Ranking, rank
 from dimer.search.sampled.sampler import Sampler
 from dimer.search.sampled.selection import Selection, select
@@ -36,6 +36,8 @@ from dimer.solvers.records import pick
 _VALUES_PER_PLACE = 4
 # The layerwise search is slow, so it gets only this many shuffles.
 _LAYERWISE_PAIRS = 24
+# An effect that the pilot leaves in doubt is measured on this many times as many shuffles.
+_MORE_IN_DOUBT = 4
 
 
 def solve(backend: Backend, tasks: Shuffled, settings: Settings) -> FeatureTable:
@@ -63,7 +65,10 @@ def _solve_batch(sampler: Sampler) -> FeatureTable:
     searched = np.flatnonzero((status == TO_SEARCH).any(axis=1))
     # The places, among the slacks, of those that the ranking visits.
     stages = np.unique(np.linspace(0, slacks - 1, tuning.MOST_STAGES).round().astype(int))
-    rankings = _rankings(sampler, target, searched, settings.epsilons[stages])
+    rankings = _rankings(sampler, target, searched, settings.epsilons[stages], settings.effort)
+    again = np.array([task for task, own in rankings.items() if own[0].lacks_slopes], int)
+    more_effort = tuning.STEPS_WITHOUT_SLOPES * settings.effort
+    rankings |= _rankings(sampler, target, again, settings.epsilons[stages], more_effort)
 
     # Each task's least feature so far. One that meets a tighter bound meets a looser one too.
     features: dict[int, np.ndarray] = {}
@@ -130,7 +135,7 @@ def _confirmed(
     def forecast(task: np.ndarray, gate: np.ndarray, count: int) -> np.ndarray:
         return test.forecast(task, pilot.outputs(task, gate, count))
 
-    features = {}
+    features: dict[int, np.ndarray] = {}
     for attempt in range(len(RISKS)):
         select(selections, forecast, pilot.count)
         chosen = {
@@ -154,8 +159,7 @@ def _statuses(sampler: Sampler, target: Target) -> np.ndarray:
     settings = sampler.settings
     task = np.arange(len(target.label))
     of_task = target.statuses()
-    # A difference between the ends that is within its sampling error is none.
-    differ = estimate(target.difference(), target.weight).spare() >= 0
+    differ = _ends_differ(sampler, target, asked=of_task == TO_SEARCH)
     of_task[(of_task == TO_SEARCH) & ~(differ & sampler.inputs.any(axis=1))] = BASELINE_SUFFICES
 
     status = of_task[:, None].repeat(len(settings.epsilons), axis=1)
@@ -172,6 +176,22 @@ def _statuses(sampler: Sampler, target: Target) -> np.ndarray:
     return status
 
 
+def _ends_differ(sampler: Sampler, target: Target, asked: np.ndarray) -> np.ndarray:
+    """Whether each task's ends differ beyond sampling error. A small effect gets more shuffles."""
+    differ = estimate(target.difference(), target.weight).spare() >= 0
+    doubtful = np.flatnonzero(asked & ~differ)
+    if not len(doubtful):
+        return differ
+    sampler = for_tasks(sampler, doubtful)
+    pairs = np.tile(np.arange(len(target.weight)), _MORE_IN_DOUBT)
+    rows = sampler.tasks.all_rows()[pairs]
+    on_shuffles = sampler.target(sampler.draw(PILOTING, rows), rows).on_baselines
+    # The pilot has chosen the direction of the effect, and that stays.
+    longer = against(target.of_tasks(doubtful), pairs, on_shuffles)
+    differ[doubtful] = estimate(longer.difference(), longer.weight).spare() >= 0
+    return differ
+
+
 def _admits(settings: Settings, gate: float) -> bool:
     """Whether the user's constraints let every gate have this value."""
     structure = settings.structure
@@ -179,7 +199,7 @@ def _admits(settings: Settings, gate: float) -> bool:
 
 
 def _rankings(
-    sampler: Sampler, target: Target, searched: np.ndarray, epsilons: np.ndarray
+    sampler: Sampler, target: Target, searched: np.ndarray, epsilons: np.ndarray, effort: float
 ) -> dict[int, list[Ranking]]:
     """For each of these tasks, its ranking at each of these slacks."""
     if not len(searched):
@@ -188,7 +208,7 @@ def _rankings(
     target = target.of_tasks(searched)
     every = np.arange(len(searched))
     required = [target.required(every, np.full(len(every), epsilon)) for epsilon in epsilons]
-    rankings = rank(sampler, target, required)
+    rankings = rank(sampler, target, required, effort)
     if sampler.settings.method == "layerwise":
         rankings = _led_by_layerwise(sampler, rankings, epsilons)
     return {task: [pick(each, n) for each in rankings] for n, task in enumerate(searched.tolist())}
@@ -221,7 +241,7 @@ def _led_by_layerwise(
             budget = np.maximum(np.vecdot(gate, ranking.score), ranking.budget / 100)
         else:
             budget = np.maximum(np.vecdot(gate, sampler.relative_cost), 1)
-        led.append(Ranking(ranking.score, gate, budget))
+        led.append(ranking._replace(gate=gate, budget=budget))
     return led
 
 

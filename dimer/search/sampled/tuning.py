@@ -23,7 +23,7 @@ FEWEST_NEW_STEPS = 4
 # ---- The descent from the whole sequence
 # It starts with this share of the area, and takes this share of the steps.
 FIRST_SHARE = 0.5
-COARSE_SHARE = 0.5
+COARSE_SHARE = 0.35
 # Its first blocks have this many gates, or fewer where that would leave too few blocks.
 WIDEST = 64
 FEWEST_BLOCKS = 32
@@ -53,9 +53,15 @@ STEEP_SHARE = 0.3
 # A shuffle can hold the right base by chance, so no gate is cleared for good.
 BLAMED_SHARE = 0.5
 CLEARED_SHARE = 0.25
+# A shut gate is blamed outright if it has this share of the squares of a failed draw's slopes.
+OUTSTANDING_SHARE = 0.1
 # Against the gates' slopes, what their earlier blame counts, and what falls evenly on them all.
 PAST_SUSPICION = 0.1
 EVEN_SUSPICION = 0.01
+# A draw's value tells far less than its slopes. So where the measured gains are this many times the
+# slopes, the ranking is made again with this many times the steps.
+MOSTLY_MEASURED = 2.0
+STEPS_WITHOUT_SLOPES = 2
 
 # ---- Variants, for which the benchmark `variant_features` shows what a change does
 # The site in which a variant lies is taken to reach so many bases to each side.
@@ -67,6 +73,8 @@ NEAR_BASES = 15.0
 # ---- Candidates
 # Neighbours differ by this factor in area, or by one whole gate.
 SPACING = 1.035
+# The ranking is trusted up to this many times its budget.
+TRUSTED = 4.0
 # The first candidate does without the last gates in line that have this share of the score.
 IDLE_SHARE = 0.01
 # A candidate is first run on this share of the pilot shuffles.
@@ -80,7 +88,7 @@ FIRST_RETREAT = 2
 
 # ---- The test
 # A feature is chosen to pass within so many shuffles. More of them allow a smaller one.
-PLANNED = 96
+PLANNED = 128
 CHEAP_PLANNED = 384
 # Where the values scatter widely, a feature that keeps this share of the slack may take this many
 # times as long.
