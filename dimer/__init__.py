@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # In a checkout, solvers/ and genomics/ lie beside this package; installing moves them inside it.
 if not (Path(__file__).parent / "solvers").is_dir():

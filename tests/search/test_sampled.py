@@ -270,9 +270,9 @@ def test_the_ranking_keeps_its_arrays_on_the_device(monkeypatch, kind, options):
     calls = []
     monkeypatch.setattr(sampled_solve, "rank", lambda *a: calls.append(a) or ranking.rank(*a))
     extract(detector(kind), data if "labels" in options else data[::2], effort=0.2, **options)
-    sampler, target, required = calls[0]
+    sampler, target, required, effort = calls[0]
     there = Sampler(backend.TorchBackend(detector(kind), "meta"), sampler.tasks, sampler.settings)
-    ranking.rank(there, target, required)
+    ranking.rank(there, target, required, effort)
     # A step reads back the network's outputs alone. Scores and gates come once for each slack.
     assert sum(shape[-1] >= LENGTH for shape in fetched) == 2 * len(required)
 
