@@ -1,13 +1,17 @@
 """Put a peer's choice of bases to the very test that confirmed dimer's feature."""
 
 from collections.abc import Iterable
+from importlib import import_module
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
 
 import dimer
-from dimer.search.sampled import solve, tuning
+from dimer.search.sampled import tuning
+
+# The package's `solve` is the function, and this is its module.
+solve = import_module("dimer.search.sampled.solve")
 
 
 class Sizes(NamedTuple):

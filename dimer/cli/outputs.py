@@ -115,7 +115,7 @@ def rule_files(rules: "Rules", data: "Dataset", options: Options) -> Writers:
     if rules.settings.get("tested"):
         tables["refuted"] = spelled_sets(rules.refuted)
     if data.kind == "dna" and data.info is not None and "chrom" in data.info:
-        writers["parts.bed"] = partial(_write_parts, rules.parts)
+        writers["parts.bed"] = rules.write_bed
     return writers | table_files(tables, options) | figure_files({"rules": rules.plot}, options)
 
 
@@ -133,21 +133,6 @@ def spelled_sets(table: "pd.DataFrame") -> "pd.DataFrame":
 
     forms = {"parts": together, "unless": either, "without": listed}
     return table.assign(**{name: table[name].map(forms[name]) for name in table.filter(forms)})
-
-
-def _write_parts(parts: "pd.DataFrame", path: Path) -> None:
-    """Sites as BED6. The score is a site's larger effect, as a share of the strongest site's."""
-    from dimer.genomics import export
-    from dimer.logic.sequences.naming import REST
-
-    if "chrom" not in parts:
-        path.touch()
-        return
-    sites = parts[parts["chrom"].notna() & (parts["part"] != REST)]
-    sites = sites.astype({"start": int, "end": int})
-    effect = sites[["alone", "loss"]].abs().max(axis=1)
-    share = (effect / effect.groupby(sites["example"]).transform("max")).fillna(0)
-    export.write_intervals(path, sites, export.joined(sites, ["part", "role", "example"]), share)
 
 
 def middle(result: "Result") -> float:

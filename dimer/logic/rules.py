@@ -2,6 +2,7 @@
 
 import html
 import json
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +11,11 @@ import pandas as pd
 
 from dimer.errors import InputError, PathLike
 from dimer.files import storage
+from dimer.files.text import writing_text
 from dimer.logic.record import STATUSES, Rule, Table
+from dimer.logic.sequences.naming import REST
 from dimer.logic.sequences.partners import partner_table
+from dimer.problem.labels import EVERYONE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -148,6 +152,53 @@ class Rules:
 
         return plot_rules(self, example=example, label=label)
 
+    def write_bed(self, path: PathLike) -> None:
+        """Write the sites of the sequences' rules as sorted BED6.
+
+        A name is ``part|role|example``. The score is the larger of a site's `alone` and `loss`, as
+        a share of that of the sequence's strongest site, times 1,000.
+
+        Parameters
+        ----------
+        path : path
+            The file to write, whole or not at all.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> import dimer
+        >>> with open("peak.fa", "w") as fasta:
+        ...     print(">chr1:100-140", file=fasta)
+        ...     print("TCGTACCGTTAGCATGCAGATAAGCTTGACCGTATGCCAT", file=fasta)
+        >>> word = dimer.genomics.read_sequences(["GATAAG"]).X[0]
+        >>> build = dimer.network.Builder((40, 4))
+        >>> match = build.activation(build.conv("input", word[..., None], [-5.0]), "relu")
+        >>> model = dimer.Model(build.graph(build.dense(build.flatten(match), np.ones((35, 1)))))
+        >>> dimer.rules(model, dimer.genomics.read_sequences("peak.fa")).write_bed("sites.bed")
+        >>> pd.read_table("sites.bed", header=None).iloc[0, :3].tolist()
+        ['chr1', 118, 124]
+        """
+        from dimer.genomics import export
+
+        if self.parts.empty:
+            with writing_text(path):
+                return
+        if "chrom" not in self.parts:
+            raise InputError(
+                "These rules have no sites with a place in a genome. Read the sequences with "
+                "read_sequences(peaks, genome=), or from FASTA with names such as chr1:100-200."
+            )
+        sites = self.parts[self.parts["chrom"].notna() & (self.parts["part"] != REST)]
+        sites = sites.astype({"start": int, "end": int})
+        effect = sites[["alone", "loss"]].abs().max(axis=1)
+        share = (effect / effect.groupby(sites["example"]).transform("max")).fillna(0)
+        export.write_intervals(
+            path, sites, export.joined(sites, ["part", "role", "example"]), share
+        )
+
     def save(self, path: PathLike) -> None:
         """Write the tables and settings to one HDF5 file, which `dimer.load_rules` opens.
 
@@ -187,11 +238,17 @@ class Rules:
         for status, number in self.summary["status"].value_counts(sort=False).items():
             if status != "verified":
                 lines.append(f"{number:,} {status}: {STATUSES.get(str(status), '')}")
+        if self.settings.get("tested"):
+            verdicts = [*self.sets.get("verdict", []), *["refuted"] * len(self.refuted)]
+            counts = [f"{number:,} {verdict}" for verdict, number in Counter(verdicts).items()]
+            lines.append(f"Sets on unseen examples: {', '.join(counts) or 'none to try'}")
         return lines
 
     def _shown(self) -> pd.DataFrame:
-        of_sequences = self.settings["kind"] == "sequences"
-        names = ["label", "example"] if of_sequences else ["label"]
+        names = ["label"]
+        if self.settings["kind"] == "sequences":
+            has_labels = (self.summary["label"] != EVERYONE).any()
+            names = ["label", "example"] if has_labels else ["example"]
         return self.summary.filter([*names, "rule", "opposed_by", "complete"])
 
     def __repr__(self) -> str:

@@ -144,6 +144,7 @@ def test_a_refuted_set_gives_way_to_the_larger_one_that_it_hid(fitted, tmp_path)
     [refuted] = rules.refuted.to_dict("records")
     assert refuted["parts"] == ("A",) and refuted["verdict"] == "refuted"
     assert "B" in refuted["without"]
+    assert "2 confirmed, 1 refuted" in repr(rules)
     alone = holds(["A" + "".join(refuted["without"]).lower()], unseen)
     assert refuted["unseen"] == alone.sum()
     assert refuted["label_share"] == pytest.approx((unseen.y[alone] == "on").mean())

@@ -315,6 +315,12 @@ def test_variants_fit_a_model_that_takes_the_bases_first(tmp_path):
     assert repr(rules).startswith("Rules of 1 variant at")
 
 
+def test_sites_without_a_place_are_not_written_as_bed(one, tmp_path):
+    with pytest.raises(dimer.DimerError, match="place in a genome"):
+        one.write_bed(tmp_path / "sites.bed")
+    assert not list(tmp_path.iterdir())
+
+
 def test_rules_come_back_from_their_file(one, tmp_path):
     one.save(tmp_path / "rules.h5")
     loaded = dimer.load_rules(tmp_path / "rules.h5")
