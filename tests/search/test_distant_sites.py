@@ -46,6 +46,21 @@ def test_three_distant_sites_are_all_kept_and_little_else(logic):
     assert result.summary.n_gates.max() <= 1.5 * sites.sum()
 
 
+def test_tiles_hold_one_of_two_enhancers_though_the_promoter_barely_reaches_its_second_tile():
+    def logic(match):
+        sites = torch.sigmoid(4 * (match - 9.5))
+        return 10 * sites[:, 0] * sites[:, 1:].amax(1)
+
+    letters = np.random.default_rng(0).choice(list("ACGT"), (8, LENGTH))
+    for start, word in zip((751, 105, 1305), WORDS, strict=True):
+        letters[:, start : start + len(word)] = list(word)
+    model = dimer.from_torch(Together(logic).eval(), (LENGTH, 4))
+    dna = read_sequences(["".join(row) for row in letters])
+    result = dimer.extract(model, dna, epsilon=0.2, gates=dimer.Gates(tile=20))
+    for _, tiles in result.features.groupby("example")["tile"]:
+        assert set(tiles) in ({5, 37, 38}, {37, 38, 65})
+
+
 class Guarded(torch.nn.Module):
     """A saturated site. The base beside it could be better, but a G there would shut the site."""
 

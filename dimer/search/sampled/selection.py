@@ -133,3 +133,21 @@ def select(selections: dict[int, Selection], forecast: Forecast, count: int) -> 
             results = selection.screened if new else selection.piloted
             results[selection.trying] = value
             selection.advance()
+
+
+def without_spares(task: int, gate: np.ndarray, forecast: Forecast, count: int) -> np.ndarray:
+    """A feature of a few gates (G,), less those that it should pass without.
+
+    Two copies of a site score alike, so a beginning of the ranking can hold both.
+    """
+    opened = np.flatnonzero(gate)
+    if not 1 < len(opened) <= tuning.MOST_PRUNED:
+        return gate
+    # The loss of a gate that is needed mostly shows on the first shuffle or two.
+    counts = (2, round(tuning.SCREENED_SHARE * count), count)
+    for number in opened:
+        fewer = gate.copy()
+        fewer[number] = 0
+        if all(forecast(np.array([task]), fewer[None], shuffles)[0] >= 0 for shuffles in counts):
+            gate = fewer
+    return gate

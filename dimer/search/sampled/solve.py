@@ -27,7 +27,7 @@ from dimer.search.sampled.candidates import candidates
 from dimer.search.sampled.confirm import RISKS, Test, against, for_tasks
 from dimer.search.sampled.ranking import Ranking, rank
 from dimer.search.sampled.sampler import Sampler
-from dimer.search.sampled.selection import Selection, select
+from dimer.search.sampled.selection import Selection, select, without_spares
 from dimer.search.settings import Settings
 from dimer.search.statistics import estimate
 from dimer.solvers.records import pick
@@ -146,12 +146,23 @@ def _confirmed(
         }
         if not chosen:
             break
+        if attempt == 0 and _may_hold_spares(pilot.sampler):
+            for task, gate in chosen.items():
+                chosen[task] = without_spares(task, gate, forecast, pilot.count)
         tasks = np.array(list(chosen))
         gates = np.array(list(chosen.values()))
         passed = test.passes(tasks, gates, pilot.outputs(tasks, gates), attempt)
         features |= {task: chosen[task] for task in tasks[passed].tolist()}
         selections = {task: selections[task].larger(attempt) for task in tasks[~passed].tolist()}
     return features
+
+
+def _may_hold_spares(sampler: Sampler) -> bool:
+    """Whether one gate can be a whole site of a sequence, and can be shut by itself."""
+    structure = sampler.settings.structure
+    are_coupled = structure is not None and structure.couples_gates
+    is_cohort = len(sampler.tasks.wanted) > 1
+    return sampler.settings.gate_map.tile is not None and not are_coupled and not is_cohort
 
 
 def _statuses(sampler: Sampler, target: Target) -> np.ndarray:

@@ -83,6 +83,8 @@ SCREENED_SHARE = 0.25
 NEIGHBOURS = 3
 # Beside one that fails, a candidate will do if it spares this share of the least margin at most.
 NEAR_ENOUGH = 0.5
+# A feature of up to so many tiles is also tried without each of them.
+MOST_PRUNED = 12
 # After a failed test, the next candidate is at least this many places larger.
 FIRST_RETREAT = 2
 
