@@ -90,7 +90,7 @@ def explain(seed: int, epsilon: float, effort: float) -> dict[str, object]:
     seconds = {entry.code: entry.totaltime for entry in profile.getstats()}
     found = set(result.features["tile"])
     return {
-        "epsilon": epsilon,
+        "ε": epsilon,
         "effort": effort,
         "right": found in (promoter | first, promoter | second),
         "passes": sum(CALLS),
@@ -109,7 +109,7 @@ def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
     cases = CASES[:1] if quick else CASES * SEQUENCES
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         rows = [pool.submit(explain, seed, *case).result() for seed, case in enumerate(cases)]
-    by_case = pd.DataFrame(rows).groupby(["epsilon", "effort"], sort=False)
+    by_case = pd.DataFrame(rows).groupby(["ε", "effort"], sort=False)
     table = by_case.max()
     table["right"] = by_case["right"].agg(lambda right: f"{right.sum()} of {len(right)}")
     return {"Tiles of 196,608 bases": table}

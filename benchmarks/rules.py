@@ -164,7 +164,15 @@ def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
         cases["deeplift"] = deeplift(data, 20 if quick else 150)
         cases["DeepSTARR"] = deepstarr(data, 2 if quick else 10)
     by_case = pd.concat(cases, names=["case"]).astype(float).groupby("case", sort=False)
-    table = by_case.mean()[["right", "complete", "time ÷ feature's", "passes ÷ feature's"]]
-    table.insert(0, "rules", by_case.size())
-    table["most subsets run"] = by_case["most subsets run"].max()
+    means = by_case.mean()
+    table = pd.DataFrame(
+        {
+            "rules": by_case.size(),
+            "right, %": 100 * means["right"],
+            "complete, %": 100 * means["complete"],
+            "time over a feature's": means["time ÷ feature's"],
+            "passes over a feature's": means["passes ÷ feature's"],
+            "most subsets run, %": 100 * by_case["most subsets run"].max(),
+        }
+    )
     return {"Rules of sequences": table.reset_index()}

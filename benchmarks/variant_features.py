@@ -215,4 +215,4 @@ def run(data: Path | None, quick: bool) -> dict[str, pd.DataFrame]:
             sites = {"right_sites": f"{held} of {needed} distant blocks"}
             rows["SpliceAI", EPSILON, 1.0] = summed_up(table) | sites
     table = pd.DataFrame.from_dict(rows, orient="index")
-    return {"Features of variants": table.rename_axis(["network", "epsilon", "effort"])}
+    return {"Features of variants": table.rename_axis(["network", "ε", "effort"])}

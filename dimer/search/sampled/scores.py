@@ -13,7 +13,7 @@ A shuffle can also make a repressor by chance, at a gate that most draws do well
 gate has much of that one draw's slope, and gets as much of the blame.
 
 A variant's effect mostly rests on the site in which it lies, so the gates near it count for more.
-Where it only weakens a saturated site, that site's slopes have the wrong sign, and only their size
+Where it only weakens a saturated site, that site's slopes sum to the wrong sign, and only their size
 is used.
 """
 
@@ -114,7 +114,9 @@ class Scores:
 
 def _near_variant_first(score: Array, distance: Array) -> Array:
     xp = array_namespace(score)
-    score = xp.where(distance <= tuning.SITE_REACH, xp.abs(score), score)
+    in_site = distance <= tuning.SITE_REACH
+    is_reversed = xp.sum(xp.where(in_site, score, 0.0), axis=1, keepdims=True) < 0
+    score = xp.where(in_site & is_reversed, xp.abs(score), score)
     return score * (1 + tuning.NEAR_BONUS * xp.exp(-distance / tuning.NEAR_BASES))
 
 
