@@ -13,8 +13,8 @@ A shuffle can also make a repressor by chance, at a gate that most draws do well
 gate has much of that one draw's slope, and gets as much of the blame.
 
 A variant's effect mostly rests on the site in which it lies, so the gates near it count for more.
-Where it only weakens a saturated site, that site's slopes sum to the wrong sign, and only their size
-is used.
+Where it only weakens a saturated site, that site's slopes sum to the wrong sign, and only their
+size is used.
 """
 
 from array_api_compat import array_namespace, device

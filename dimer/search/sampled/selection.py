@@ -57,7 +57,10 @@ class Selection:
         failing = max((n for n in expected if n < passing), default=-1)
         # Within the pilot's own error, a closer choice would be no better.
         is_near = expected.get(passing, math.inf) <= 1 and passing - failing <= tuning.NEIGHBOURS
-        if passing - failing > 1 and not is_near:
+        if passing == end and not self.piloted and len(self.screened) >= tuning.FAILED_SCREENINGS:
+            # The few shuffles of the screening may be at fault, which the others will show.
+            self.trying = max(self.screened, key=self.screened.__getitem__)
+        elif passing - failing > 1 and not is_near:
             self.trying = _between(failing, passing, expected)
         elif passing in self.piloted or passing == end:
             self.trying = None

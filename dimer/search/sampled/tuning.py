@@ -67,18 +67,20 @@ STEPS_WITHOUT_SLOPES = 2
 # The site in which a variant lies is taken to reach so many bases to each side.
 SITE_REACH = 7
 # A score beside the variant counts this many times more, which fades over so many bases.
-NEAR_BONUS = 8.0
+NEAR_BONUS = 5.0
 NEAR_BASES = 15.0
 
 # ---- Candidates
 # Neighbours differ by this factor in area, or by one whole gate.
 SPACING = 1.035
 # The ranking is trusted up to this many times its budget.
-TRUSTED = 4.0
+TRUSTED = 8.0
 # The first candidate does without the last gates in line that have this share of the score.
 IDLE_SHARE = 0.01
 # A candidate is first run on this share of the pilot shuffles.
 SCREENED_SHARE = 0.25
+# Once so many have failed that, and none has passed, the best of them is run on all the shuffles.
+FAILED_SCREENINGS = 3
 # Candidates up to so many places apart fare alike on the same shuffles.
 NEIGHBOURS = 3
 # Beside one that fails, a candidate will do if it spares this share of the least margin at most.
