@@ -108,7 +108,15 @@ def test_a_step_is_found_in_few_screenings_from_anywhere(step, first, height):
     chosen, ran = selected(spare, first, np.zeros(200))
     assert step <= chosen <= step + 2 * (height < 1)
     assert np.count_nonzero(ran) <= 24
-    assert np.count_nonzero(ran == 32) == 1
+    # The chosen one runs on all the shuffles, and so does one that fails, if the first ones do.
+    assert np.count_nonzero(ran == 32) <= 1 + (first < step)
+
+
+def test_unlucky_screenings_do_not_hide_a_small_feature():
+    # Small candidates pass, middling ones fail, and all look worse than they are at first.
+    spare = np.r_[np.full(10, -20.0), np.full(10, 2.0), np.full(130, -20.0), np.full(50, 12.0)]
+    chosen, _ = selected(spare, 10, np.full(200, -10.0))
+    assert chosen == 10
 
 
 @pytest.mark.parametrize(("kind", "label"), [(KeepLabel, 1), (LoseLabel, 0)])
