@@ -248,9 +248,23 @@ def inspect(options: Options) -> None:
 
         printing.describe_variants(variant_table(source, None))
     elif kind == "dataset":
-        printing.describe_data(inputs.read_data([path], reading([path], options)))
+        _inspect_data(path, options)
     else:
         printing.describe_model(one_model(os.fspath(source), options))
+
+
+def _inspect_data(path: str, options: Options) -> None:
+    """Text of no known kind is read as a table, though it may hold peaks, genes or motifs."""
+    try:
+        data = inputs.read_data([path], reading([path], options))
+    except InputError as error:
+        if inputs.format_of(path) != "table":
+            raise
+        raise InputError(
+            f"As a table of examples: {error} If the file holds peaks, genes or motifs, give it to "
+            "`dimer dataset` or `dimer motifs` instead."
+        ) from error
+    printing.describe_data(data)
 
 
 def _inspect_run(folder: Path) -> None:

@@ -49,10 +49,10 @@ def as_ids(values: Any, X: Rows) -> np.ndarray:
     """A distinct name for each example of X."""
     ids = per_example("ids", values, X)
     check_complete("ids", ids)
-    repeats = pd.Index(ids).duplicated()
-    if repeats.any():
+    repeated = pd.unique(ids[pd.Index(ids).duplicated()])
+    if len(repeated):
         raise InputError(
-            f"The ids {listing(ids[repeats])} stand more than once. Give each example its "
+            f"The ids {listing(repeated)} stand more than once. Give each example its "
             "own id (for a DataFrame, `reset_index(drop=True)` numbers them)."
         )
     return ids

@@ -405,6 +405,22 @@ def test_protein_is_read_with_its_alphabet(capsys):
     assert read_data(["p.fa"], Reading(alphabet="protein")).X.shape == (1, 5, 20)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "chr1\t0\t10\t1.5\nchr1\t10\t20\t2.5\nchr1\t20\t30\t1.0\n",
+        "MEME version 4\n\nALPHABET= ACGT\n\nMOTIF a b\n0.1 0.2 0.3 0.4\n",
+    ],
+)
+def test_inspect_says_what_it_took_other_text_for(content, capsys):
+    Path("other.txt").write_text(content)
+    assert run("inspect other.txt") == 1
+    message = capsys.readouterr().err
+    assert "As a table of examples" in message
+    assert "peaks, genes or motifs" in message
+    assert message.count("'chr1'") <= 1
+
+
 def test_extract_names_the_inputs_of_a_table(capsys):
     assert run(f"{EXTRACT} --baseline zero") == 0
     out = capsys.readouterr().out
