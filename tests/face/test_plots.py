@@ -1,7 +1,4 @@
-import html
-import io
 import pickle
-import re
 
 import matplotlib
 import nbformat
@@ -18,16 +15,7 @@ import dimer
 from dimer.plots import style
 from tests.face.cases import extract, linear, spots
 from tests.face.test_examples import ROOT
-
-ODD = ["_first $x_1$", '="b" $\\frac{']
-
-
-def written(figure):
-    """The text that a reader sees, after matplotlib has had its way with it."""
-    with matplotlib.rc_context({"svg.fonttype": "none"}):
-        figure.savefig(file := io.StringIO(), format="svg")
-    pieces = re.findall(r"<text[^>]*>([^<]*)</text>", file.getvalue())
-    return " ".join(map(html.unescape, pieces))
+from tests.figure_text import ODD, written
 
 
 def tracks(order=("track", "offset"), **options):

@@ -14,7 +14,7 @@ from dimer.files import text
 from dimer.network import Builder
 from dimer.plots import style
 from tests.face.cases import extract
-from tests.face.test_plots import written
+from tests.figure_text import written
 from tests.genomics.tracks.test_evidence import MODEL, WEIGHTS, genes
 
 

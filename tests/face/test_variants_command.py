@@ -11,7 +11,7 @@ import dimer
 from dimer.cli import main
 from dimer.files.text import read_table
 from dimer.network import Builder
-from tests.face.test_plots import written
+from tests.figure_text import written
 from tests.variant_cases import BYSTANDER, PARTNER, SITE, enhancer
 
 LENGTH = 80

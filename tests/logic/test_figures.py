@@ -9,7 +9,7 @@ from matplotlib import pyplot
 import dimer
 from dimer.errors import DimerWarning, InputError
 from dimer.plots.rules import _spread
-from tests.face.test_plots import ODD, written
+from tests.figure_text import ODD, written
 from tests.logic import peaks, planted
 
 

@@ -111,9 +111,7 @@ def test_weak_bases_that_add_up_are_the_part_rest():
     worth[20::7] = 0.1
     build = dimer.network.Builder((300, 4))
     total = build.dense(build.flatten("input"), (worth * dna.X[0]).reshape(-1, 1))
-    # With this option, pandas 2 turns None among text into NaN, as pandas 3 does.
-    with pd.option_context("future.infer_string", True):
-        rules = dimer.rules(dimer.Model(build.graph(total)), dna)
+    rules = dimer.rules(dimer.Model(build.graph(total)), dna)
     assert rules.parts[["from", "to"]].to_numpy().tolist() == [[5, 13], [0, 300]]
     assert rules.summary["rule"][0] == f"{rules.parts['pattern'][0]} and rest"
 
