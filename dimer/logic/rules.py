@@ -178,7 +178,7 @@ class Rules:
         >>> match = build.activation(build.conv("input", word[..., None], [-5.0]), "relu")
         >>> model = dimer.Model(build.graph(build.dense(build.flatten(match), np.ones((35, 1)))))
         >>> dimer.rules(model, dimer.genomics.read_sequences("peak.fa")).write_bed("sites.bed")
-        >>> pd.read_table("sites.bed", header=None).iloc[0, :3].tolist()
+        >>> pd.read_table("sites.bed", header=None).to_numpy()[0, :3].tolist()
         ['chr1', 118, 124]
         """
         from dimer.genomics import export
