@@ -255,10 +255,11 @@ def inspect(options: Options) -> None:
 
 def _inspect_data(path: str, options: Options) -> None:
     """Text of no known kind is read as a table, though it may hold peaks, genes or motifs."""
+    how = reading([path], options)
     try:
-        data = inputs.read_data([path], reading([path], options))
+        data = inputs.read_data([path], how)
     except InputError as error:
-        if inputs.format_of(path) != "table":
+        if how.genome or inputs.format_of(path) != "table":
             raise
         raise InputError(
             f"As a table of examples: {error} If the file holds peaks, genes or motifs, give it to "

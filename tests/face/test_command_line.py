@@ -421,6 +421,15 @@ def test_inspect_says_what_it_took_other_text_for(content, capsys):
     assert message.count("'chr1'") <= 1
 
 
+def test_inspect_does_not_call_peaks_on_a_genome_a_table(capsys):
+    Path("p.bed").write_text("chr1\t10\t20\n")
+    Path("g.fa").write_text(">chr2\nACGTACGT\n")
+    assert run("inspect p.bed --genome g.fa --length 4") == 1
+    message = capsys.readouterr().err
+    assert message.startswith("dimer: error: No peak has a sequence")
+    assert "dimer dataset" not in message
+
+
 def test_extract_names_the_inputs_of_a_table(capsys):
     assert run(f"{EXTRACT} --baseline zero") == 0
     out = capsys.readouterr().out
