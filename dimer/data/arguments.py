@@ -49,8 +49,9 @@ def as_ids(values: Any, X: Rows) -> np.ndarray:
     """A distinct name for each example of X."""
     ids = per_example("ids", values, X)
     check_complete("ids", ids)
-    repeated = pd.unique(ids[pd.Index(ids).duplicated()])
-    if len(repeated):
+    repeats = pd.Index(ids).duplicated()
+    if repeats.any():
+        repeated = pd.unique(ids[repeats])
         raise InputError(
             f"The ids {listing(repeated)} stand more than once. Give each example its "
             "own id (for a DataFrame, `reset_index(drop=True)` numbers them)."

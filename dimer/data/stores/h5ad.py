@@ -30,8 +30,9 @@ def parts_of(adata: Any) -> tuple[Any, pd.Index, pd.Index, pd.DataFrame | None]:
 
 def _parts(X: Any, obs: pd.DataFrame, genes: pd.Index) -> Any:
     if not obs.index.is_unique:
+        repeated = obs.index[obs.index.duplicated()].unique()
         raise InputError(
-            f"The obs names {listing(obs.index[obs.index.duplicated()], 3)} stand more than once. "
+            f"The obs names {listing(repeated, 3)} stand more than once. "
             "Call obs_names_make_unique() on the AnnData."
         )
     return X, obs.index, genes, obs.copy() if obs.shape[1] else None
