@@ -109,7 +109,8 @@ def test_a_step_is_found_in_few_screenings_from_anywhere(step, first, height):
     assert step <= chosen <= step + 2 * (height < 1)
     assert np.count_nonzero(ran) <= 24
     # The chosen one runs on all the shuffles, and so does one that fails, if the first ones do.
-    assert np.count_nonzero(ran == 32) <= 1 + (first < step)
+    assert np.flatnonzero(ran[step:] == 32).tolist() == [chosen - step]
+    assert np.count_nonzero(ran[:step] == 32) <= (first < step)
 
 
 def test_unlucky_screenings_do_not_hide_a_small_feature():
