@@ -41,7 +41,7 @@ _KNOCKED_OUT = 32
 # below 1, since the net's many weights also fit noise.
 _COMPARED = 2000
 _NEARLY = 0.85
-# Beside a tree, single examples no longer teach the filters what an average needs. So the averages
+# Beside a tree, single examples do not teach the filters what an average needs. So the averages
 # count this many times as much.
 EMPHASIS = 6.0
 
